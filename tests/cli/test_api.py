@@ -87,7 +87,7 @@ def test_the_public_surface():
 
 def test_the_manual_names_every_function_command_and_flag():
     docs = Path(__file__).parents[2] / "docs"
-    page = "".join((docs / name).read_text("utf-8") for name in ("commands.md", "python.md"))
+    page = (docs / "reference.md").read_text("utf-8")
     flags = {word for words in COMMANDS.values() for word in words.split() if word[0] == "-"}
     assert [name for name in (*cs.__all__, *COMMANDS, *flags) if name not in page] == []
 

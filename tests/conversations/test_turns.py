@@ -163,6 +163,6 @@ def test_the_manuals_example_runs(workspace, server):
         return built_in("adjustment").placeholder
 
     server.respond = respond
-    write_files("conversations.md", workspace.folder, server.url)
+    write_files("strategies.md", workspace.folder, server.url)
     assert command(workspace.folder, "run", "talk.toml", "--no-report").status == 0
     assert statuses(workspace.load("talk")) == {"ok": 24}

@@ -54,7 +54,7 @@ def test_the_manuals_page_leads_from_a_spreadsheet_to_a_drawn_graph(tmp_path, se
         "llama-3.1-8b": [*FARM, ("rain", "yield")],
     }
     believing(server, beliefs)
-    write_files("your-data.md", tmp_path, server.url)
+    write_files("discovery.md", tmp_path, server.url)
 
     ended = command(tmp_path, "run", "farm.toml")
 

@@ -89,7 +89,7 @@ async def test_every_shipped_manifest_is_valid(name):
 
 def test_the_manual_lists_every_key():
     docs = Path(__file__).parents[2] / "docs"
-    page = "".join((docs / name).read_text("utf-8") for name in ("manifest.md", "providers.md"))
+    page = "".join((docs / name).read_text("utf-8") for name in ("reference.md", "providers.md"))
     keys = {*Manifest.model_fields, *ModelSettings.model_fields, *ProviderSettings.model_fields}
     assert [key for key in keys if not re.search(rf"`\[*{key}\b", page)] == []
 

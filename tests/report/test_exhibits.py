@@ -35,7 +35,7 @@ def asia(tmp_path_factory):
 
 
 def test_every_exhibit_in_the_manual_is_written(thesis, asia):
-    page = (ROOT / "docs/figures.md").read_text("utf-8")
+    page = (ROOT / "docs/results.md").read_text("utf-8")
     for results, source in ((thesis, "Thesis"), (asia, "Paper")):
         files = re.findall(rf"^\| {source} .*`(\S+)` \|$", page, re.MULTILINE)
         assert len(files) >= 4
@@ -123,7 +123,9 @@ def test_plan_and_compare(thesis, tmp_path):
 
 
 def test_the_manuals_first_example_runs(thesis, tmp_path, monkeypatch):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S)
+    example = re.search(
+        r"```python\n(.*?)```", (ROOT / "docs/reference.md").read_text("utf-8"), re.S
+    )
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(cs, "run", lambda *_, **__: thesis)  # the real one would call a provider
     exec(example[1].replace("gpt-4o-mini", MODELS[1].name), {})

@@ -120,6 +120,7 @@ def test_an_exception_fails_only_its_trials_and_mending_it_costs_nothing(
 
 def test_the_manuals_code_runs_from_another_folder(workspace, server):
     page = (Path(__file__).parents[2] / "docs/strategies.md").read_text(encoding="utf-8")
+    page = page.partition("\n## Conversations")[0]
     files = {
         name: text for text, name in re.findall(r"```\w+\n(\{?# (\S+\.\w+).*?)```", page, re.S)
     }
