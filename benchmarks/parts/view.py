@@ -17,9 +17,7 @@ from benchmarks.options import Options
 from benchmarks.processes import measure, progress, running, wait_until
 from benchmarks.server import Behaviour, serving
 from benchmarks.sweeps import Sweep, standard_sweep
-from causalsweep.report.publish import publish
 from causalsweep.store.run_store import RunStore
-from causalsweep.task_api.catalog import stored_layouts
 
 _REAL_TRIALS = 1200
 _REQUESTS = {
@@ -42,10 +40,7 @@ def run(options: Options) -> str:
     progress(f"{trials:,} trials")
     _repeat_trials(sweep.results.folder, trials)
     rows = [*_rows("With no tables, as while it runs", sweep, options.rounds)]
-    with closing(RunStore(sweep.results.folder)) as store:
-        facts = store.facts()
-        layouts = stored_layouts(facts["manifest"], facts["layouts"])
-        publish(store, layouts, sweep.results.folder, sweep.cache, report=True)
+    measure(sweep.command("report", sweep.results.folder))
     rows += _rows("Finished", sweep, options.rounds)
     shutil.rmtree(sweep.folder)
     note = (

@@ -14,11 +14,11 @@ from causalsweep.core.files import expanded
 from causalsweep.graphs.formats.read import to_digraph
 from causalsweep.graphs.sources import find_network
 from causalsweep.manifest.load import ManifestSource
+from causalsweep.store.folder import find_run
 from causalsweep.strategies import registry
 from causalsweep.sweep import commands, sections
 from causalsweep.sweep.execution.progress import Interrupts
 from causalsweep.sweep.execution.running import Options
-from causalsweep.sweep.folder import find_run
 from causalsweep.task_api.task import AnyTask
 
 if TYPE_CHECKING:

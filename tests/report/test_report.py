@@ -301,7 +301,7 @@ class Verbose:
 def test_huge_trials_are_cut_and_the_page_says_so(browser, run, tmp_path, monkeypatch, no_figures):
     monkeypatch.setattr(write, "MOST_BYTES", 3_000_000)
     monkeypatch.setattr(write, "MOST_FILE_BYTES", 0)
-    copy = replace(run, folder=shutil.copytree(run.folder, tmp_path / "copy"))
+    copy = type(run)(shutil.copytree(run.folder, tmp_path / "copy"))
     with open_trials(run.folder) as trials:
         report = write.write_report(copy, build_tables(copy), Verbose(trials))
     assert report.stat().st_size <= write.MOST_BYTES

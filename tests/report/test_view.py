@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from causalsweep.store.folder import running
 from causalsweep.store.run_store import RunStore
-from causalsweep.sweep.folder import running
 from causalsweep.sweep.status import is_going
 from causalsweep.view import finding, store_listing
 from tests.support.pages import viewing

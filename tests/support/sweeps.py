@@ -4,11 +4,15 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import causalsweep as cs
+from causalsweep.report.publish import publish
 from tests.support.adjustment_solver import solve
 
 
@@ -43,6 +47,31 @@ def wait_until(condition, timeout=60):
         time.sleep(0.01)
 
 
+class _TablesOnUse(cs.Results):
+    """Tables take most of a small sweep's time, so they wait until a test looks in the folder."""
+
+    @property
+    def folder(self):
+        if write := vars(self).pop("pending", None):
+            write()
+        return super().folder
+
+
+def _run_with_tables_on_use(file, options):
+    held = []
+
+    def hold(results, *more):
+        if results.folder.parent != Path(options["results"]).absolute():  # another thread's run
+            return publish(results, *more)
+        held.append(partial(publish, results, *more))
+        return {}
+
+    with mock.patch("causalsweep.report.publish.publish", hold):
+        results = _TablesOnUse(cs.run(file, **options).folder)
+    results.pending = held[-1]
+    return results
+
+
 @dataclass(frozen=True)
 class Workspace:
     folder: Path
@@ -52,9 +81,14 @@ class Workspace:
         (self.folder / name).write_text("".join(lines), encoding="utf-8")
         return self.folder / name
 
-    def run(self, content, **options):
+    def run(self, content, *, tables=False, **options):
+        """`tables=True` writes the tables at once, and not when the results are asked for them."""
         defaults = {"results": self.folder / "results", "cache": self.folder / "cache"}
-        return cs.run(self.write(content), **{**defaults, "report": False, **options})
+        file, options = self.write(content), {**defaults, "report": False, **options}
+        is_alone = threading.current_thread() is threading.main_thread()  # a patch is global
+        if tables or options["report"] or "tasks" in content or not is_alone:
+            return cs.run(file, **options)
+        return _run_with_tables_on_use(file, options)
 
     def load(self, name="test"):
         return cs.load(self.folder / "results" / name)

@@ -54,8 +54,8 @@ def report(
 ) -> None:
     """Score the stored replies again; rebuild tables and report."""
     from causalsweep import display
+    from causalsweep.store.folder import find_run
     from causalsweep.sweep import commands
-    from causalsweep.sweep.folder import find_run
 
     given = {"threshold": threshold, "alpha": alpha, "beta": beta}
     scoring = {name: value for name, value in given.items() if value is not None}
@@ -88,7 +88,7 @@ def compare(
     from causalsweep.report.results import Results
     from causalsweep.report.tables.write import write_tables
     from causalsweep.store.database import store_errors
-    from causalsweep.sweep.folder import find_run
+    from causalsweep.store.folder import find_run
 
     tables = compare_runs([Results.open(find_run(run, results)) for run in runs])
     if out:

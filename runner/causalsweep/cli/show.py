@@ -74,7 +74,7 @@ def show(
 
 def _run_folder(run: str, results: Path) -> Path:
     from causalsweep.manifest.load import find_manifest
-    from causalsweep.sweep.folder import find_run
+    from causalsweep.store.folder import find_run
 
     try:
         return find_run(run, results)

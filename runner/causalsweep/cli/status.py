@@ -12,8 +12,9 @@ _MOST_ARMS = 10
 
 def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOption = False) -> None:
     """How far a run is, its scores and spending, and why it stopped."""
+    from causalsweep.store.folder import find_run
     from causalsweep.sweep import status as run_status
-    from causalsweep.sweep.folder import LOG_NAME, find_run
+    from causalsweep.sweep.folder import LOG_NAME
 
     folder = find_run(run, results)
     found = run_status.status(folder)

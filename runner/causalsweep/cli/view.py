@@ -28,8 +28,8 @@ def view(
     if sys.platform != "win32":
         os.nice(5)  # a sweep on this machine comes first
 
+    from causalsweep.store.folder import find_run
     from causalsweep.store.run_store import RunStore
-    from causalsweep.sweep.folder import find_run
     from causalsweep.view.server import serving
 
     start = ""

@@ -1,6 +1,7 @@
 """A run's store as Parquet files, a part at a time, so that memory does not grow with the run."""
 
 import io
+import json
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -9,11 +10,15 @@ from typing import Any
 import orjson
 import polars as pl
 
+from causalsweep import __version__
 from causalsweep.core.files import MEGABYTE, replacing
 from causalsweep.manifest.varying import as_written
+from causalsweep.report.exported import Export
+from causalsweep.report.run_status import Provenance, run_status
 from causalsweep.report.schemas import CALL, built_in_schemas, conformed, labels_of, schemas
 from causalsweep.report.stale import remove_stale
 from causalsweep.report.stored_scores import outcome_of
+from causalsweep.store.database import store_errors
 from causalsweep.store.run_facts import ModelFacts
 from causalsweep.store.run_store import RunStore
 from causalsweep.task_api.layout import Layout
@@ -24,7 +29,40 @@ _CALL_LINE = pl.Schema({"trial": int, **CALL, "buyer": str})
 _INDEX = ".frames"
 
 
-def export(store: RunStore, layouts: Sequence[Layout], folder: Path) -> None:
+def export(store: RunStore, layouts: Sequence[Layout], folder: Path, *, running: bool) -> None:
+    with store_errors(folder):
+        _write_frames(store, layouts, folder)
+        write_json(folder / "provenance.json", _provenance(store, Export(folder), running))
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+def _provenance(store: RunStore, results: Export, running: bool) -> Provenance:
+    facts, calls = store.facts(), results.scan("calls")
+    served = calls.select("model", "served_model").drop_nulls().unique().collect().sort(pl.all())
+    costs = calls.select(pl.col("key").hash(), "cost_usd").collect()
+    cost = costs["cost_usd"].filter(costs["key"].is_first_distinct())
+    return {
+        "version": __version__,
+        **run_status(store, running=running),
+        "cost_to_reproduce_usd": None if cost.has_nulls() else float(cost.sum()),
+        "served_models": {
+            model["name"]: served.filter(pl.col("model") == model["name"])["served_model"].to_list()
+            for model in facts["models"]
+        },
+        "models": facts["models"],
+        "warnings": list(facts["warnings"]),
+        "cache": facts["cache"],
+        "prompt_hashes": facts["prompt_hashes"],
+        "manifest": facts["manifest"],
+        "layouts": facts.get("layouts", []),
+    }
+
+
+def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path) -> None:
     starts, wanted = [start.id for start in store.starts()], schemas(layouts)
     varied = {layout.name: _varied(store.facts()["models"], layout) for layout in layouts}
     with tempfile.TemporaryDirectory(prefix=".export", dir=folder) as scratch:

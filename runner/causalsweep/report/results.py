@@ -1,24 +1,18 @@
 """A run's results: its frames, tables, figures and trials."""
 
-import json
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import expanded
-from causalsweep.report.run_status import Provenance
-from causalsweep.report.schemas import built_in_schemas
+from causalsweep.report.exported import Export, layouts_of, own_folder, scoring_of
 from causalsweep.store.database import store_errors
-from causalsweep.task_api.catalog import BUILT_IN, stored_layouts, task_tables
-from causalsweep.task_api.layout import Layout
-from causalsweep.task_api.task import Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,11 +21,11 @@ if TYPE_CHECKING:
     from causalsweep.report.notebook import Trial
 
 
-@dataclass(frozen=True, repr=False)
-class Results:
-    """The folder of one run. Each frame is read when first used; see docs/python.md."""
+__all__ = ["Results", "layouts_of", "own_folder", "scoring_of"]
 
-    folder: Path
+
+class Results(Export):
+    """The folder of one run. Each frame is read when first used; see docs/python.md."""
 
     @classmethod
     def open(cls, folder: Path) -> "Results":
@@ -61,35 +55,6 @@ class Results:
             with suppress(InputError):
                 return vars(self).setdefault(name, self.scan(name).collect())  # type: ignore[no-any-return]
         raise AttributeError(f"the results have no frame or attribute named {name!r}")
-
-    @cached_property
-    def provenance(self) -> Provenance:
-        found: Provenance = json.loads((self.folder / "provenance.json").read_bytes())
-        return found
-
-    @property
-    def complete(self) -> bool:
-        """Whether every trial has an answer. If not, `provenance["stopped"]` says why."""
-        return self.provenance["complete"]
-
-    def scan(self, frame: str) -> pl.LazyFrame:
-        """One of the Parquet files, unread. A task that the run lacks gives no rows."""
-        path = self.folder / f"{frame}.parquet"
-        if path.exists():
-            rows = pl.scan_parquet(path, glob=False)
-            try:
-                rows.collect_schema()
-            except pl.exceptions.ComputeError:  # as after a copy that was cut short
-                raise InputError(
-                    f"{path} is damaged. `causalsweep report {self.folder}` writes it again."
-                ) from None
-            return rows
-        if not self.folder.is_dir():
-            raise InputError(f"{self.folder} is gone. If it has moved, load it from there.")
-        if frame not in (known := built_in_schemas()):
-            hint = did_you_mean(frame, [*known, *(p.stem for p in self.folder.glob("*.parquet"))])
-            raise InputError(f"no frame named {frame!r}. {hint}")
-        return pl.LazyFrame(schema=known[frame])
 
     @property
     def tables(self) -> list[str]:
@@ -131,7 +96,7 @@ class Results:
 
         if not isinstance(number, Integral):
             raise InputError(f"{number!r} is no trial's number. A baseline's rows have no trial.")
-        with store_errors(self.folder), open_trials(self.folder, _path(cache)) as trials:
+        with store_errors(self._folder), open_trials(self._folder, _path(cache)) as trials:
             return Trial(trials.get(int(number)))
 
     def __repr__(self) -> str:
@@ -151,21 +116,3 @@ class Results:
 
 def _path(folder: str | PathLike[str] | None) -> Path | None:
     return None if folder is None else expanded(folder)
-
-
-def layouts_of(results: Results) -> list[Layout]:
-    """The run's tasks, with no code of a user's."""
-    return stored_layouts(results.provenance["manifest"], results.provenance.get("layouts", ()))
-
-
-def own_folder(layout: Layout) -> Path:
-    """Where a task's own files go within the run's folder. One of `[tasks.NAME]` gets `NAME/`."""
-    return Path() if layout.name in BUILT_IN else Path(layout.name)
-
-
-def scoring_of(results: Results, layout: Layout) -> dict[str, Any]:
-    """The scoring settings that a task's results rest on, as far as the manifest gives them."""
-    table = task_tables(results.provenance["manifest"])[layout.name]
-    fields = layout.settings.model_fields if isinstance(layout, Task) else {}
-    defaults = {key: field.default for key, field in fields.items()}
-    return {key: table.get(key, defaults.get(key)) for key in layout.scoring}

@@ -14,6 +14,7 @@ from causalsweep.core.streams import open_standard_streams
 from causalsweep.manifest.load import ManifestSource
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import store_errors
+from causalsweep.store.folder import is_running, publishing, running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.design_checks import may_stop_sooner
 from causalsweep.sweep.execution.keys import key_routes
@@ -27,7 +28,7 @@ from causalsweep.sweep.execution.running import (
     load_sweep,
     notices,
 )
-from causalsweep.sweep.folder import is_running, profiled_usd, publishing, running
+from causalsweep.sweep.folder import profiled_usd
 from causalsweep.sweep.planning import dry_run
 from causalsweep.sweep.planning.plan import plan_models
 from causalsweep.sweep.prepare import Sweep
@@ -81,7 +82,8 @@ async def run_ready(
 
 
 def _publish_run(ready: Ready, ending: Ending, report: bool) -> Published:
-    from causalsweep.report.publish import publish, remove_report, write_json
+    from causalsweep.report.export import write_json
+    from causalsweep.report.publish import remove_report
 
     folder = ready.folder
     with store_errors(folder), publishing(folder), closing(RunStore(folder)) as store:
@@ -89,8 +91,24 @@ def _publish_run(ready: Ready, ending: Ending, report: bool) -> Published:
             remove_report(folder)
         write_json(folder / "manifest.json", store.facts()["manifest"])
         tasks = ready.sweep.grid.tasks
-        results, tables = publish(store, tasks, folder, ready.options.cache, report=report)
+        results, tables = _publish(store, tasks, folder, ready.options.cache, report=report)
     return Published(results, tables, ending.finished)
+
+
+def _publish(
+    store: RunStore, tasks: Any, folder: Path, cache: Path, *, report: bool, running: bool = False
+) -> tuple["Results", Mapping[str, "Table"]]:
+    from causalsweep.report.export import export
+    from causalsweep.report.own_files import write_case_files
+    from causalsweep.report.publish import publish
+    from causalsweep.report.results import Results
+    from causalsweep.report.trials import TrialReader
+
+    export(store, tasks, folder, running=running)
+    write_case_files(store, tasks, folder)
+    results = Results(folder)
+    with closing(Cache(cache)) as replies:
+        return results, publish(results, tasks, TrialReader(store, replies) if report else None)
 
 
 async def report(
@@ -101,7 +119,6 @@ async def report(
     *,
     run_code: bool,
 ) -> Published:
-    from causalsweep.report.publish import publish
     from causalsweep.report.run_status import run_status
     from causalsweep.report.stored_scores import remember_scoring
     from causalsweep.report.trials import cache_of
@@ -122,7 +139,7 @@ async def report(
             for note in notes:
                 observer.tell(note)
             remember_scoring(folder, store, scoring)
-            return Published(*publish(store, tasks, folder, cache, report=True, running=going))
+            return Published(*_publish(store, tasks, folder, cache, report=True, running=going))
 
 
 async def _checked_sweep(source: ManifestSource, observer: Observer, *, to_buy: bool) -> Sweep:

@@ -18,8 +18,8 @@ from causalsweep.report.trials import cache_of
 from causalsweep.store.batches import open_batches
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import StoreError
+from causalsweep.store.folder import is_running
 from causalsweep.store.run_store import FILE_NAME, RunStore
-from causalsweep.sweep.folder import is_running
 
 _COMMONEST_ERRORS = 5
 _ERRORS_READ = 10_000

@@ -18,8 +18,8 @@ from causalsweep.report.run_status import current_export
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.trials import cache_of, open_trials
 from causalsweep.store.cache import Cache
+from causalsweep.store.folder import is_running
 from causalsweep.store.run_store import RunStore
-from causalsweep.sweep.folder import is_running
 from causalsweep.sweep.status import is_going
 from causalsweep.view.finding import entries_of, matching, search
 from causalsweep.view.pacing import Paced

@@ -18,13 +18,14 @@ from causalsweep.local.server import MOST_SLOTS
 from causalsweep.report.latency_profile import Level
 from causalsweep.report.trials import cache_of
 from causalsweep.store.cache import Cache
+from causalsweep.store.folder import running
 from causalsweep.store.run_facts import RunFacts
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.keys import key_routes
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.execution.running import Ready
-from causalsweep.sweep.folder import PROFILE, RunLog, running
+from causalsweep.sweep.folder import PROFILE, RunLog
 from causalsweep.sweep.profiling.level import measure
 from causalsweep.sweep.profiling.sample import LONGEST_TRIAL, Sample
 from causalsweep.sweep.status import open_batches_usd
