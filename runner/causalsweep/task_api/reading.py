@@ -1,0 +1,212 @@
+"""The one reader of answers. It takes time linear in the length of the reply.
+
+It removes the reasoning, finds the last marked answer, unwraps it, and hands it to a strict parser
+from `answer_types`. Unmarked prose is never searched. A wrong reading is a fault, while `unparsed`
+costs one short follow-up, so when in doubt don't add a pattern.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+import orjson
+
+from causalsweep.core.asking import NoAnswer
+from causalsweep.core.names import folded
+from causalsweep.task_api.markup import boxes, unwrap, without_markup, without_reasoning
+
+T = TypeVar("T")
+
+_MOST_CHARACTERS = 60_000
+_MOST_MARKS = 4
+"""Only a reply's end and its last few marks are read, so that no reply holds up other calls."""
+
+REMARK = re.compile(
+    r" \(([^()]++)\)$|(?:[.;!] | [-–—] |—|,? (?=because |since )|, (?=as |which ))(.+)"
+)
+HEDGE = re.compile(r"\b(?:or|if|unless|maybe|perhaps|possibly|but|however|also|depends)\b|\?", re.I)
+CORRECTION = re.compile(
+    r"\b(?:final|correct(?:ed|ion)|revised|updated|wait|actually|mistake)\b", re.I
+)
+TAKEN_BACK = re.compile(
+    r"(?:^|[.!?] )\W{0,4}(?:(?:oh|but|hm+),? )?(?:wait|oops|sorry|no,|or\b|correction|edit:"
+    r"|on second thought|actually\b(?![^.\n]{0,80}\b(?:also|confirms)\b))"
+    r"|\b(?:that|this|I|above)(?:['’]s| is| was) (?:wrong|incorrect|not right)"
+    r"|\b(?:my|made a) mistake|\bscratch that|\bshould (?:be|have been) [-\d\[{]"
+    r"""|["“]answer:?["”]""",  # The request for an answer follows, so this is the prompt's echo.
+    re.I | re.M,
+)
+HYPOTHETICAL = re.compile(
+    r"^\W*+(?:example|if|unless|suppose|had|were|otherwise)\b(?! we\b)|\bfor (?:example|instance)\b"
+    r"|\b(?:looks? like|whether|wrong|incorrect|naive|draft)\b|(?:n't|\bnot) (?:think|sure|say)",
+    re.I,
+)
+_FENCE = re.compile(r"```\w*+|\$\$|\\\[|\\\]")
+_BULLET = re.compile(r"(?:[-*•]|\d{1,4}[.)]) ++(.+)")
+_LIST_LINE = re.compile(r"[^:.]{1,80}(?:->|→)[^:.]{1,80}|[\[{].*[\]}],?")
+_GOES_ON = re.compile(r"(?:[,=+/×·(\[{]| \*|\\times|\\cdot)\n|\n[=×·)\]}]")
+_SENTENCE_END = re.compile(r"[.!?] ")
+_PROSE = re.compile(r"(?:\b[^\W\d]++ ){8}")
+
+
+class InDoubt(ValueError):
+    """Raised by a parser when dropping a trailing remark could drop a part of the answer."""
+
+
+class _Mark(NamedTuple):
+    answer: str
+    first: int
+    end: int
+    """It takes up the lines from `first` to before `end`."""
+    lead: str = ""
+    """What stands before it in its sentence, such as "Corrected"."""
+    is_label: bool = True
+    rest: str = ""
+    """What follows it on its line."""
+
+
+def read_answer(reply: str, parse: Callable[[str], T], label: str = "Answer") -> T:
+    """The reply's last marked answer. Raises `NoAnswer` if there is none that it stands by.
+
+    `parse` raises `ValueError` on text that is no answer. The marks are a line's `label`, an
+    `<answer>` tag, a LaTeX box, a closing "the answer is", a key of a closing JSON object, and
+    being the reply's only line. With another label than `Answer`, only labels and keys count.
+    """
+    with suppress(ValueError, ArithmeticError):
+        return _read(without_reasoning(reply), parse, label.strip(" :").lower())
+    raise NoAnswer("unparsed", getattr(reply, "step", ""))
+
+
+def _read(text: str, parse: Callable[[str], T], label: str) -> T:
+    text, in_json = _split_json(text, label)
+    text = text[-_MOST_CHARACTERS:].replace("<answer>", "\nAnswer: ").replace("</answer>", "\n\n")
+    lines = [line.strip() for line in text.strip().splitlines()]
+    marks = [*_marks(lines, label), *(_Mark(one, len(lines), len(lines)) for one in in_json)]
+    if not marks and label == "answer":
+        (line,) = (line for line in lines if line and not _FENCE.fullmatch(line))
+        if len(line) <= 120 or not _PROSE.search(line):
+            return _parsed(unwrap(line), parse)
+    read = [(mark, _attempt(mark.answer, parse)) for mark in marks[-_MOST_MARKS:]]
+    if any(mark.is_label for mark, _ in read):  # Prose may go on to talk about the answer.
+        read = [(mark, values) for mark, values in read if values or mark.is_label]
+    *earlier, (last, (answer,)) = read
+    after = "\n".join([last.rest, *lines[last.end :]]).strip()
+    if TAKEN_BACK.search(after) or HYPOTHETICAL.search(_lead_in(last, lines)):
+        raise ValueError("it is taken back, or only supposed")
+    rivals = [mark for mark, values in earlier if values and values != [answer]]
+    if rivals and not _replaces(last, rivals[-1], lines, after):
+        raise ValueError("there are several answers")
+    return answer
+
+
+def _replaces(last: _Mark, rival: _Mark, lines: list[str], after: str) -> bool:
+    """Whether the reply corrects its earlier answer, or reasons on and closes with a new one."""
+    between = " ".join([rival.rest, *lines[rival.end : last.first]]).strip()
+    if CORRECTION.search(f"{between} {last.lead}"):
+        return True
+    if not last.is_label or last.lead.strip():
+        return False
+    is_reasoned = len(between.split()) > 3 and not between.endswith(":") and not after
+    return is_reasoned or not rival.is_label or bool(rival.lead.strip())
+
+
+def _lead_in(mark: _Mark, lines: list[str]) -> str:
+    """The unfinished sentence that leads to the mark, also from the line above."""
+    above = next(filter(None, reversed(lines[: mark.first])), "").rstrip("*")
+    return _SENTENCE_END.split(f"{above * above.endswith(':')} {mark.lead}")[-1]
+
+
+def _attempt(text: str, parse: Callable[[str], T]) -> list[T]:
+    """The answer, or nothing."""
+    with suppress(ValueError, ArithmeticError):
+        return [_parsed(text, parse)]
+    return []
+
+
+def _parsed(text: str, parse: Callable[[str], T]) -> T:
+    """The whole text or, if that is no answer, what stands before a remark that casts no doubt."""
+    if not text:
+        raise ValueError("it is empty")
+    try:
+        return parse(text)
+    except ValueError as error:
+        if isinstance(error, InDoubt) or not (found := REMARK.search(text)):
+            raise
+    answer, remark = parse(unwrap(text[: found.start()])), found[1] or found[2]
+    # A lone word may be a second answer, or a scale such as "million".
+    is_plain = " " in remark or remark.startswith(("approx", "round")) or parse(remark) == answer
+    if not is_plain or HEDGE.search(remark) or TAKEN_BACK.search(remark):
+        raise ValueError("the remark casts doubt on it")
+    return answer
+
+
+def _split_json(text: str, label: str) -> tuple[str, list[str]]:
+    """The text before a closing JSON object that has the label as a key, and that key's value."""
+    body = text.rstrip("` \r\n")
+    for start in (0, body.rfind("\n{") + 1) if body.endswith("}") else ():
+        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+            for key, value in orjson.loads(body[start:]).items():
+                if folded(key) in (folded(label), f"final{folded(label)}"):
+                    said = unwrap(value) if isinstance(value, str) else orjson.dumps(value).decode()
+                    return body[:start], [said]
+    return text, []
+
+
+def _marks(lines: list[str], label: str) -> Iterator[_Mark]:
+    labelled, stated = _patterns(label)
+    word, is_answer = label.partition(" ")[0], label == "answer"
+    likely = [n for n, line in enumerate(lines) if word in line.lower() or "\\boxed" in line]
+    for first in likely[-10 * _MOST_MARKS :]:
+        line = without_markup(lines[first])
+        found = [*labelled.finditer(line)] or [*stated.finditer(line)] * is_answer
+        stops = [one.start() for one in found[1:]] + [len(line)]
+        for one, stop in list(zip(found, stops, strict=False))[-_MOST_MARKS:]:
+            answer, end = _extent(line[one.end() : stop], lines, first + 1)
+            if (again := labelled.match(answer) or stated.match(answer)) is not None:
+                answer = unwrap(answer[again.end() :])
+            if one.re is labelled:
+                yield _Mark(answer, first, end, one["lead"] or "")
+            elif not any(lines[end:]) or "\\boxed" in lines[first]:
+                yield _Mark(answer, first, end, line[: one.end()], is_label=False)
+        if is_answer and not found:
+            for lead, answer, rest in boxes(lines[first], _MOST_MARKS):
+                yield _Mark(unwrap(answer), first, first + 1, lead, is_label=False, rest=rest)
+
+
+@lru_cache(maxsize=64)
+def _patterns(label: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """A label or heading that starts a line or a sentence, and the words "the answer is"."""
+    # Words before another label name another thing, as in "Treatment ancestors".
+    lead = r"(?:[\w'’]{1,20}+,? ){0,3}?" if label == "answer" else "(?:final |corrected )?"
+    start = r"(?:^|(?<=[.!?] ))[^\w\"“❌~]{0,12}+(?:\d[.)] )?_{0,2}"
+    return (
+        re.compile(rf"{start}(?P<lead>{lead}){re.escape(label)}[*_]{{0,2}}(?: ?[:：]_*+|$)", re.I),
+        re.compile(r"\b(?:the|my) (?:final |correct )?answer is\b:?", re.I),
+    )
+
+
+def _extent(start: str, lines: list[str], end: int) -> tuple[str, int]:
+    """The answer that begins with `start` and may go on from line `end`, and the line after it."""
+    parts = [start.strip(" *")]
+    if not parts[0]:  # It stands below its label: a list, or else the next paragraph or block.
+        parts, is_list = [], False
+        while end < len(lines):
+            line, bullet = lines[end], _BULLET.fullmatch(lines[end])
+            is_gap = not line or _FENCE.fullmatch(line)
+            is_list = is_list if parts else bool(bullet)
+            if (not bullet and not is_gap) if is_list else (parts and is_gap):
+                break
+            parts += [] if is_gap else [bullet[1] if bullet and is_list else line]
+            end += 1
+        if is_list and len(parts) == 1 and parts[0][0].isdigit():
+            return "", end  # "- 0.2" may be a bullet or a minus.
+        return unwrap((", " if is_list else "\n").join(parts)), end
+    while end < len(lines) and (
+        _GOES_ON.search(f"{parts[-1][-6:]}\n{lines[end][:1]}")
+        or (_LIST_LINE.fullmatch(lines[end]) and _LIST_LINE.fullmatch(parts[-1]))
+    ):
+        parts.append(lines[end])
+        end += 1
+    return unwrap("\n".join(parts)), end
