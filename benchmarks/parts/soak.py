@@ -23,8 +23,7 @@ from benchmarks.replies import reasoned_reply
 from benchmarks.sweeps import CONCURRENCY, Sweep, adjustment, new_folder
 from causalsweep.core.text import dollars
 from causalsweep.report.results import Results
-from causalsweep.store.cache import COLUMNS, Cache
-from causalsweep.store.replies import CacheRow, unpack
+from causalsweep.store.cache import Cache
 from causalsweep.tasks.adjustment.reading import ANSWER_LABEL
 from causalsweep.tasks.adjustment.strategies import LABELS
 from tests.support import server_script as scripted
@@ -210,8 +209,7 @@ def _identity(request: Json) -> bytes:
 
 def _stored_requests(sweep: Sweep) -> frozenset[bytes]:
     with closing(Cache(sweep.cache)) as cache:
-        rows = cache.reader.execute(f"SELECT {COLUMNS} FROM replies")
-        return frozenset(_identity(unpack(CacheRow(*row)).request) for row in rows)
+        return frozenset(_identity(cache.unpack(row).request) for row in cache.rows())
 
 
 def _scores(results: Results) -> dict[str, object]:

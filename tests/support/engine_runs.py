@@ -1,11 +1,11 @@
 """What the engine's tests script, and how they read a finished run."""
 
 import asyncio
-import sqlite3
 from collections import Counter
 from contextlib import closing
+from dataclasses import asdict
 
-from causalsweep.store.replies import decompressed
+from causalsweep.store.cache import Cache
 from tests.support.server_script import STALL
 from tests.support.sweeps import faultless
 
@@ -25,8 +25,8 @@ def why_stopped(results):
 
 
 def stored_records(workspace):
-    with closing(sqlite3.connect(workspace.folder / "cache" / "replies.sqlite")) as cache:
-        return [decompressed(blob) for (blob,) in cache.execute("SELECT record FROM replies")]
+    with closing(Cache(workspace.folder / "cache")) as cache:
+        return [asdict(cache.unpack(row)) for row in cache.rows()]
 
 
 def first(*outcomes):

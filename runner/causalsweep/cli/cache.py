@@ -81,8 +81,9 @@ def export(
     cache: CacheOption = Path("cache"),
 ) -> None:
     """Write replies to a file that a colleague can import."""
+    from causalsweep.store.cache import existing_cache
     from causalsweep.store.cache_files import export_replies
-    from causalsweep.store.cache_upkeep import Selection, existing_cache
+    from causalsweep.store.cache_upkeep import Selection
 
     with closing(existing_cache(cache)) as opened:
         chosen = Selection(model, only=_keys_of(run, results) if run else None)
@@ -130,7 +131,8 @@ def prune(
 ) -> None:
     """Delete replies. To have them again, you would pay again."""
     from causalsweep.store.batches import open_batches
-    from causalsweep.store.cache_upkeep import Selection, delete, existing_cache
+    from causalsweep.store.cache import existing_cache
+    from causalsweep.store.cache_upkeep import Selection, delete
 
     if model is None and older_than is None and not (outcome or keep or batches):
         raise InputError(
@@ -169,7 +171,7 @@ def prune(
 @app.command()
 def repair(cache: CacheOption = Path("cache")) -> None:
     """Keep all that can be read of a damaged cache."""
-    from causalsweep.store.recovery import repair_cache
+    from causalsweep.store.cache_upkeep import repair_cache
 
     kept, lost, aside = repair_cache(cache)
     if aside is None:

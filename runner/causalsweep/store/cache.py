@@ -1,23 +1,33 @@
 """The reply cache: every reply ever paid for, by the hash of its request."""
 
+import hashlib
 import sqlite3
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import zstandard
 
+from causalsweep.core.errors import InputError
 from causalsweep.store.database import Format, connect, damaged, store_errors
 from causalsweep.store.replies import CacheRow, StoredReply, is_provisional, unpack
+from causalsweep.store.writer import Values, Writer, insert
 
 FILE_NAME = "replies.sqlite"
-COLUMNS = ", ".join(CacheRow._fields)
+_COLUMNS = ", ".join(CacheRow._fields)
 # A stored reply stays as it is, unless it is another start's refusal that came as an error.
 INSERT_REPLIES = (
-    f"INSERT INTO replies ({COLUMNS}) VALUES {{rows}} ON CONFLICT (key) DO UPDATE "
-    f"SET ({COLUMNS}) = ({', '.join(f'excluded.{name}' for name in CacheRow._fields)}) "
+    f"INSERT INTO replies ({_COLUMNS}) VALUES {{rows}} ON CONFLICT (key) DO UPDATE "
+    f"SET ({_COLUMNS}) = ({', '.join(f'excluded.{name}' for name in CacheRow._fields)}) "
     "WHERE buyer != excluded.buyer AND is_provisional(record)"
 )
-_FIND = f"SELECT {COLUMNS} FROM replies WHERE key = ?"
+INSERT_PROMPTS = "INSERT OR IGNORE INTO prompts VALUES {rows}"
+# If a prompt is missing, its hash takes its place and fails the checksum.
+_SELECT = (
+    f"SELECT {', '.join(CacheRow._fields[:-1])}, coalesce(content, prompt) "
+    "FROM replies LEFT JOIN prompts ON hash = prompt"
+)
+_FIND = f"{_SELECT} WHERE key = ?"
 
 FORMAT = Format(
     application_id=0x43535743,
@@ -32,13 +42,17 @@ FORMAT = Format(
                 buyer TEXT NOT NULL, created_at REAL NOT NULL, file_id TEXT, remote_id TEXT,
                 worst_case_usd REAL NOT NULL, items BLOB NOT NULL)""",
         ),
+        (
+            "ALTER TABLE replies ADD COLUMN prompt BLOB",
+            "CREATE TABLE prompts (hash BLOB NOT NULL UNIQUE, content BLOB NOT NULL)",
+        ),
     ),
     shared=True,
 )
-_TYPES = (bytes, str, str, str, float, float | None, bytes)
+_TYPES = (bytes, str, str, str, float, float | None, bytes, bytes | None)
 
 
-def has_its_types(row: CacheRow) -> bool:
+def has_its_types(row: Values) -> bool:
     """SQLite stores a value of any type in any column, so a damaged row may hold one."""
     return all(map(isinstance, row, _TYPES))
 
@@ -62,6 +76,10 @@ class Cache:
                 raise
         return CacheRow(*found) if found else None
 
+    def rows(self) -> Iterator[CacheRow]:
+        with store_errors(self.path):
+            yield from map(CacheRow._make, self.reader.execute(_SELECT))
+
     def find(self, key: bytes) -> StoredReply | None:
         row = self.row(key)
         return self.unpack(row) if row else None
@@ -72,6 +90,38 @@ class Cache:
                 return unpack(row)
         raise damaged(self.path, "a reply fails its checksum")
 
+    def add(self, row: CacheRow, writer: Writer) -> None:
+        """Queue the reply for the writer's next commit."""
+        for statement, values in _inserts(row):
+            writer.add(self, statement, values)
+
+    def put(self, row: CacheRow) -> bool:
+        """Store the reply in the caller's transaction. Gives whether it was new."""
+        for statement, values in _inserts(row):
+            before = self.connection.total_changes
+            insert(self.connection, statement, [values])
+        return self.connection.total_changes > before
+
     def close(self) -> None:
         self.reader.close()
         self.connection.close()
+
+
+def _inserts(row: CacheRow) -> list[tuple[str, Values]]:
+    if row.prompt is None:
+        return [(INSERT_REPLIES, row)]
+    name = hashlib.sha256(row.prompt).digest()[:12]
+    return [(INSERT_PROMPTS, (name, row.prompt)), (INSERT_REPLIES, (*row[:-1], name))]
+
+
+def require_cache(folder: Path) -> None:
+    with store_errors(folder):
+        if not (folder / FILE_NAME).exists():
+            raise InputError(
+                f"there is no cache in {folder}: it has no {FILE_NAME}. Check the path."
+            )
+
+
+def existing_cache(folder: Path, *, write: bool = False) -> Cache:
+    require_cache(folder)
+    return Cache(folder, write=write)

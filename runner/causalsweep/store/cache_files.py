@@ -15,11 +15,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import MEGABYTE, open_text, replacing
 from causalsweep.providers.types import Completion, Json
-from causalsweep.store.cache import FILE_NAME, INSERT_REPLIES, Cache
-from causalsweep.store.cache_upkeep import Selection, existing_cache
+from causalsweep.store.cache import FILE_NAME, Cache, existing_cache
+from causalsweep.store.cache_upkeep import Selection
 from causalsweep.store.database import store_errors, transaction
 from causalsweep.store.replies import CacheRow, Effort, StoredReply, pack
-from causalsweep.store.writer import insert
 
 _VERSION = 1
 _WHAT_TO_GIVE = "Give a file just as `causalsweep cache export` wrote it, or a cache's folder."
@@ -85,12 +84,11 @@ def import_replies(folder: Path, source: Path) -> tuple[int, int]:
 def add_replies(folder: Path, rows: Iterator[CacheRow]) -> tuple[int, int]:
     first = list(islice(rows, 1))  # a wrong path is refused before a cache is made
     with closing(Cache(folder, write=True)) as cache:
-        read, before = 0, cache.connection.total_changes
+        read = new = 0
         with store_errors(cache.path), transaction(cache.connection):
             for row in chain(first, rows):
-                insert(cache.connection, INSERT_REPLIES, [row])
-                read += 1
-        return read, cache.connection.total_changes - before
+                read, new = read + 1, new + cache.put(row)
+        return read, new
 
 
 def _is_cache(path: Path) -> bool:
@@ -100,7 +98,7 @@ def _is_cache(path: Path) -> bool:
 
 def _cached_rows(path: Path) -> Iterator[CacheRow]:
     with closing(existing_cache(path if path.is_dir() else path.parent)) as other:
-        for row in Selection().rows(other):
+        for row in other.rows():
             other.unpack(row)  # checks it
             yield row
 

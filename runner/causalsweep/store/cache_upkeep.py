@@ -1,15 +1,41 @@
-"""Looking into the cache, and deleting from it."""
+"""Looking into the cache, deleting from it, and saving what is left of a damaged one."""
 
-from collections.abc import Iterable, Iterator
+import sqlite3
+import tempfile
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import zstandard
+
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.providers.types import Finish
-from causalsweep.store.cache import COLUMNS, FILE_NAME, Cache
-from causalsweep.store.database import store_errors, transaction
-from causalsweep.store.replies import CacheRow
+from causalsweep.store.batches import INSERT_BATCHES, batch_row, open_batches
+from causalsweep.store.cache import (
+    FILE_NAME,
+    FORMAT,
+    INSERT_PROMPTS,
+    INSERT_REPLIES,
+    Cache,
+    has_its_types,
+    require_cache,
+)
+from causalsweep.store.database import (
+    StoreError,
+    check_format,
+    is_damage,
+    open_file,
+    store_errors,
+    transaction,
+)
+from causalsweep.store.replies import CacheRow, compressed, decompressed
+from causalsweep.store.writer import Values, insert
+
+_SMALLEST_ROW_BYTES = 30
+_LOST_PROMPT = {"messages": [{"role": "user", "content": "(lost when the cache was damaged)"}]}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +55,7 @@ class Selection:
         with store_errors(cache.path):
             if self.model is not None:
                 _check_model(cache, self.model)
-            for row in map(CacheRow._make, cache.reader.execute(f"SELECT {COLUMNS} FROM replies")):
+            for row in cache.rows():
                 listed = self.only is None or row.key in self.only
                 if (
                     listed
@@ -44,19 +70,6 @@ def _check_model(cache: Cache, model: str) -> None:
     models = sorted(name for (name,) in cache.reader.execute("SELECT DISTINCT model FROM replies"))
     if models and model not in models:
         raise InputError(f"{cache.path} has no reply of {model!r}. {did_you_mean(model, models)}")
-
-
-def require_cache(folder: Path) -> None:
-    with store_errors(folder):
-        if not (folder / FILE_NAME).exists():
-            raise InputError(
-                f"there is no cache in {folder}: it has no {FILE_NAME}. Check the path."
-            )
-
-
-def existing_cache(folder: Path, *, write: bool = False) -> Cache:
-    require_cache(folder)
-    return Cache(folder, write=write)
 
 
 def contents(cache: Cache) -> dict[str, Any]:
@@ -82,5 +95,126 @@ def delete(cache: Cache, keys: Iterable[bytes], batch_ids: Iterable[str]) -> Non
         with transaction(cache.connection):
             cache.connection.executemany("DELETE FROM replies WHERE key = ?", zip(keys))
             cache.connection.executemany("DELETE FROM batches WHERE id = ?", zip(batch_ids))
+            cache.connection.execute(
+                "DELETE FROM prompts WHERE hash NOT IN "
+                "(SELECT prompt FROM replies WHERE prompt IS NOT NULL)"
+            )
         with cache.connection.turn():
             cache.connection.execute("VACUUM")
+
+
+def rescue(cache: Cache, buyers: Collection[str]) -> None:
+    """Copy what these starts paid for, from a cache whose file has gone, to its path."""
+    cache.connection.leave_path()
+    with (
+        store_errors(cache.path),
+        closing(Cache(cache.path.parent, write=True)) as new,
+        transaction(new.connection),
+    ):
+        for row in cache.rows():
+            if row.buyer in buyers:
+                new.put(row)
+        batches = [batch_row(batch) for batch in open_batches(cache) if batch.buyer in buyers]
+        insert(new.connection, INSERT_BATCHES, batches)
+
+
+def repair_cache(folder: Path) -> tuple[int, int, Path | None]:
+    """Replace a damaged cache by one with all that can be read of it.
+
+    Gives the replies kept, the rows lost, and the damaged file's new path if there was damage.
+    """
+    require_cache(folder)
+    path = folder / FILE_NAME
+    with store_errors(path), tempfile.TemporaryDirectory(prefix=".repair", dir=folder) as scratch:
+        with closing(_alone(path)) as old, closing(Cache(Path(scratch), write=True)) as new:
+            kept, lost = _copy_readable(old, new, path.stat().st_size // _SMALLEST_ROW_BYTES)
+            if not lost and _is_sound(old):
+                return kept, 0, None
+        aside = folder / f"damaged-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
+        for suffix in "", "-wal":
+            with suppress(FileNotFoundError):
+                Path(f"{path}{suffix}").replace(f"{aside}{suffix}")
+        new.path.replace(path)
+    return kept, lost, aside
+
+
+def _alone(path: Path) -> sqlite3.Connection:
+    """The only connection to the file, which reads it even if it is cut short."""
+    connection = open_file(path, "mode=rw")
+    try:
+        for setting in "busy_timeout = 1000", "writable_schema = ON", "locking_mode = EXCLUSIVE":
+            connection.execute(f"PRAGMA {setting}")
+        connection.executescript("BEGIN EXCLUSIVE; COMMIT")
+        check_format(connection, path, FORMAT)
+    except (sqlite3.Error, StoreError) as error:
+        connection.close()
+        if is_damage(error):
+            raise StoreError(
+                f"{path} can't be repaired, since its first page is damaged. Restore a copy, "
+                "or try the sqlite3 shell's `.recover`."
+            ) from None
+        raise
+    return connection
+
+
+def _copy_readable(old: sqlite3.Connection, new: Cache, most_rows: int) -> tuple[int, int]:
+    """A reply whose prompt is damaged is kept, since only showing it needs the prompt."""
+    tables = {name for (name,) in old.execute("SELECT name FROM sqlite_master")}
+    inserts = {"replies": INSERT_REPLIES, "batches": INSERT_BATCHES, "prompts": INSERT_PROMPTS}
+    lost = 0
+    with transaction(new.connection):
+        for table in filter(tables.__contains__, inserts):
+            for row in _rows(old, table, most_rows):
+                if row and table == "replies":  # damage may have prevented its migration
+                    row = (*row, None)[: len(CacheRow._fields)]
+                    is_whole = has_its_types(row) and _is_readable(CacheRow(*row).record)
+                else:
+                    is_whole = row is not None and _is_readable(row[-1])
+                if row and is_whole:
+                    insert(new.connection, inserts[table], [row])
+                else:
+                    lost += 1
+        new.connection.execute(
+            "INSERT OR IGNORE INTO prompts SELECT prompt, ? FROM replies WHERE prompt IS NOT NULL",
+            (compressed(_LOST_PROMPT),),
+        )
+        (kept,) = new.connection.execute("SELECT count(*) FROM replies").fetchone()
+    return kept, lost
+
+
+def _rows(old: sqlite3.Connection, table: str, most: int) -> Iterator[Values | None]:
+    """Each row, or None in place of a damaged one. A query for each gets past damaged pages."""
+    try:
+        (last,) = old.execute(f"SELECT coalesce(max(rowid), 0) FROM {table}").fetchone()
+    except sqlite3.DatabaseError:
+        last = None
+    failures = 0
+    for number in range(1, (most if last is None else min(last, 1000 * most)) + 1):
+        try:
+            row = old.execute(f"SELECT * FROM {table} WHERE rowid = ?", (number,)).fetchone()
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error):
+                raise
+            failures += 1
+            continue
+        if row:
+            yield from [None] * failures
+            failures = 0
+            yield row
+    # If the table's end can't be found, nor can the number of rows that were there.
+    yield from [None] * (min(failures, 1) if last is None else failures)
+
+
+def _is_readable(record: bytes) -> bool:
+    try:
+        decompressed(record)
+    except (zstandard.ZstdError, TypeError, ValueError, MemoryError):
+        return False
+    return True
+
+
+def _is_sound(connection: sqlite3.Connection) -> bool:
+    with suppress(sqlite3.DatabaseError):
+        connection.execute("PRAGMA writable_schema = OFF")
+        return bool(connection.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",))
+    return False

@@ -2,10 +2,12 @@
 
 import os
 import sqlite3
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -38,7 +40,7 @@ class Format:
     """A store's format version is the number of migrations applied. Only ever append to them."""
 
     application_id: int
-    migrations: Sequence[Sequence[str]]
+    migrations: Sequence[Sequence[str | Callable[[sqlite3.Connection], None]]]
     shared: bool = False
     """Whether several processes may write to it at once."""
 
@@ -56,8 +58,10 @@ class Connection(sqlite3.Connection):
     def is_displaced(self) -> bool:
         return any(_identity(path) != opened for path, opened in self._files[:1])
 
-    def remove_own_log(self) -> None:
-        """Left behind, the write-ahead log would be applied to the next file at this path."""
+    def leave_path(self) -> None:
+        """Remove the write-ahead log, which would be applied to the next file at this path."""
+        with suppress(sqlite3.Error):  # a file that was moved needs what the log holds
+            self.execute("PRAGMA wal_checkpoint")
         for path, opened in self._files[1:]:
             if opened and _identity(path) == opened:
                 path.unlink(missing_ok=True)
@@ -81,15 +85,22 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def connect(path: Path, layout: Format, *, write: bool) -> Connection:
-    """Open the store, migrating it if it is older. A damaged or newer one is left untouched."""
+    """Open the store, migrating it if it is older. A damaged or newer one is left untouched.
+
+    An older store that can't be written is read through a migrated copy.
+    """
     with store_errors(path):
         version = _checked_version(path, layout, thorough=write) if path.exists() else 0
         if not write and version == len(layout.migrations):
             return _read_only(path)
         if not write and version == 0:
             connection = Connection(":memory:", isolation_level=None)
+        elif not write and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+            copy = _scratch_copy(path.resolve(), path.stat().st_mtime_ns)
+            return connect(Path(copy.name, path.name), layout, write=False)
         else:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if version < len(layout.migrations):
+                _make_private(path)
             connection = open_file(path, "mode=rwc")
             _choose_journal(connection, path)
             if layout.shared and sqlite3.sqlite_version_info < _WAL_RESET_FIXED:
@@ -98,6 +109,31 @@ def connect(path: Path, layout: Format, *, write: bool) -> Connection:
         if write:
             connection.note_files(path)
         return connection
+
+
+@cache
+def _scratch_copy(path: Path, modified: int) -> tempfile.TemporaryDirectory[str]:
+    """A folder with a copy of the store, which lasts until the process ends."""
+    scratch = tempfile.TemporaryDirectory(prefix="causalsweep-")
+    with closing(_read_only(path)) as original:
+        copy_store(original, Path(scratch.name, path.name))
+    return scratch
+
+
+def copy_store(connection: sqlite3.Connection, path: Path) -> None:
+    """A consistent copy, also of a store that is being written."""
+    _make_private(path)
+    with closing(sqlite3.connect(path)) as copy:
+        connection.backup(copy)
+
+
+def _make_private(path: Path) -> None:
+    """Create the file, or keep it, for its owner alone. SQLite gives its journal the same mode."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+    with suppress(PermissionError):  # someone else's store, or a disk without modes
+        path.chmod(0o600)
 
 
 @contextmanager
@@ -209,9 +245,12 @@ def _choose_journal(connection: sqlite3.Connection, path: Path) -> None:
 def _migrate(connection: Connection, layout: Format) -> None:
     with transaction(connection):
         (version,) = connection.execute("PRAGMA user_version").fetchone()
-        for number, statements in enumerate(layout.migrations[version:], start=version + 1):
-            for statement in statements:
-                connection.execute(statement)
+        for number, steps in enumerate(layout.migrations[version:], start=version + 1):
+            for step in steps:
+                if isinstance(step, str):
+                    connection.execute(step)
+                else:
+                    step(connection)
             connection.execute(f"PRAGMA application_id = {layout.application_id}")
             connection.execute(f"PRAGMA user_version = {number}")
 

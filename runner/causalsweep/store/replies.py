@@ -11,6 +11,22 @@ import zstandard
 from causalsweep.providers.types import Completion, Json, Usage
 
 KEY_VERSION = 1
+_PROMPT_FIELDS = ("messages", "input", "system", "instructions", "tools")
+# What most records say, so that none need store it. Stored records can't be read if this changes.
+_DICTIONARY = (
+    b'"cache_creation_input_tokens":0,"cache_read_input_tokens":0,"service_tier":"standard"},'
+    b'"stop_reason":"end_turn","input_tokens_details":{"output_tokens_details":{"status":"completed'
+    b'"max_completion_tokens":"max_output_tokens":"reasoning_effort":"system_fingerprint":"'
+    b'{"messages":[{"role":"system","content":"{"messages":[{"role":"user","content":"'
+    b'{"request":{"model":"","max_tokens":,"temperature":0.0},"completion":{"text":"\\nAnswer: '
+    b'","finish":"ok","usage":{"input_tokens":,"output_tokens":,"reasoning_tokens":0,'
+    b'"cached_input_tokens":0,"cache_write_tokens":0},"served_model":"","reasoning":null,'
+    b'"logprobs":null,"cost_usd":null,"raw":{"usage":{"prompt_tokens":,"completion_tokens":,'
+    b'"total_tokens":,"prompt_tokens_details":{"cached_tokens":0,"cache_write_tokens":0},'
+    b'"completion_tokens_details":{"reasoning_tokens":0}},"finish_reason":"stop"}},'
+    b'"effort":{"attempts":1,"throttled":0,"latency_s":0.0,"first_token_s":null,"wait_s":0.0,'
+    b'"backoff_s":0.0,"batch":false,"in_flight":,"client_lag_s":0.0}}'
+)
 
 
 def cache_key(endpoint: str, request: Json, repeat: int, sample: int) -> bytes:
@@ -60,29 +76,36 @@ class CacheRow(NamedTuple):
     finished_at: float
     cost_usd: float | None
     record: bytes
-    """The request, completion and effort as zstd-compressed JSON."""
+    """The request, completion and effort as compressed JSON."""
+    prompt: bytes | None
+    """The request's fields that `record` leaves out, since other calls are likely to share them."""
 
 
-class _Codecs(threading.local):
-    def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
+class Codec(threading.local):
+    """zstd with a checksum, given sample text that most of what it compresses is like."""
+
+    def __init__(self, sample: bytes) -> None:
+        known = zstandard.ZstdCompressionDict(sample, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+        self.compress = zstandard.ZstdCompressor(1, known, write_checksum=True).compress
+        self.decompress = zstandard.ZstdDecompressor(known).decompress
 
 
-_codecs = _Codecs()
+_codec = Codec(_DICTIONARY)
 
 
 def compressed(content: object) -> bytes:
-    return _codecs.compress(orjson.dumps(content))
+    return _codec.compress(orjson.dumps(content))
 
 
 def decompressed(blob: bytes) -> Json:
-    content: Json = orjson.loads(_codecs.decompress(blob))
+    content: Json = orjson.loads(_codec.decompress(blob))
     return content
 
 
 def pack(reply: StoredReply, endpoint: str, model: str) -> CacheRow:
-    content = {"request": reply.request, "completion": reply.completion, "effort": reply.effort}
+    request = dict(reply.request)
+    prompt = {name: request.pop(name) for name in _PROMPT_FIELDS if name in request}
+    content = {"request": request, "completion": reply.completion, "effort": reply.effort}
     try:
         record = compressed(content)
     except orjson.JSONEncodeError:  # the provider's own fields are nested too deeply to store
@@ -95,6 +118,7 @@ def pack(reply: StoredReply, endpoint: str, model: str) -> CacheRow:
         reply.finished_at,
         reply.cost_usd,
         record,
+        compressed(prompt),
     )
 
 
@@ -119,7 +143,7 @@ def unpack(row: CacheRow) -> StoredReply:
         row.buyer,
         row.finished_at,
         row.cost_usd,
-        record["request"],
+        record["request"] | (decompressed(row.prompt) if row.prompt is not None else {}),
         _completion(record),
         Effort(**record["effort"]),
     )

@@ -19,7 +19,6 @@ from causalsweep.engine.http.transport import Transport
 from causalsweep.providers.types import Completion, Fault
 from causalsweep.providers.wire import mark_cut_off
 from causalsweep.store.batches import Batch
-from causalsweep.store.cache import INSERT_REPLIES
 from causalsweep.store.replies import Effort, StoredReply, pack
 
 TRIALS_AT_ONCE = 50_000
@@ -210,7 +209,7 @@ class Batcher:
             mark_cut_off(request, completion),
             Effort(pending.attempt if pending else 1, batch=True),
         )
-        store.writer.add(store.cache, INSERT_REPLIES, pack(reply, batch.endpoint, batch.model))
+        store.cache.add(pack(reply, batch.endpoint, batch.model), store.writer)
         return reply
 
     def _charge(self, batch: Batch, settled: dict[bytes, Result]) -> None:

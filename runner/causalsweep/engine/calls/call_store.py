@@ -75,7 +75,7 @@ class LocalCallStore:
         """`keep`, without waiting for the disk."""
         self.budget.charge(reserved, row.cost_usd)
         self.save_ledger(in_flight=-reserved)
-        self.writer.add(self.cache, INSERT_REPLIES, row)
+        self.cache.add(row, self.writer)
 
     def save_ledger(self, in_flight: float = 0.0) -> None:
         ledger = self.budget.ledger

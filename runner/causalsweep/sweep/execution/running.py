@@ -18,8 +18,8 @@ from causalsweep.engine.calls.tally import Tally
 from causalsweep.manifest.load import ManifestSource, load_manifest
 from causalsweep.store.asking_again import forget_trials_to_ask_again
 from causalsweep.store.cache import Cache
+from causalsweep.store.cache_upkeep import rescue
 from causalsweep.store.database import StoreError
-from causalsweep.store.recovery import displacement, kept_in_place
 from causalsweep.store.run_facts import RunFacts
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution import bills
@@ -125,8 +125,8 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
     """The caller holds the run's lock."""
     sweep, options = ready.sweep, ready.options
     async with AsyncExitStack() as stack:
-        cache = stack.enter_context(kept_in_place(Cache(options.cache, write=not options.offline)))
-        store = stack.enter_context(kept_in_place(RunStore(ready.folder, write=True)))
+        cache = stack.enter_context(closing(Cache(options.cache, write=not options.offline)))
+        store = stack.enter_context(closing(RunStore(ready.folder, write=True)))
         log = stack.enter_context(closing(RunLog(ready.folder, observer.tell)))
         if options.billed is not None:
             log.tell(bills.enter_bill(store, options.billed))
@@ -170,9 +170,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
             await _supervise(executor, recorder, call_store, observer, interrupts)
         finally:
             await call_store.writer.close()
-            if recorder.all_answered:  # so no reason for stopping will be shown
-                for line in _displacements(call_store):
-                    log.tell(line)
+            displaced = _displacement(call_store)
             stopped = _reasons(ready, executor, call_store)
             log.log(f"The run ends. {' '.join(stopped)}")
             with suppress(StoreError):  # the disk is full; `stopped` has said so
@@ -180,6 +178,12 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
                 store.end(start, stopped + doubts)
                 for doubt in doubts:
                     log.tell(doubt)
+            if cache.connection.is_displaced():
+                rescue(cache, {one.id for one in store.starts()})
+            if store.connection.is_displaced():
+                store.connection.leave_path()
+    if displaced:
+        raise StoreError(displaced)
     changed = not same or any(model.done or model.failed for model in recorder.models)
     return Ending(recorder.all_answered and not call_store.writer.failure, changed)
 
@@ -228,13 +232,21 @@ async def _supervise(
         observer.finish(progress())
 
 
-def _displacements(call_store: LocalCallStore) -> list[str]:
-    return list(filter(None, [displacement(call_store.cache), displacement(call_store.run)]))
+def _displacement(call_store: LocalCallStore) -> str | None:
+    kept = {
+        call_store.run: "Its replies are in the cache, but its budget starts again from zero",
+        call_store.cache: "The replies that this run paid for are saved in a cache at that path",
+    }
+    for store, what in kept.items():
+        if store.connection.is_displaced():
+            gone = f"{store.path} was moved, deleted or replaced during the run"
+            return f"{gone}. {what}. The same command carries on."
+    return None
 
 
 def _disk_trouble(call_store: LocalCallStore) -> str | None:
-    if displaced := _displacements(call_store):
-        return displaced[0]
+    if displaced := _displacement(call_store):
+        return displaced
     if call_store.writer.failure:
         return str(call_store.writer.failure)
     for folder in (call_store.cache.path.parent, call_store.run.path.parent):
@@ -245,7 +257,7 @@ def _disk_trouble(call_store: LocalCallStore) -> str | None:
 
 
 def _reasons(ready: Ready, executor: Executor, call_store: LocalCallStore) -> list[str]:
-    reasons = [*executor.stopped, *_displacements(call_store)]
+    reasons = list(executor.stopped)
     if call_store.writer.failure:
         reasons.append(str(call_store.writer.failure))
     if (limit := ready.options.limit) and limit < ready.sweep.grid.size:
