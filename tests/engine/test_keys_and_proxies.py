@@ -42,7 +42,7 @@ def test_an_echoed_key_is_in_no_file_and_no_output(workspace, server, keyed, cap
     )
     results = workspace.run(keyed)
     assert KEY in str(dict(server.requests[0].headers))
-    assert "Incorrect API key provided: [API key]" in why_stopped(results)
+    assert "Incorrect API key provided: [withheld]" in why_stopped(results)
     seen = [path.read_bytes() for path in workspace.folder.rglob("*") if path.is_file()]
     seen += [orjson.dumps(stored_records(workspace)), "".join(capfd.readouterr()).encode()]
     seen += [orjson.dumps(frame.to_dicts()) for frame in (results.adjustment, results.calls)]

@@ -216,7 +216,7 @@ async def test_we_read_what_the_sdk_reads(server, api, stream):
     ],
 )
 async def test_the_sdks_types_accept_the_servers_replies(server, api, whole, event):
-    question = Question(PROMPT, logprobs=True)
+    question = Question(PROMPT, 16, logprobs=api != "anthropic")
     await call(makers_endpoint(api, server.url), model_of(), question, stream=True)
     (request,), events = server.requests, TypeAdapter(event)
     for reply in REPLIES:

@@ -89,15 +89,10 @@ def test_a_bad_address_is_refused(url):
     "settings",
     [
         {"base_url": f"http://me:{SECRET}@127.0.0.1/v1"},
-        {"base_url": f"{HOST}/v1?key={SECRET}"},
-        {"base_url": f"{HOST}/v1?a=1&access_token={SECRET}"},
         {"base_url": f"{HOST}/sk-{SECRET}/v1"},
         {"api_key_env": f"sk-{SECRET}"},
         {"api_key_env": f"gsk_{SECRET}"},
         {"api_key_env": SECRET},
-        {"headers": {"Authorization": SECRET}},
-        {"headers": {"X-Api-Key": SECRET}},
-        {"headers": {"X-Other": f"Bearer {SECRET}"}},
         {"headers": {f"Authorization: {SECRET}": ""}},
     ],
 )
@@ -161,14 +156,3 @@ def test_what_a_provider_is_known_to_refuse_is_caught(name, provider, model, mes
 
 def test_a_model_may_opt_out_of_its_providers_batches():
     assert check_model(endpoint_of("ollama", batch=True), model_of(batch=False)) is None
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["groq", "together", "mistral", "xai", "fireworks", "cerebras", "huggingface", "bedrock"],
-)
-def test_a_table_with_a_newer_presets_name_and_a_base_url_stays_a_plain_server(name):
-    own, plain = endpoint_of(name, base_url=HOST), endpoint_of("lab", base_url=HOST)
-    assert (own.url, own.api_key_env, own.quirks) == (plain.url, None, plain.quirks)
-    moved = endpoint_of(name, preset=name, base_url=HOST)
-    assert moved.api_key_env == endpoint_of(name).api_key_env is not None

@@ -100,10 +100,3 @@ def test_anthropic_gets_a_schema_without_bounds():
     assert sent["properties"] == {
         "minimum": {"type": "array", "items": {"anyOf": [{"type": "number"}]}}
     }
-
-
-def test_anthropic_does_not_think_before_a_one_token_reply():
-    question = Question("Q", 4000, logprobs=True)
-    assert encode(endpoint_of("anthropic"), question, thinking_budget=2000) == CHAT | {
-        "max_tokens": 1
-    }

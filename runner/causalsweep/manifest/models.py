@@ -3,10 +3,19 @@
 from math import prod
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    JsonValue,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from causalsweep.core.errors import did_you_mean
 from causalsweep.manifest.base import AnyCase, Axis, Count, Label, Positive, Table
+from causalsweep.manifest.secrets import ExtraBody, withheld_manifest
 from causalsweep.manifest.varying import MOST_COMBINATIONS, combinations
 
 Api = Literal["openai", "responses", "anthropic"]
@@ -17,27 +26,50 @@ class Limits(Table):
     """Upper bounds. What is left out is learnt from the provider."""
 
     concurrency: Count | None = None
+    """The most calls at once. Unset means that it is learnt."""
     requests_per_minute: Positive | None = None
+    """The most calls a minute. It overrules what the provider's headers say."""
     tokens_per_minute: Positive | None = None
+    """The most tokens a minute. It overrules what the provider's headers say."""
 
 
 class ProviderSettings(Limits):
     preset: AnyCase | None = None
     """The preset to start from, when the table's own name is not one."""
     api: Api | None = None
+    """The protocol: `openai` is Chat Completions. Unset means the preset's."""
     base_url: str | None = None
+    """The address that the protocol's path is added to. Its query is never stored or shown."""
     api_key_env: str | None = None
+    """The variable that holds the key. `""` sends no key. Unset means the preset's."""
+    api_key_command: str | None = None
+    """A command that prints a bearer token. It runs again when the token is refused."""
     headers: dict[str, str] = {}
-    extra_body: dict[str, JsonValue] = {}
+    """More headers for every request. Their values are never stored or shown."""
+    extra_body: ExtraBody = {}
+    """More fields for every request."""
     stream: bool | None = None
+    """Whether to stream replies, which also times the first token."""
     batch: bool = False
+    """Whether to use the batch API, at half price."""
     prompt_cache: bool | None = None
+    """Whether to have shared prefixes cached. Unset means wherever the provider can."""
     connect_timeout_s: Positive = 10
+    """Seconds to make a connection."""
     idle_timeout_s: Positive = 600
+    """Seconds of silence from the server."""
     timeout_s: Positive = 1800
+    """Seconds for one attempt."""
     max_attempts: Count = 6
+    """Attempts at one call."""
     max_outage_s: Positive = 6 * 3600
+    """Seconds that a model may give nothing but errors or 429s."""
     batch_poll_s: Positive = 60
+    """The most seconds between two polls of a batch."""
+
+    @model_serializer(mode="wrap", when_used="json")
+    def _without_secrets(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return withheld_manifest(dump(self))
 
 
 class Price(Table):
@@ -50,26 +82,45 @@ class Price(Table):
 
 class ModelSettings(Limits):
     provider: AnyCase
+    """A preset, or the name of a `[providers.NAME]` table."""
     id: Label
+    """The provider's name for the model."""
     name: Label | None = None
+    """The label in tables. Unset means `id`."""
     system: str = ""
     """The system prompt. An empty string means none."""
     temperature: Annotated[float, Field(ge=0)] | None = None
+    """Like every setting, it is sent only if it is set."""
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Nucleus sampling."""
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
+    """The provider's sampling seed."""
     max_tokens: Axis[Count] = ()
+    """An output cap, or rising caps that are tried in turn when a reply is cut off."""
     reasoning_effort: AnyCase | None = None
+    """How much the model may think, such as `"none"`, `"low"` or `"high"`."""
     thinking_budget: Count | None = None
+    """The same in tokens."""
     logprobs_max_tokens: Annotated[Count, Field(le=16)] | None = None
-    """The output cap of a call for log-probabilities. The budget allows for 16."""
+    """The output cap of a call for log-probabilities, up to 16. Unset means 1."""
     top_logprobs: Count | None = None
+    """How many of the likeliest first tokens such a call asks for. Unset means 20."""
     structured: bool = False
+    """Whether answers are asked for in a JSON schema."""
+    service_tier: AnyCase | None = None
+    """Such as `"flex"` or `"priority"`. A call is priced by the tier that served it."""
     stream: bool | None = None
+    """As for a provider, but for this model alone."""
     batch: bool | None = None
-    extra_body: dict[str, JsonValue] = {}
+    """As for a provider, but for this model alone."""
+    extra_body: ExtraBody = {}
+    """More fields for each request."""
     price: Price | None = None
+    """`{ input, output }` and optionally `cached_input`, in dollars per million tokens."""
     tags: dict[Label, str | bool | int | float] = {}
+    """Facts of your own about the model, such as `{ parameters_b = 20 }`."""
     cache_tag: Label | None = None
+    """Any text. A new tag buys fresh replies from this model."""
     vary: dict[AnyCase, Annotated[Axis[JsonValue], Field(min_length=1)]] = {}
     """Values for any of the other keys. Each combination of them is a model of its own."""
 

@@ -1,19 +1,30 @@
-"""The batch APIs of OpenAI and Anthropic: what to send, and what their answers mean."""
+"""Providers' batch APIs: what to send, and what their answers mean."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
+from urllib.parse import quote
 
 import orjson
 
 from causalsweep.providers.endpoint import CALL_PATHS, Endpoint
 from causalsweep.providers.faults import classify, classify_embedded, error_words
-from causalsweep.providers.payloads import WRONG_SHAPE, malformed, parse, section, tokens
+from causalsweep.providers.payloads import (
+    WRONG_SHAPE,
+    malformed,
+    parse,
+    section,
+    text_or_none,
+    tokens,
+)
 from causalsweep.providers.types import BatchState, Completion, Fault, Json
 from causalsweep.providers.wire import wire_for
+
+PAGE = 100
+"""How many batches a list is asked for at once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +43,17 @@ class BatchWire(Protocol):
     max_requests: int
     max_bytes: int
     """The most that the lines may add up to, with room left for what joins and wraps them."""
+    upload_fields: Mapping[str, str]
+    """What goes with the file of lines."""
 
     def line(self, endpoint: Endpoint, custom_id: str, body: Json) -> bytes:
         """One request, without a line ending."""
 
     def upload_url(self, endpoint: Endpoint) -> str | None:
         """Where the lines go first as a JSONL file, if they must."""
+
+    def file_id(self, payload: Json) -> str | None:
+        """Reads the answer to an upload."""
 
     def batches_url(self, endpoint: Endpoint) -> str: ...
 
@@ -49,40 +65,50 @@ class BatchWire(Protocol):
     def result(self, endpoint: Endpoint, line: bytes) -> tuple[str, Completion | Fault]:
         """One line of a results file: its `custom_id` and what became of that request."""
 
+    def page_query(self, earlier: list[ListedBatch]) -> str:
+        """Asks for the batches that come after these, newest first."""
+
     def listed(self, payload: Json) -> list[ListedBatch]: ...
 
 
 def batch_wire_for(endpoint: Endpoint) -> BatchWire:
-    return _AnthropicBatches() if endpoint.api == "anthropic" else _OpenAIBatches()
+    if endpoint.api == "anthropic":
+        return _AnthropicBatches()
+    dialects = {"openai": _OpenAIBatches, "mistral": _MistralBatches, "gemini": _GeminiBatches}
+    return dialects[endpoint.quirks.batch_dialect]()
 
 
 class _OpenAIBatches:
     max_requests = 50_000
     max_bytes = 195_000_000
+    upload_fields: Mapping[str, str] = {"purpose": "batch"}
 
     def line(self, endpoint: Endpoint, custom_id: str, body: Json) -> bytes:
-        route = self._route(endpoint)
+        route = "/v1" + CALL_PATHS[endpoint.carrying(body).api]
         return orjson.dumps({"custom_id": custom_id, "method": "POST", "url": route, "body": body})
 
     def upload_url(self, endpoint: Endpoint) -> str | None:
         return f"{endpoint.base_url}/files"
 
+    def file_id(self, payload: Json) -> str | None:
+        return text_or_none(payload.get("id"))
+
     def batches_url(self, endpoint: Endpoint) -> str:
         return f"{endpoint.base_url}/batches"
 
     def create_body(self, endpoint: Endpoint, lines: list[bytes], file_id: str | None) -> bytes:
-        route = self._route(endpoint)
+        route = parse(lines[0])["url"]
         return orjson.dumps(
             {"input_file_id": file_id, "endpoint": route, "completion_window": "24h"}
         )
 
     def state(self, endpoint: Endpoint, payload: Json) -> BatchState:
         with _reading("the batch's state"):
-            batch_id, status = _safe_id(payload["id"]), payload["status"]
+            batch_id, status = self._id(payload), payload["status"]
             if status not in ("completed", "failed", "expired", "cancelled"):
                 return BatchState(batch_id, ended=False)
             files = filter(None, map(payload.get, ("output_file_id", "error_file_id")))
-            urls = tuple(f"{self.upload_url(endpoint)}/{_safe_id(file)}/content" for file in files)
+            urls = tuple(self._file_url(endpoint, file) for file in files)
             if status != "failed":
                 return BatchState(batch_id, True, urls)
             errors = section(payload, "errors").get("data") or [{}]
@@ -93,11 +119,14 @@ class _OpenAIBatches:
             item = parse(line)
             return _safe_id(item["custom_id"]), self._outcome(endpoint, item)
 
+    def page_query(self, earlier: list[ListedBatch]) -> str:
+        return f"limit={PAGE}" + (f"&after={earlier[-1].id}" if earlier else "")
+
     def listed(self, payload: Json) -> list[ListedBatch]:
         with _reading("the list of batches"):
             return [
                 ListedBatch(
-                    _safe_id(batch["id"]),
+                    self._id(batch),
                     float(batch["created_at"]),
                     batch.get("input_file_id"),
                     tokens(section(batch, "request_counts").get("total")) or None,
@@ -105,8 +134,11 @@ class _OpenAIBatches:
                 for batch in payload["data"]
             ]
 
-    def _route(self, endpoint: Endpoint) -> str:
-        return "/v1" + CALL_PATHS[endpoint.api]
+    def _id(self, batch: Json) -> str:
+        return _safe_id(batch["id"])
+
+    def _file_url(self, endpoint: Endpoint, file_id: str) -> str:
+        return f"{endpoint.base_url}/files/{_safe_id(file_id)}/content"
 
     def _outcome(self, endpoint: Endpoint, item: Json) -> Completion | Fault:
         response = section(item, "response")
@@ -118,14 +150,73 @@ class _OpenAIBatches:
         return classify_embedded(item, maybe_billed=False) if item.get("error") else malformed()
 
 
+class _MistralBatches(_OpenAIBatches):
+    """OpenAI's files and results, under a job with fields of its own."""
+
+    def line(self, endpoint: Endpoint, custom_id: str, body: Json) -> bytes:
+        return orjson.dumps({"custom_id": custom_id, "body": body})
+
+    def batches_url(self, endpoint: Endpoint) -> str:
+        return f"{endpoint.base_url}/batch/jobs"
+
+    def create_body(self, endpoint: Endpoint, lines: list[bytes], file_id: str | None) -> bytes:
+        job = {"input_files": [file_id], "model": parse(lines[0])["body"]["model"]}
+        return orjson.dumps(job | {"endpoint": "/v1/chat/completions"})
+
+    def state(self, endpoint: Endpoint, payload: Json) -> BatchState:
+        with _reading("the batch's state"):
+            return super().state(endpoint, self._as_batch(payload))
+
+    def page_query(self, earlier: list[ListedBatch]) -> str:
+        return f"page_size={PAGE}&page={len(earlier) // PAGE}"
+
+    def listed(self, payload: Json) -> list[ListedBatch]:
+        with _reading("the list of batches"):
+            return super().listed({"data": map(self._as_batch, payload.get("data") or ())})
+
+    def _as_batch(self, job: Json) -> Json:
+        ended = {"SUCCESS": "completed", "TIMEOUT_EXCEEDED": "expired"}
+        return job | {
+            "status": ended.get(job["status"], job["status"].lower()),
+            "input_file_id": job["input_files"][0],
+            "output_file_id": job.get("output_file"),
+            "error_file_id": job.get("error_file"),
+            "errors": {"data": job.get("errors")},
+        }
+
+
+class _GeminiBatches(_OpenAIBatches):
+    """OpenAI's batches, with files that go through Gemini's own API."""
+
+    upload_fields: Mapping[str, str] = {}
+
+    def upload_url(self, endpoint: Endpoint) -> str | None:
+        return f"{endpoint.origin}/upload/v1beta/files?uploadType=multipart"
+
+    def file_id(self, payload: Json) -> str | None:
+        return text_or_none(section(payload, "file").get("name"))
+
+    def _id(self, batch: Json) -> str:
+        _safe_id(batch["id"].removeprefix("batches/"))
+        return quote(batch["id"], safe="")
+
+    def _file_url(self, endpoint: Endpoint, file_id: str) -> str:
+        name = _safe_id(file_id.removeprefix("files/"))
+        return f"{endpoint.origin}/download/v1beta/files/{name}:download?alt=media"
+
+
 class _AnthropicBatches:
     max_requests = 100_000
     max_bytes = 250_000_000
+    upload_fields: Mapping[str, str] = {}
 
     def line(self, endpoint: Endpoint, custom_id: str, body: Json) -> bytes:
         return orjson.dumps({"custom_id": custom_id, "params": body})
 
     def upload_url(self, endpoint: Endpoint) -> str | None:
+        return None
+
+    def file_id(self, payload: Json) -> str | None:
         return None
 
     def batches_url(self, endpoint: Endpoint) -> str:
@@ -146,6 +237,9 @@ class _AnthropicBatches:
         with _reading("a line of the batch's results"):
             item = parse(line)
             return _safe_id(item["custom_id"]), self._outcome(endpoint, section(item, "result"))
+
+    def page_query(self, earlier: list[ListedBatch]) -> str:
+        return f"limit={PAGE}" + (f"&after_id={earlier[-1].id}" if earlier else "")
 
     def listed(self, payload: Json) -> list[ListedBatch]:
         with _reading("the list of batches"):
@@ -186,6 +280,7 @@ def _safe_id(name: str) -> str:
 
 
 def _decoded(endpoint: Endpoint, payload: Json) -> Completion | Fault:
+    endpoint = endpoint.carrying(payload)
     try:
         return wire_for(endpoint).decode(endpoint, payload)
     except Fault as fault:

@@ -13,6 +13,7 @@ from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.faults import reply_or_raise
 from causalsweep.providers.payloads import (
     TOP_LOGPROBS,
+    arguments_object,
     described,
     first_token_logprobs,
     malformed,
@@ -40,7 +41,7 @@ _CUT_OFF = re.compile(
 _FILTERED = re.compile(
     "content_filter|refusal|safety|sensitive|prohibited|recitation|blocklist|guardrail"
 )
-_INTERRUPTED = re.compile("insufficient_system_resource|abort|error|cancel|time_?out")
+_INTERRUPTED = re.compile("insufficient_system_resource|abort|error|cancel|time_?out|malformed")
 _TOOL_CALLS = ("tool_calls", "function_call")
 _SENT_BACK = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 """Where hosts put the reasoning and signatures that must return with a tool's result."""
@@ -52,7 +53,7 @@ _USUAL_DELTA = frozenset(("role", *_TEXT_FIELDS))
 
 def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json:
     quirks = endpoint.quirks
-    body: Json = {"model": model.id, "messages": _messages(question)}
+    body: Json = {"model": model.id, "messages": _messages(question, quirks)}
     if question.tools:
         specs = (described(tool, "parameters") for tool in question.tools)
         body["tools"] = [{"type": "function", "function": spec} for spec in specs]
@@ -75,23 +76,30 @@ def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json
     return with_shared_settings(body, endpoint, model)
 
 
-def _messages(question: Question) -> list[Json]:
+def _messages(question: Question, quirks: Preset) -> list[Json]:
     messages = [{"role": "system", "content": question.system}] if question.system else []
     if question.is_one_message:
         return [*messages, {"role": "user", "content": question.prompt}]
-    sends_reasoning = False
+    always_reasoning = quirks.wants_reasoning_back and bool(question.tools)
+    sends_reasoning = always_reasoning
     for turn in question.turns:
         if isinstance(turn, Message):
             messages.append(plain_message(turn))
-            if sends_reasoning and turn.reasoning:  # DeepSeek wants all of it after a tool call
+            if (
+                sends_reasoning and turn.reasoning
+            ):  # a host that sent it with a call wants all of it
                 messages[-1]["reasoning_content"] = turn.reasoning
             continue
-        sends_reasoning = "reasoning_content" in turn.items[0]
+        sends_reasoning = always_reasoning or "reasoning_content" in turn.items[0]
         messages += turn.items
         messages += (
             {"role": "tool", "tool_call_id": result.call.id, "content": result.text}
             for result in turn.results
         )
+    if always_reasoning:
+        return [
+            ({"reasoning_content": ""} | m) if m["role"] == "assistant" else m for m in messages
+        ]
     return messages
 
 
@@ -155,15 +163,15 @@ def _finish(choice: Json, usage: Json) -> Finish:
     reason = (choice.get("finish_reason") or "").lower()
     if reason == "stop" and "native_finish_reason" not in choice:  # the usual case, quickly
         return "ok"
-    if _INTERRUPTED.search(reason):
-        raise malformed(f"the provider broke off the reply ({reason})")
+    # A router may report "stop" for a host's reason that it doesn't know.
+    native = (text_or_none(choice.get("native_finish_reason")) or "").lower()
+    if _INTERRUPTED.search(reason) or "malformed" in native:
+        raise malformed(f"the provider broke off the reply ({native or reason})")
     if _FILTERED.search(reason):
         return "refused"
-    # A router may report "stop" for a host's reason that it doesn't know.
-    native = text_or_none(choice.get("native_finish_reason")) or ""
     # Ollama breaks off a reply that repeats itself with no reason and no count.
     uncounted = not reason and usage.get("prompt_tokens") == usage.get("completion_tokens") == 0
-    return "truncated" if uncounted or _CUT_OFF.search(f"{reason} {native.lower()}") else "ok"
+    return "truncated" if uncounted or _CUT_OFF.search(f"{reason} {native}") else "ok"
 
 
 def _content(content: Any) -> tuple[str, str]:
@@ -254,16 +262,24 @@ class Events:
 
 
 def _add_to_call(calls: list[Json], piece: Json) -> None:
-    """A new id starts a new call, since some hosts give all calls one index, or none."""
+    """Some hosts give all calls one index, so a new id starts a call, as does a second name."""
     same = [call for call in calls if call.get("index") == piece.get("index")]
     function = section(piece, "function")
-    if not same or (piece.get("id") or None) not in (None, same[-1].get("id")):
+    if not same or _starts_another(piece, same[-1]):
         calls.append(piece | {"function": function})
         return
     so_far = same[-1]["function"]
     so_far["name"] = so_far.get("name") or function.get("name")
     so_far["arguments"] = (so_far.get("arguments") or "") + (function.get("arguments") or "")
     same[-1] |= picked(piece, _SENT_BACK)
+
+
+def _starts_another(piece: Json, call: Json) -> bool:
+    if piece.get("id"):
+        return bool(piece["id"] != call.get("id"))
+    function, so_far = section(piece, "function"), call["function"].get("arguments") or ""
+    is_named = function.get("name") and function.get("arguments")
+    return bool(is_named) and arguments_object(so_far) is not None
 
 
 def _add_detail(details: list[Json], piece: Json) -> None:

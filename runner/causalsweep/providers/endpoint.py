@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from urllib.parse import parse_qsl, urlsplit
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.manifest.models import Api, ModelSettings, ProviderSettings
 from causalsweep.providers.presets import CUSTOM, Preset, presets
+from causalsweep.providers.types import Json, Question
 
 CALL_PATHS: Mapping[Api, str] = {
     "openai": "/chat/completions",
@@ -20,10 +21,7 @@ _ANTHROPIC_VERSION_WITH_SAMPLING = "2023-06-01"
 _LEAST_THINKING_BUDGET = 1024
 LEAST_RESPONSES_CAP = 16
 
-_SECRET_NAME = re.compile(
-    r"(auth|authorization|api.?key|subscription.key|token|secret|password|cookie)$|^(key|sig)$",
-    re.IGNORECASE,
-)
+_ALWAYS_THINKS = re.compile("claude-(fable|mythos|opus-5[-.][5-9]|sonnet-5[-.][6-9])")
 _SECRET_VALUE = re.compile(r"\b(sk-|gsk_|hf_|AIza)[\w-]{16,}|^Bearer ")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _FRAMING_HEADERS = {"host", "content-length", "content-type", "transfer-encoding"}
@@ -48,6 +46,22 @@ class Endpoint:
         return self.base_url + CALL_PATHS[self.api] + self.query
 
     @property
+    def origin(self) -> str:
+        return origin_of(self.base_url)
+
+    def asking(self, model: ModelSettings, question: Question) -> "Endpoint":
+        """The Responses API in place of Chat Completions, where only that can take the tools."""
+        ids = self.quirks.tools_need_responses
+        if question.tools and ids and re.match(ids, model.id) and self.api == "openai":
+            return self if model.reasoning_effort == "none" else replace(self, api="responses")
+        return self
+
+    def carrying(self, body: Json) -> "Endpoint":
+        """The endpoint for a request that `asking` wrote, or for its reply."""
+        is_responses = "input" in body or body.get("object") == "response"
+        return replace(self, api="responses") if is_responses and self.api == "openai" else self
+
+    @property
     def stream(self) -> bool:
         return bool(self.settings.stream)
 
@@ -70,7 +84,7 @@ class Endpoint:
     def headers(self, key: str | None, model: ModelSettings) -> dict[str, str]:
         """The headers of a request with a JSON body."""
         headers = {"Content-Type": "application/json"}
-        if key and self.quirks.key_header:
+        if key and self.quirks.key_header and not self.settings.api_key_command:
             headers[self.quirks.key_header] = key
         elif key:
             headers["Authorization"] = f"Bearer {key}"
@@ -105,18 +119,24 @@ def resolve_endpoint(name: str, settings: ProviderSettings | None) -> Endpoint:
     if preset is not None and preset not in known:
         raise InputError(f"unknown preset {preset!r}. {did_you_mean(preset, known)}")
     quirks = CUSTOM if preset is None else known[preset]
-    if quirks.yields_to_base_url and settings.base_url and not settings.preset:
-        quirks = CUSTOM  # `preset` still says how to read the limit headers
     api = settings.api or quirks.api
     url = (settings.base_url or quirks.base_url or "").strip()
     key_env = quirks.api_key_env if settings.api_key_env is None else settings.api_key_env
-
     problems = Problems()
+    if settings.api_key_command:
+        key_env = None
+        if settings.api_key_env:
+            problems.add("give api_key_env or api_key_command, not both. Remove one")
     for problem in (*_url_problems(url), *_key_problems(key_env), *_header_problems(settings)):
         problems.add(problem)
     problems.raise_if_any()
     base_url, query = _split_url(url, api, quirks)
     return Endpoint(name, preset, api, base_url, query, key_env or None, settings, quirks)
+
+
+def origin_of(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}".lower()
 
 
 def _split_url(url: str, api: Api, quirks: Preset) -> tuple[str, str]:
@@ -134,13 +154,13 @@ def _url_problems(url: str) -> Iterator[str]:
     example = 'as in base_url = "http://127.0.0.1:8000/v1"'
     if not url:
         yield f"base_url is missing. Give the server's address, {example}"
-    elif not _is_web_address(url):
+    elif not is_web_address(url):
         yield f"base_url should be an http:// or https:// address, {example}"
-    elif _holds_credentials(url):
-        yield f"base_url holds a key or password, which would reach the results. {_KEY_REMEDY}"
+    elif "@" in urlsplit(url).netloc or _SECRET_VALUE.search(urlsplit(url).path):
+        yield f"base_url holds a key or password. {_KEY_REMEDY}"
 
 
-def _is_web_address(url: str) -> bool:
+def is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
         has_host = bool((parts.hostname or "").encode("idna")) and parts.port != 0
@@ -148,12 +168,6 @@ def _is_web_address(url: str) -> bool:
         return False
     plain = url.isprintable() and not re.search(r"[ #<>\\]", url)
     return parts.scheme in ("http", "https") and has_host and plain
-
-
-def _holds_credentials(url: str) -> bool:
-    parts = urlsplit(url)
-    named = any(_SECRET_NAME.search(name) for name, _ in parse_qsl(parts.query))
-    return named or "@" in parts.netloc or bool(_SECRET_VALUE.search(f"{parts.path}?{parts.query}"))
 
 
 def _key_problems(variable: str | None) -> Iterator[str]:
@@ -172,8 +186,6 @@ def _header_problems(settings: ProviderSettings) -> Iterator[str]:
     for name, value in settings.headers.items():
         if not _HEADER_NAME.fullmatch(name):
             yield "headers has a name that HTTP does not allow. Use letters, digits and hyphens"
-        elif _SECRET_NAME.search(name) or _SECRET_VALUE.search(value):
-            yield f"headers.{name} holds a key, which would reach the results. {_KEY_REMEDY}"
         elif name.lower() in _FRAMING_HEADERS:
             yield f"headers.{name} is set for each request. Remove it"
         elif not value.isprintable():
@@ -194,6 +206,8 @@ def _setting_problems(endpoint: Endpoint, model: ModelSettings) -> Iterator[str]
     batch = endpoint.settings.batch if model.batch is None else model.batch
     if batch and not endpoint.supports_batch:
         yield f"batches can't be sent to {provider}. Remove batch = true"
+    if batch and model.service_tier:
+        yield "a batch has no service_tier. Remove one of them"
     if model.seed is not None and not (chat and endpoint.quirks.takes_seed):
         yield f"{provider} takes no seed with api = {endpoint.api!r}. Remove it"
     if model.thinking_budget is not None and endpoint.api != "anthropic":
@@ -213,6 +227,8 @@ def _anthropic_problems(model: ModelSettings) -> Iterator[str]:
         yield "the Anthropic API needs an output cap. Set one, as in max_tokens = 4096"
     if model.temperature is not None and model.temperature > 1:
         yield "the Anthropic API takes a temperature from 0 to 1. Lower it"
+    if model.reasoning_effort == "none" and _ALWAYS_THINKS.search(model.id):
+        yield f'{model.id} always thinks. Set reasoning_effort = "low" in place of "none"'
     if (budget := model.thinking_budget) is None:
         return
     if budget < _LEAST_THINKING_BUDGET or any(cap <= budget for cap in model.max_tokens):

@@ -18,7 +18,16 @@ from causalsweep.providers.error_rules import (
     searched_text,
 )
 from causalsweep.providers.payloads import parse, section, text_or_none
-from causalsweep.providers.types import BadKey, Completion, Fault, FaultKind, Forbidden, Json, Usage
+from causalsweep.providers.types import (
+    BadKey,
+    Completion,
+    Fault,
+    FaultKind,
+    Forbidden,
+    Json,
+    NoSummaries,
+    Usage,
+)
 
 _LONGEST_MESSAGE = 300
 _LONGEST_WAIT_S = 24 * 3600
@@ -27,6 +36,7 @@ _CROWDED = re.compile("concurren|in[-_ ]flight|parallel|simultaneous")
 _SPECIAL_FAULTS: Mapping[str, tuple[type[Fault], FaultKind]] = {
     "bad_key": (BadKey, "stop_provider"),
     "forbidden": (Forbidden, "rejected"),
+    "no_summaries": (NoSummaries, "stop_model"),
 }
 
 

@@ -1,8 +1,11 @@
 """Anthropic Messages."""
 
+import re
+
 import orjson
 
 from causalsweep.core.asking import Schema
+from causalsweep.core.errors import InputError
 from causalsweep.core.turns import Message, ToolCall, ToolResult
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import Endpoint
@@ -29,6 +32,7 @@ _FINISHES: dict[str, Finish] = {
     "pause_turn": "truncated",
     "refusal": "refused",
 }
+_THINKS_BETWEEN_TOOLS = re.compile("claude-sonnet-5[-.]5")
 _TEXTS = ("text", "thinking")
 _STREAMED = {
     "text": ("text", "text"),
@@ -44,20 +48,19 @@ _UNSUPPORTED_BOUNDS = frozenset(
 
 
 def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json:
-    body: Json = {"model": model.id, "messages": _messages(question)}
+    if question.logprobs:
+        raise InputError(
+            f"model {model.label!r}: the Anthropic API gives no log-probabilities. "
+            "Choose a strategy that needs none, or another model."
+        )
+    cap = question.max_tokens or model.max_tokens[0]
+    body: Json = {"model": model.id, "messages": _messages(question), "max_tokens": cap}
     if question.system:
         body["system"] = question.system
     if question.tools:
         body["tools"] = [described(tool, "input_schema") for tool in question.tools]
         body |= {} if question.rounds_left else {"tool_choice": {"type": "none"}}
-    if question.logprobs:
-        body["max_tokens"] = model.logprobs_max_tokens or 1
-    else:
-        body["max_tokens"] = question.max_tokens or model.max_tokens[0]
-    if model.reasoning_effort == "none":
-        body["thinking"] = {"type": "disabled"}
-    elif not question.logprobs:  # One token leaves no room to think.
-        body |= _thinking(model)
+    body |= _thinking(model)
     if question.schema is not None:
         form = {"type": "json_schema", "schema": _without_bounds(question.schema)}
         body.setdefault("output_config", {})["format"] = form
@@ -83,6 +86,9 @@ def _result(result: ToolResult) -> Json:
 
 
 def _thinking(model: ModelSettings) -> Json:
+    if model.reasoning_effort == "none":
+        least = "between_tools" if _THINKS_BETWEEN_TOOLS.search(model.id) else "disabled"
+        return {"thinking": {"type": least}}
     fields: Json = {}
     if model.reasoning_effort is not None:
         fields["thinking"] = {"type": "adaptive"}

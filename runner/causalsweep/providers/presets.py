@@ -22,11 +22,16 @@ class Preset:
     api_key_env: str | None = None
     key_header: str | None = None
     """The header that carries the bare key. Without one, the key is a bearer token."""
+    files_key_header: str | None = None
+    """The same for the addresses of its files, where those are outside the base URL."""
     batch_apis: Sequence[Api] = ()
+    batch_dialect: Literal["openai", "mistral", "gemini"] = "openai"
     stream_above: int | None = None
     """The output cap above which the provider wants replies streamed."""
     price_provider: str | None = None
     """The provider's id in genai-prices."""
+    price_suffix: str = ""
+    """Added to a model's id that genai-prices does not know as it is."""
     free: bool = False
     ceiling: int | None = None
     """The most calls to one model at once, unless the manifest says. More would only queue."""
@@ -34,11 +39,10 @@ class Preset:
     """Whether it caches the start of a prompt, and if `prompt_cache_key` helps it to."""
     cache_marks: Mapping[str, str] = field(default_factory=dict)
     """A field that marks the end of a prefix, and a pattern for the model ids that need it."""
-    yields_to_base_url: bool = False
-    """A table of this name with a `base_url` and no `preset` is a server of the user's own.
-
-    Manifests that are older than the preset hold such tables, and must send what they always have.
-    """
+    tools_need_responses: str | None = None
+    """A pattern for the model ids that can't reason and call tools in Chat Completions."""
+    gives_summaries: bool = False
+    """Whether it summarises hidden reasoning when asked to."""
 
     # The rest are dialects of Chat Completions.
     cap_field: str = "max_tokens"
@@ -51,6 +55,8 @@ class Preset:
     takes_stream_options: bool = True
     takes_schema: bool = True
     """If not, the provider is asked for any JSON object and shown the schema in words."""
+    wants_reasoning_back: bool = False
+    """With tools, every earlier reply must come with its `reasoning_content`."""
     reasoning_only_in_total: bool = False
     """Reasoning is billed, but left out of `completion_tokens`."""
     reports_cost: bool = False

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from causalsweep.manifest.models import ModelSettings, Price
 from causalsweep.providers.endpoint import Endpoint
+from causalsweep.providers.payloads import section, text_or_none, tokens
 from causalsweep.providers.prompt_cache import mark_for
-from causalsweep.providers.types import Usage
+from causalsweep.providers.types import Json, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 _BATCH_SHARE = 0.5
 _WRITE_PREMIUM = 1.25  # wherever a prefix has to be marked
+_HOUR_WRITE_PREMIUM = 2
 _DAY_S = 24 * 3600
 
 
@@ -39,20 +43,33 @@ class Rates:
 class Pricing:
     rates: tuple[Rates, ...]
     """Ordered by time of day, then by size of prompt. The last that applies is charged."""
+    at_tier: Callable[[str], Pricing | None] | None = field(default=None, compare=False)
+    """The prices of the service tier that served a call, which need not be the one asked for."""
+    bounds: tuple[Rates, ...] = ()
+    """Further rates that a call may meet, and that its worst case allows for."""
 
-    def cost(self, usage: Usage, at: float | None = None) -> float | None:
-        """Dollars for a call made at Unix time `at`, or now. None if its tokens are unknown."""
+    def cost(self, usage: Usage, at: float | None = None, raw: Json | None = None) -> float | None:
+        """Dollars for a call made at Unix time `at`, or now. None if its tokens are unknown.
+
+        `raw` is the completion's, which names the tier and the cache writes that last an hour.
+        """
         prompt, output = usage.input_tokens, usage.output_tokens
         if prompt is None or output is None:
             return 0.0 if self.worst_case(1, 1) == 0 else None
-        rates = self._rates(prompt, time.time() if at is None else at)
+        raw = raw or {}
+        tier = text_or_none(raw.get("service_tier"))
+        served = (tier and self.at_tier and self.at_tier(tier)) or self
+        rates = served._rates(prompt, time.time() if at is None else at)
+        writes = section(section(raw, "usage"), "cache_creation")
         cached = min(usage.cached_input_tokens or 0, prompt)
         written = min(usage.cache_write_tokens or 0, prompt - cached)
+        for_an_hour = min(tokens(writes.get("ephemeral_1h_input_tokens")) or 0, written)
         reasoning = min(usage.reasoning_tokens or 0, output)
         return (
             (prompt - cached - written) * rates.input
             + cached * rates.cached_input
-            + written * rates.cache_write
+            + (written - for_an_hour) * rates.cache_write
+            + for_an_hour * rates.input * _HOUR_WRITE_PREMIUM
             + (output - reasoning) * rates.output
             + reasoning * rates.reasoning
             + rates.per_call
@@ -64,7 +81,7 @@ class Pricing:
             input_tokens * max(rates.input, rates.cached_input, rates.cache_write)
             + output_tokens * max(rates.output, rates.reasoning)
             + rates.per_call
-            for rates in self.rates
+            for rates in (*self.rates, *self.bounds)
             if input_tokens > rates.above_tokens
         )
 
@@ -78,16 +95,33 @@ class Pricing:
 
 def price_of(endpoint: Endpoint, model: ModelSettings, *, batch: bool) -> Pricing | None:
     """The manifest's price, or else today's in genai-prices' bundled list. None if unknown."""
+    extra = endpoint.settings.extra_body | model.extra_body
+    pricing = _price(endpoint, model, extra, batch=batch)
+    if pricing and section(extra, "cache_control").get("ttl") == "1h":
+        hourly = (replace(r, cache_write=r.input * _HOUR_WRITE_PREMIUM) for r in pricing.rates)
+        return replace(pricing, bounds=(*pricing.bounds, *hourly))
+    return pricing
+
+
+def _price(endpoint: Endpoint, model: ModelSettings, extra: Json, *, batch: bool) -> Pricing | None:
     if model.price is not None:
         premium = _WRITE_PREMIUM if mark_for(endpoint, model) else 1
         return _flat(model.price, _BATCH_SHARE if batch else 1, premium)
     if endpoint.quirks.free:
         return _flat(Price(input=0, output=0), 1)
-    if endpoint.price_provider is None:
+    if (provider := endpoint.price_provider) is None:
         return None
-    extra = endpoint.settings.extra_body | model.extra_body
-    context = {key: str(value) for key, value in extra.items() if key in ("service_tier", "speed")}
-    return _listed(endpoint.price_provider, model.id, {"processing": "batch"} if batch else context)
+    names = (model.id, model.id + endpoint.quirks.price_suffix)
+    name = next((name for name in names if _listed(provider, name)), model.id)
+    if batch:
+        return _listed(provider, name, processing="batch")
+    at_tier = partial(_at_tier, provider, name, str(extra.get("speed", "standard")))
+    asked, usual = at_tier(str(extra.get("service_tier", model.service_tier))), at_tier("default")
+    return asked and usual and replace(asked, at_tier=at_tier, bounds=usual.rates)
+
+
+def _at_tier(provider_id: str, model_id: str, speed: str, tier: str) -> Pricing | None:
+    return _listed(provider_id, model_id, speed=speed, service_tier=tier)
 
 
 def _flat(price: Price, share: float, write_premium: float = 1) -> Pricing:
@@ -96,7 +130,8 @@ def _flat(price: Price, share: float, write_premium: float = 1) -> Pricing:
     return Pricing((Rates(prompt, output, cached, write_premium * prompt, reasoning=output),))
 
 
-def _listed(provider_id: str, model_id: str, context: dict[str, str]) -> Pricing | None:
+@lru_cache(maxsize=1024)
+def _listed(provider_id: str, model_id: str, **context: str) -> Pricing | None:
     from genai_prices.data_snapshot import get_snapshot
 
     try:

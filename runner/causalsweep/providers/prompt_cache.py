@@ -1,7 +1,4 @@
-"""Asks a provider to cache the start of a prompt that many calls share.
-
-The marks go into the body that is sent. They are never in the request that is stored and keyed.
-"""
+"""Asks a provider to cache the start of a prompt that many calls share."""
 
 import hashlib
 import re
@@ -32,8 +29,6 @@ class PromptCache:
         body, prefix = dict(request), question.prefix
         if self.takes_key:
             body.setdefault("prompt_cache_key", _key(question.system, prefix))
-        if self.mark == "prompt_cache_breakpoint":  # or else the rest is written too, at a premium
-            body.setdefault("prompt_cache_options", {"mode": "explicit"})
         if self.mark:
             kind = "text" if "messages" in body else "input_text"
             blocks = [

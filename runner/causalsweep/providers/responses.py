@@ -72,7 +72,9 @@ def read(endpoint: Endpoint, payload: Json) -> Completion:
     raw = picked(payload, ("usage", "status", "incomplete_details", "service_tier"))
     if finish == "ok" and any(item["type"] == "function_call" for item in output):
         raw |= _tool_use(output)
-    parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+    messages = [item for item in output if item["type"] == "message"]
+    answers = [item for item in messages if item.get("phase") != "commentary"] or messages
+    parts = [part for item in answers for part in item["content"]]
     texts = [part for part in parts if part["type"] == "output_text"]
     refusals = [part["refusal"] for part in parts if part["type"] == "refusal"]
     thoughts = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from causalsweep.providers.payloads import section
 from causalsweep.providers.types import Completion, Json
 
 _TITLES = {"system": "System prompt", "user": "Prompt", "assistant": "Earlier reply"}
@@ -35,9 +36,11 @@ class Transcript:
 
 
 def reply_text(completion: Completion) -> str:
-    """The reply's text, and a line for each tool that it called."""
+    """The reply's text, a line for each tool that it called, and why it was refused."""
     calls = [_call(call.name, call.arguments) for call in completion.tool_calls]
-    return "\n".join(filter(None, [completion.text, *calls]))
+    category = section(completion.raw, "stop_details").get("category")
+    refusal = f"Refused by the provider as {category}." if category else None
+    return "\n".join(filter(None, [completion.text, *calls, refusal]))
 
 
 def _call(name: str, arguments: str) -> str:
@@ -65,6 +68,8 @@ def _parts(request: Json) -> Iterator[Part]:
 def _message(message: Json) -> Iterator[Part]:
     title = _TITLES.get(message["role"], _RESULTS)
     content = message.get("content") or ""
+    if title == _TITLES["user"] and isinstance(content, list) and all("text" in b for b in content):
+        content = "".join(block["text"] for block in content)  # split for the prompt cache
     for block in [{"text": content}] if isinstance(content, str) else content:
         if block.get("type") == "tool_use":
             yield Part(title, _call(block["name"], orjson.dumps(block["input"]).decode()))

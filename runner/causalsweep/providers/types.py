@@ -130,6 +130,10 @@ class Forbidden(Fault):
     """An HTTP 403 that doesn't say whether it is about the prompt, the model or the key."""
 
 
+class NoSummaries(Fault):
+    """The account may not ask for summaries of the model's reasoning."""
+
+
 Counted = Literal["requests", "tokens", "input_tokens", "output_tokens"]
 
 

@@ -12,7 +12,7 @@ from causalsweep.engine.calls.context import ModelContext
 from causalsweep.engine.calls.retrying import backoff_s
 from causalsweep.engine.http.transport import Transport, Unreachable
 from causalsweep.engine.limits.pacing import now
-from causalsweep.providers.batches import ListedBatch, batch_wire_for
+from causalsweep.providers.batches import PAGE, ListedBatch, batch_wire_for
 from causalsweep.providers.payloads import parse
 from causalsweep.providers.types import BatchState, Completion, Fault
 from causalsweep.store.batches import Batch, remote_ids
@@ -74,12 +74,11 @@ class BatchApi:
         return {keys[name]: found[name] for name in found.keys() & keys.keys()}, state.error
 
     async def _upload(self, url: str, lines: list[bytes]) -> str:
-        form = aiohttp.FormData({"purpose": "batch"})
+        form = aiohttp.FormData(self._wire.upload_fields)
         content = b"\n".join([*lines, b""])
         form.add_field("file", content, filename="batch.jsonl", content_type="application/jsonl")
-        match parse(await self._transport.fetch(url, form)):
-            case {"id": str(file_id)}:
-                return file_id
+        if file_id := self._wire.file_id(parse(await self._transport.fetch(url, form))):
+            return file_id
         raise Fault("retry", "the upload's answer has no file id")
 
     async def _create(self, batch: Batch, body: bytes) -> None:
@@ -99,13 +98,13 @@ class BatchApi:
         await records.save(self._store, batch)
 
     async def _listed_since(self, moment: float) -> list[ListedBatch]:
-        cursor = "after_id" if self._endpoint.api == "anthropic" else "after"
         listed: dict[str, ListedBatch] = {}
-        query = "limit=100"
 
         async def page() -> tuple[list[ListedBatch], bool]:
+            query = self._wire.page_query([*listed.values()])
             answer = parse(await self._transport.fetch(f"{self._url}?{query}"))
-            return self._wire.listed(answer), bool(answer.get("has_more"))
+            found = self._wire.listed(answer)
+            return found, bool(answer.get("has_more", len(found) == PAGE))
 
         while True:
             newest_first, has_more = await self._patiently(page)
@@ -113,7 +112,6 @@ class BatchApi:
             listed |= {found.id: found for found in fresh if found.created_at >= moment}
             if not (has_more and fresh and fresh[-1].id in listed):
                 return list(listed.values())
-            query = f"limit=100&{cursor}={fresh[-1].id}"
 
     async def _holder_among(self, listed: list[ListedBatch], batch: Batch) -> str | None:
         """With no file to know it by, only a batch's results show that it is ours."""

@@ -66,7 +66,7 @@ class Waves:
             else:
                 if not self._wave:
                     self._spawn(self._send_when_quiet())
-                self._wave[call.key] = Item(call.request, worst_case)
+                self._wave[call.key] = Item(context.target.body(call), worst_case)
                 if self._store.budget.cap is not None:
                     await asyncio.sleep(0)  # models take turns at the money
         self._funding = False
@@ -83,14 +83,20 @@ class Waves:
     def _split(self, wave: dict[bytes, Item]) -> Iterator[dict[bytes, Item]]:
         longest_name = custom_id(uuid.uuid4().hex, self.most_calls)
         items: dict[bytes, Item] = {}
-        total = 0
-        for key, item in wave.items():
-            size = (
-                len(self._wire.line(self._context.target.endpoint, longest_name, item.request)) + 1
-            )
-            if items and (len(items) == self.most_calls or total + size > self._wire.max_bytes):
+        endpoint = self._context.target.endpoint
+        total, api = 0, ""
+
+        def api_of(item: Item) -> str:
+            """A batch speaks one protocol, and calls with tools may need another."""
+            return endpoint.carrying(item.request).api
+
+        for key, item in sorted(wave.items(), key=lambda entry: api_of(entry[1])):
+            size = len(self._wire.line(endpoint, longest_name, item.request)) + 1
+            is_full = len(items) == self.most_calls or total + size > self._wire.max_bytes
+            if items and (is_full or api != api_of(item)):
                 yield items
                 items, total = {}, 0
+            api = api_of(item)
             items[key] = item
             total += size
         yield items

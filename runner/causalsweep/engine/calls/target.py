@@ -6,6 +6,8 @@ import orjson
 
 from causalsweep.core.turns import ToolRound
 from causalsweep.manifest.models import ModelSettings
+from causalsweep.manifest.secrets import withheld_identity
+from causalsweep.providers.delivery import delivered
 from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint
 from causalsweep.providers.prices import Pricing
 from causalsweep.providers.prompt_cache import PromptCache, has_prefix
@@ -30,12 +32,17 @@ class Call:
 class Target:
     model: ModelSettings
     endpoint: Endpoint
-    identity: str
-    """The endpoint's part of the cache key."""
+    secret_identity: str
+    """The endpoint's part of the cache key. It holds the query and the headers' values."""
     batch: bool
     list_price: Pricing | None
     batch_price: Pricing | None
     prompt_cache: PromptCache | None = None
+
+    @property
+    def identity(self) -> str:
+        """The endpoint as it is stored."""
+        return withheld_identity(self.secret_identity)
 
     @property
     def pricing(self) -> Pricing | None:
@@ -48,17 +55,17 @@ class Target:
     def call(self, question: Question, repeat: int, sample: int) -> Call:
         if self.model.system and question.system is None:
             question = replace(question, system=self.model.system)
-        request = wire_for(self.endpoint).encode(self.endpoint, self.model, question)
-        return Call(question, request, cache_key(self.identity, request, repeat, sample))
+        endpoint = self.endpoint.asking(self.model, question)
+        request = wire_for(endpoint).encode(endpoint, self.model, question)
+        return Call(question, request, cache_key(self.secret_identity, request, repeat, sample))
 
     def caches_prefix(self, question: Question) -> bool:
         return bool(self.prompt_cache) and not self.batch and has_prefix(question)
 
     def body(self, call: Call) -> Json:
-        """What is sent: the request, with any marks for the provider's prompt cache."""
-        if call.question.prefix and self.prompt_cache and self.caches_prefix(call.question):
-            return self.prompt_cache.marked(call.request, call.question)
-        return call.request
+        """What is sent for the call."""
+        asked = (call.request, call.question)
+        return delivered(self.endpoint, self.model, self.prompt_cache, *asked, batch=self.batch)
 
     def worst_case(self, question: Question) -> float:
         """The most that the call can cost in dollars, or 0 if nothing bounds it."""
@@ -82,7 +89,7 @@ class Target:
         if completion.cost_usd is not None:
             return completion.cost_usd
         pricing = self.batch_price if batch else self.list_price
-        return pricing.cost(completion.usage, at) if pricing else None
+        return pricing.cost(completion.usage, at, completion.raw) if pricing else None
 
     def stored_cost(self, reply: StoredReply) -> float | None:
         """What the reply cost when it was bought, unless the manifest's price corrects that."""
@@ -97,7 +104,8 @@ class Target:
             return None
         usage = reply.completion.usage
         plain = replace(usage, cached_input_tokens=None, cache_write_tokens=None)
-        without, paid = (pricing.cost(u, reply.finished_at) for u in (plain, usage))
+        at, raw = reply.finished_at, reply.completion.raw
+        without, paid = pricing.cost(plain, at, raw), pricing.cost(usage, at, raw)
         return None if without is None or paid is None else without - paid
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import aiohttp
@@ -14,10 +15,11 @@ from causalsweep.engine.http.api_key import ApiKey
 from causalsweep.engine.http.deadlines import AwakeClock, Deadline
 from causalsweep.engine.http.session import proxy_for
 from causalsweep.manifest.models import ModelSettings
+from causalsweep.providers.delivery import without_summary
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.faults import classify
 from causalsweep.providers.payloads import malformed, parse
-from causalsweep.providers.types import BadKey, Completion, Fault, Json
+from causalsweep.providers.types import BadKey, Completion, Fault, Json, NoSummaries
 from causalsweep.providers.wire import mark_cut_off, wire_for
 
 T = TypeVar("T")
@@ -63,8 +65,8 @@ class Transport:
         self._session = session
         self.clock = clock
         self._endpoint = endpoint
-        self._wire = wire_for(endpoint)
         self._url = URL(endpoint.url)
+        self._gives_summaries = True
         self._key = ApiKey(endpoint, model, find_key)
         self._gives_finish_reasons = False
         self._options: dict[str, Any] = {
@@ -74,11 +76,19 @@ class Transport:
         }
 
     async def complete(self, request: Json, attempt: Attempt, *, stream: bool) -> Completion:
-        options = self._endpoint.quirks.takes_stream_options
-        body = orjson.dumps(self._wire.streamed(request, options=options) if stream else request)
-        completion = await self._exchange(
-            lambda deadline: self._complete(body, attempt, deadline, stream=stream)
-        )
+        endpoint = self._endpoint.carrying(request)
+        request = request if self._gives_summaries else without_summary(request)
+        options = endpoint.quirks.takes_stream_options
+        sent = wire_for(endpoint).streamed(request, options=options) if stream else request
+        try:
+            completion = await self._exchange(
+                partial(self._complete, endpoint, orjson.dumps(sent), attempt, stream=stream)
+            )
+        except NoSummaries:
+            if without_summary(request) is request:
+                raise
+            self._gives_summaries = False
+            return await self.complete(request, attempt, stream=stream)
         if (
             request.get("logprobs")
             and completion.finish == "truncated"
@@ -96,11 +106,15 @@ class Transport:
         body = data() if isinstance(data, aiohttp.FormData) else data
 
         async def request(deadline: Deadline) -> bytes:
+            headers = self._key.json_headers if isinstance(data, bytes) else self._key.headers
+            name = self._endpoint.quirks.files_key_header
+            if name and not url.startswith(self._endpoint.base_url):
+                headers = {**self._endpoint.settings.headers, name: self._key.value}
             async with self._session.request(
                 "GET" if data is None else "POST",
                 url,
                 data=body,
-                headers=self._key.json_headers if isinstance(data, bytes) else self._key.headers,
+                headers=headers,
                 **self._options,
             ) as response:
                 content = await self._read(response, _MAX_FILE_BYTES, deadline)
@@ -126,18 +140,19 @@ class Transport:
                     raise fault from None
 
     async def _complete(
-        self, body: bytes, attempt: Attempt, deadline: Deadline, *, stream: bool
+        self, endpoint: Endpoint, body: bytes, attempt: Attempt, deadline: Deadline, *, stream: bool
     ) -> Completion:
+        url = self._url if endpoint is self._endpoint else endpoint.url
         async with self._session.post(
-            self._url, data=BytesPayload(body), headers=self._key.json_headers, **self._options
+            url, data=BytesPayload(body), headers=self._key.json_headers, **self._options
         ) as response:
             attempt.status, attempt.headers = response.status, response.headers
             if stream and response.status == 200 and "json" not in response.content_type:
-                return await self._read_stream(response, attempt, deadline)
+                return await self._read_stream(endpoint, response, attempt, deadline)
             content = await self._read(response, MAX_REPLY_BYTES, deadline)
         attempt.latency_s = deadline.elapsed_s
         if response.status == 200:
-            return self._wire.decode(self._endpoint, parse(content))
+            return wire_for(endpoint).decode(endpoint, parse(content))
         verdict = classify(response.status, response.headers, content)
         if isinstance(verdict, Fault):
             raise verdict
@@ -164,9 +179,13 @@ class Transport:
         return self._key.scrubbed(b"".join(chunks))
 
     async def _read_stream(
-        self, response: aiohttp.ClientResponse, attempt: Attempt, deadline: Deadline
+        self,
+        endpoint: Endpoint,
+        response: aiohttp.ClientResponse,
+        attempt: Attempt,
+        deadline: Deadline,
     ) -> Completion:
-        reader, size = self._wire.stream_reader(self._endpoint), 0
+        reader, size = wire_for(endpoint).stream_reader(endpoint), 0
         deadline.heard()
         deadline.interrupt = lambda: response.content.set_exception(TimeoutError())
         try:
