@@ -75,7 +75,7 @@ async def test_an_unreadable_step_ends_the_trial(strategy, step, part):
     outcome = await trial(strategy, case, ask)
     assert (outcome.status, outcome.step, list(ask.prompts)[-1]) == ("unparsed", step, step)
     row = own_columns(TASK, case, outcome, SETTINGS)
-    assert (row["first_wrong_step"], row["f1"], row["final_vs_input"]) == (part, 0, None)
+    assert (row["first_wrong_step"], row["f1"], row.get("final_vs_input")) == (part, 0, None)
 
 
 @pytest.mark.parametrize("structured", [False, True])

@@ -106,10 +106,10 @@ async def test_exported_targets_are_right():
     ("planted", "judged"),
     [
         ({"ancestors": "Answer: X, Y"}, [False, True, True, True]),
-        ({"ancestors": "I can't\ntell"}, [False, None, None, None]),
+        ({"ancestors": "I can't\ntell"}, [False, False, False, False]),
         ({"districts": "Answer: [X], [M], [Y]"}, [True, False, True, True]),
         ({"verdict": "Answer: no"}, [True, True, False, None]),
-        ({"verdict": "Answer: perhaps"}, [True, True, False, None]),
+        ({"verdict": "Answer: perhaps"}, [True, True, False, False]),
         ({"formula": "Answer: P(y|x)"}, [True, True, True, False]),
     ],
 )

@@ -11,7 +11,7 @@ from causalsweep.tasks.questions.formulas import formula_value
 from causalsweep.tasks.questions.model import Model
 from causalsweep.tasks.questions.queries import value
 from causalsweep.tasks.questions.reading import UNDETERMINED, parse_answer
-from causalsweep.tasks.questions.steps import edges_in, right_replies
+from causalsweep.tasks.questions.strategies import edges_in
 from causalsweep.tasks.questions.task import TASK
 
 SETTINGS = TASK.settings(strategies=["simple"])
@@ -157,7 +157,7 @@ def test_reasons_name_the_mistake(cases):
 
 def test_each_step_is_judged_alone(cases):
     case = cases[0]
-    notes = right_replies(case)
+    notes = case.right_replies
     (cause, effect), *rest = case.dag.edges()
     notes["graph"] = "; ".join(f"**{a.upper()}** → {b}" for a, b in [(effect, cause), *rest])
     notes["query"] = "ATE (and not the correlation)"

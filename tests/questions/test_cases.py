@@ -8,9 +8,8 @@ import orjson
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.tasks.questions.case import is_within, record, restore
+from causalsweep.tasks.questions.case import QuestionCase, is_within
 from causalsweep.tasks.questions.queries import RUNGS
-from causalsweep.tasks.questions.steps import right_replies
 from tests.support.question_solver import solve
 
 TEMPLATES = ("simple", "cot", "steps/graph", "steps/query", "steps/estimand", "steps/number")
@@ -23,7 +22,7 @@ def digest(texts):
 def test_cases_and_prompts_are_pinned(cases, series_of):
     """A change here makes users pay for their replies again."""
     prompts = [
-        cases[0].render(f"questions/{name}", structured=structured, **right_replies(cases[0]))
+        cases[0].render(f"questions/{name}", structured=structured, **cases[0].right_replies)
         for name in TEMPLATES
         for structured in (False, True)
     ]
@@ -86,7 +85,7 @@ def test_levels_show_one_case_in_more_words(series_of):
 
 def test_a_stored_case_comes_back_whole(cases):
     for case in cases[:18]:
-        back = restore(orjson.loads(orjson.dumps(record(case))))
+        back = QuestionCase.restore(orjson.loads(orjson.dumps(case.record())))
         assert (back.description, back.columns) == (case.description, case.columns)
 
 

@@ -1,27 +1,92 @@
 """A case as strategies see it, the series that it comes in, and how a trial on it ends."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from functools import cached_property, partial
+from types import MappingProxyType
+from typing import Any, ClassVar, Protocol, TypeVar
 
-from causalsweep.core.asking import Status
+from causalsweep.core.asking import Ask, Schema, Status, Strategy
+from causalsweep.core.templates import Templates
+from causalsweep.task_api.answer_line import answer_schema, commonest
 from causalsweep.task_api.layout import Row
 
+_PROMPTS_KEPT = 32
 
-class Case(Protocol):
-    """What every task's case offers, so that one strategy can serve all tasks."""
+
+@dataclass(frozen=True, slots=True)
+class Exported:
+    """What `causalsweep cases` writes about a case, beside its prompts."""
+
+    target: str | Callable[[str, str], str]
+    """Text that scores as right when it is the reply, or follows `Answer:` if that is asked for.
+
+    If the right reply differs between a case's calls, a function of the call's step and prompt.
+    """
+    metadata: Row = field(default_factory=dict)
+    """JSON-able facts. Give a key one type in every case, or None."""
+
+
+class Case(ABC):
+    """The base of every task's case, so that one strategy can serve all tasks."""
+
+    folder: ClassVar[str]
+    """The folder of its templates `description`, `definition` and `answer_format`."""
+    templates: Templates
+
+    expects: str = "your answer"
+    """What the prompt asks for after `Answer:`."""
+    schema: Schema = MappingProxyType({"type": "string"})
+    """The JSON schema of the answer, for a model with `structured = true`."""
 
     @property
-    def definition(self) -> str:
-        """The definitions that an answer can be checked against."""
-
-    @property
+    @abstractmethod
     def columns(self) -> Row:
         """What every trial's row says of the case. `case_id` is a hash of the question."""
 
+    @property
+    def facts(self) -> Row:
+        """The variables that every template gets."""
+        return {}
+
+    @cached_property
+    def description(self) -> str:
+        """The question as text."""
+        return self.templates.render(f"{self.folder}/description", **self.facts)
+
+    @cached_property
+    def definition(self) -> str:
+        """The definitions that an answer can be checked against."""
+        return self.templates.render(f"{self.folder}/definition", **self.facts)
+
+    @cached_property
+    def answer_format(self) -> str:
+        """Asks for the last line that `answer` reads."""
+        return self._answer_format({})
+
     def render(self, template: str, /, **variables: Any) -> str:
         """The named template, given the case's own variables and these."""
+        if not all(map(_is_plain, variables.values())):
+            return self._render(template, variables)
+        key, kept = (template, repr(variables)), self._prompts
+        if key not in kept:  # every model asks for the same prompts
+            if len(kept) >= _PROMPTS_KEPT:
+                kept.clear()
+            kept[key] = self._render(template, variables)
+        return kept[key]
 
+    def request(
+        self, template: str, structured: bool, steps: Sequence[Any] = (), /, **variables: Any
+    ) -> tuple[str, Schema | None]:
+        """The prompt and the schema of a call for the answer, or for these steps of a chain."""
+        schema = self.schema
+        if steps:
+            schema, variables = steps[0].schema, {"expects": steps[0].expects, **variables}
+        prompt = self.render(template, structured=structured, **variables)
+        return prompt, answer_schema(dict(schema), reasoning=True) if structured else None
+
+    @abstractmethod
     def answer(self, returned: Any) -> Any:
         """What a strategy returned, as the JSON-able answer that is stored and scored.
 
@@ -29,7 +94,61 @@ class Case(Protocol):
         """
 
     def vote(self, answers: list[Any]) -> tuple[Any, float]:
-        """The majority of several answers, and the share of them that agree with it."""
+        """The commonest answer (the earliest, in a tie), and the share that agree with it."""
+        return commonest([self.answer(answer) for answer in answers])
+
+    def record(self) -> Row:
+        """The case as the JSON that a run stores. `Task.restore` makes the case from it again."""
+        return {}
+
+    def export(self) -> Exported:
+        """The right reply and the facts that `causalsweep cases` writes."""
+        return Exported("")
+
+    def files(self) -> Iterable[tuple[str, bytes]]:
+        """A restored case's output files, as relative paths with their bytes."""
+        return ()
+
+    @cached_property
+    def _prompts(self) -> dict[tuple[str, str], str]:
+        return {}
+
+    def _render(self, template: str, variables: Row) -> str:
+        own = {
+            "description": self.description,
+            "definition": self.definition,
+            "answer_format": self._answer_format(variables),
+            "structured": False,
+        }
+        return self.templates.render(template, **self.facts | own | variables)
+
+    def _answer_format(self, variables: Row) -> str:
+        given = self.facts | {"structured": False, "expects": self.expects} | variables
+        return self.templates.render(f"{self.folder}/answer_format", **given)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether the value's repr says all about it, and so can key a stored prompt."""
+    if value is None or type(value) in (str, bool, int):
+        return True
+    return isinstance(value, list | tuple) and all(map(_is_plain, value))
+
+
+async def ask_answer(
+    template: str, case: Case, ask: Ask, step: str = "answer", /, **variables: Any
+) -> Any:
+    """One call, whose prompt is the template and whose reply is read as the answer."""
+    prompt, schema = case.request(template, ask.structured, **variables)
+    return case.answer(await ask(prompt, step=step, schema=schema))
+
+
+def from_template(template: str) -> Strategy:
+    """The single-prompt strategy that renders the named template."""
+    return partial(_from_template, template)
+
+
+async def _from_template(template: str, case: Case, ask: Ask) -> Any:
+    return await ask_answer(template, case, ask)
 
 
 CaseT = TypeVar("CaseT", bound=Case)

@@ -13,8 +13,7 @@ from causalsweep.core.offload import SecondProcess
 from causalsweep.core.templates import Templates
 from causalsweep.manifest.base import TaskSettings
 from causalsweep.task_api import text_case
-from causalsweep.task_api.case import CaseT, Outcome, Series
-from causalsweep.task_api.exported import Exported, export_text_case
+from causalsweep.task_api.case import CaseT, Exported, Outcome, Series, from_template
 from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.text_case import TextCase
 from causalsweep.task_api.view import Drawing
@@ -103,7 +102,7 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     )
     bases: Mapping[str, str] = field(default_factory=dict)
     """The default `base` of each shared strategy. Otherwise it is the task's first strategy."""
-    from_template: Callable[[str], Strategy] = text_case.from_template
+    from_template: Callable[[str], Strategy] = from_template
     """The single-prompt strategy that renders the named template."""
     shows_graph: bool = False
     """Whether prompts show a case's `nodes` and `edges`, so that `with_tools` may look them up."""
@@ -115,7 +114,7 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     explain: Callable[[CaseT, Outcome, SettingsT], list[str]] = text_case.explain
     """Sentences on the truth, the answer and why the answer is wrong."""
     draw: Callable[[CaseT, Outcome, SettingsT], Drawing | None] | None = None
-    export: Callable[[CaseT], Exported] = export_text_case
+    export: Callable[[CaseT], Exported] = lambda case: case.export()
     """The target and the metadata that `causalsweep cases` writes."""
     placeholder: str = "Answer: 0"
     """A reply that every step can read. It stands in for the model when a run is only planned."""

@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-from causalsweep.core.asking import Ask, Strategy
+import orjson
+
+from causalsweep.core.asking import Ask
 from causalsweep.core.templates import Templates, shipped_templates
-from causalsweep.task_api.answer_line import answer_schema, commonest, read_answer_line
-from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.answer_line import answer_schema, read_answer_line
+from causalsweep.task_api.case import Case, Exported, Outcome, ask_answer
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.view import why_unanswered
 
@@ -21,8 +22,10 @@ class _Parsed(str):
 
 
 @dataclass(frozen=True, eq=False)
-class TextCase:
+class TextCase(Case):
     """A question and its right answer. The model is asked to end with a line `Answer: ...`."""
+
+    folder = "text"
 
     prompt: str
     target: Any
@@ -45,23 +48,13 @@ class TextCase:
         return self.prompt
 
     @property
-    def answer_format(self) -> str:
-        """Asks for the last line that `answer` reads."""
-        return self._answer_format(structured=False)
+    def facts(self) -> Row:
+        return self.fields
 
     @property
     def columns(self) -> Row:
         question = ascii((self.prompt, _stable(self.target))).encode()
         return {"case_id": hashlib.sha256(question).hexdigest()[:16], **self.fields}
-
-    def render(self, template: str, /, **variables: Any) -> str:
-        own = {
-            "description": self.prompt,
-            "definition": self.definition,
-            "structured": False,
-            "answer_format": self._answer_format(variables.get("structured", False)),
-        }
-        return self.templates.render(template, **{**self.fields, **own, **variables})
 
     def answer(self, returned: Any) -> Any:
         if not isinstance(returned, str) or isinstance(returned, _Parsed):
@@ -69,13 +62,14 @@ class TextCase:
         answer = read_answer_line(returned, self.parse)
         return _Parsed(answer) if isinstance(answer, str) else answer
 
-    def vote(self, answers: list[Any]) -> tuple[Any, float]:
-        return commonest([self.answer(answer) for answer in answers])
+    def export(self) -> Exported:
+        target = self.target
+        text = target if isinstance(target, str) else orjson.dumps(target, _plain).decode()
+        return Exported(text, dict(self.fields))
 
-    def _answer_format(self, structured: bool) -> str:
-        return self.templates.render(
-            "text/answer_format", expects=self.expects, structured=structured
-        )
+
+def _plain(value: Any) -> Any:
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
 
 
 def _stable(value: Any) -> Any:
@@ -92,21 +86,14 @@ def _stable(value: Any) -> Any:
 
 async def direct(case: TextCase, ask: Ask) -> Any:
     """The question, and a request for the answer alone."""
-    return await _ask("text/direct", case, ask, reasoning=False)
+    schema = answer_schema(case.schema, reasoning=False) if ask.structured else None
+    prompt = case.render("text/direct", structured=ask.structured)
+    return case.answer(await ask(prompt, schema=schema))
 
 
 async def cot(case: TextCase, ask: Ask) -> Any:
     """The question, and a request to reason step by step first."""
-    return await _ask("text/cot", case, ask)
-
-
-def from_template(template: str) -> Strategy:
-    return partial(_ask, template)
-
-
-async def _ask(template: str, case: TextCase, ask: Ask, *, reasoning: bool = True) -> Any:
-    schema = answer_schema(case.schema, reasoning=reasoning) if ask.structured else None
-    return case.answer(await ask(case.render(template, structured=ask.structured), schema=schema))
+    return await ask_answer("text/cot", case, ask)
 
 
 def explain(case: Any, outcome: Outcome, settings: Any) -> list[str]:

@@ -1,44 +1,44 @@
 """One adjustment question, as a strategy sees it."""
 
-import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
-from causalsweep.core.asking import NoAnswer, Reply
-from causalsweep.core.templates import Templates, shipped_templates
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.graphs.encodings import Encoding, encode
-from causalsweep.task_api.answer_line import commonest
+from causalsweep.core.asking import NoAnswer, Reply, Schema
+from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.adjustment.answers import read_target
 from causalsweep.tasks.adjustment.names import Names
-from causalsweep.tasks.adjustment.reading import read_answer, read_labelled
+from causalsweep.tasks.adjustment.reading import ANSWER_LABEL, read_answer, read_labelled
 from causalsweep.tasks.adjustment.settings import Truth
 from causalsweep.tasks.adjustment.strata import Stratum, stratum_of
 from causalsweep.tasks.adjustment.targets import ancestors_for, minimal_within, true_set
 from causalsweep.tasks.adjustment.written_sets import Said
+from causalsweep.tasks.graph_cases import QueryCase, restored_query
 
 Answer = list[str] | None
 """Node names, or None for "no valid set exists"."""
 
-_PROMPTS_KEPT = 32
+_LONGEST_ENUM = 100  # providers cap the number of values in a schema
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """The question on bit masks and its true answer: for scoring, not for strategies."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AdjustmentCase(QueryCase):
+    folder = "adjustment"
 
-    query: Query
-    """Under the names that the model is shown."""
     truth: Truth
-    real_names: tuple[str, ...]
+    real_names: tuple[str, ...] = field(repr=False)
     """By the query's node numbers."""
-    case_id: str
-    edge_probability: float | None
+    edge_probability: float | None = None
     twins: str | None = None
+    answer_line: bool = field(default=False, repr=False)
+    """Whether prompts ask for a last line `Answer: ...`."""
+    solved_examples: tuple[Row, ...] = field(default=(), repr=False)
+
+    @property
+    def solution(self) -> "AdjustmentCase":
+        return self
 
     @cached_property
     def stratum(self) -> Stratum:
@@ -60,115 +60,60 @@ class Solution:
     def true_set(self) -> int | None:
         return true_set(self.query, self.truth)
 
-    def nearest_true_set(self, z: int) -> int | None:
-        """The right answer that `z` is compared with. Only minimal sets leave a choice."""
-        if self.truth != "minimal" or self.true_set is None:
-            return self.true_set
-        query = self.query
-        if self.is_valid(usable := z & query.allowed()):
-            return minimal_within(query, usable)
-        other = minimal_within(query, query.canonical() or 0, near_outcome=True)
-        return max(self.true_set, other, key=lambda one: _overlap(one, z))
-
-
-@dataclass(frozen=True, eq=False)
-class AdjustmentCase:
-    """A DAG, a treatment, an outcome and the latent nodes, under the names the model is shown."""
-
-    nodes: tuple[str, ...]
-    edges: tuple[Edge, ...]
-    solution: Solution = field(repr=False)
-    encoding: Encoding = "json"
-    variables: str = field(default="", repr=False)
-    """What the metadata level says about the nodes."""
-    templates: Templates = field(default_factory=shipped_templates, repr=False)
-    answer_line: bool = field(default=False, repr=False)
-    """Whether prompts ask for a last line `Answer: ...`."""
-    solved_examples: tuple[Row, ...] = field(default=(), repr=False)
-    _prompts: dict[tuple[str, str], str] = field(default_factory=dict, init=False, repr=False)
-
-    @property
-    def treatment(self) -> str:
-        return self.solution.query.dag.names[self.solution.query.x]
-
-    @property
-    def outcome(self) -> str:
-        return self.solution.query.dag.names[self.solution.query.y]
-
-    @cached_property
-    def latent(self) -> tuple[str, ...]:
-        return tuple(self.named(self.solution.query.latent))
-
     @cached_property
     def true_answer(self) -> Answer:
         """For scoring, not for strategies."""
-        return None if self.solution.true_set is None else self.named(self.solution.true_set)
+        return None if self.true_set is None else self.named(self.true_set)
 
     def truth_for(self, answer: Answer) -> Answer:
-        """The right answer that this one is scored against."""
-        if self.solution.truth != "minimal" or answer is None:
+        """The right answer that this one is scored against. Only minimal sets leave a choice."""
+        if self.truth != "minimal" or answer is None or self.true_set is None:
             return self.true_answer
-        nearest = self.solution.nearest_true_set(self.mask(answer))
-        return None if nearest is None else self.named(nearest)
+        query, z = self.query, self.mask(answer)
+        if self.is_valid(usable := z & query.allowed()):
+            return self.named(minimal_within(query, usable))
+        other = minimal_within(query, query.canonical() or 0, near_outcome=True)
+        return self.named(max(self.true_set, other, key=lambda one: _overlap(one, z)))
 
     @cached_property
     def columns(self) -> Row:
-        return {
-            "case_id": self.solution.case_id,
-            "treatment": self.treatment,
-            "outcome": self.outcome,
-            "stratum": self.solution.stratum,
-            "edge_probability": self.solution.edge_probability,
-            "twins": self.solution.twins,
+        return super().columns | {
+            "stratum": self.stratum,
+            "edge_probability": self.edge_probability,
+            "twins": self.twins,
             "truth": self.true_answer,
         }
 
     @cached_property
-    def description(self) -> str:
-        """The graph, the words on its variables, the treatment, outcome and latent nodes."""
-        graph = encode(self.encoding, self.nodes, self.edges)
-        return self.templates.render(
-            "adjustment/description", graph=graph, variables=self.variables, **self._facts
-        )
-
-    @cached_property
-    def definition(self) -> str:
-        """What a valid set is, and the recipe for the set that is scored."""
-        return self.templates.render("adjustment/definition", **self._facts)
-
-    @cached_property
-    def answer_format(self) -> str:
-        """Asks for the last line that `answer` reads."""
-        return self.templates.render("adjustment/answer_format", structured=False, **self._facts)
+    def facts(self) -> Row:
+        target = "canonical" if self.truth == "outcome_ancestors" else self.truth
+        own = {"truth": self.truth, "target": target, "answer_line": self.answer_line}
+        return super().facts | own
 
     @cached_property
     def examples(self) -> str:
         """The worked examples that `shots` asks for. Empty without any."""
-        return self.examples_of({})
+        return self._examples({})
 
-    def examples_of(self, labels: dict[str, str]) -> str:
-        """The examples for a step that asks for these sets, or with none for the final answer."""
-        if not self.solved_examples:
-            return ""
-        given = {"examples": self.solved_examples, "labels": labels}
-        return self.templates.render("adjustment/examples", **given, **self._facts)
-
-    def render(self, template: str, /, **variables: Any) -> str:
-        """The named template, given the case's own variables and these."""
-        if not all(map(_is_plain, variables.values())):
-            return self._render(template, variables)
-        key = template, repr(variables)
-        if key not in self._prompts:
-            if len(self._prompts) >= _PROMPTS_KEPT:
-                self._prompts.clear()
-            self._prompts[key] = self._render(template, variables)
-        return self._prompts[key]
+    def request(
+        self, template: str, structured: bool, steps: Sequence[Any] = (), /, **variables: Any
+    ) -> tuple[str, Schema | None]:
+        """A call may ask for several sets, each under its label. Worked examples go first."""
+        labels = {step.name: step.expects for step in steps}
+        keys = tuple(label.lower().replace(" ", "_") for label in labels.values())
+        if steps:
+            variables |= {"labels": list(labels.values()), "keys": keys}
+        prompt = self.render(template, structured=structured, **variables)
+        if self.solved_examples:
+            prompt = f"{self._examples(labels) if steps else self.examples}\n\n{prompt}"
+        keys = keys or ("valid_set_exists", "adjustment_set")
+        return prompt, _schema(self.nodes, keys) if structured else None
 
     def answer(self, returned: Any) -> Answer:
         """A reply, a collection of names or None, as the answer that is stored and scored."""
         if isinstance(returned, str):
             if self.answer_line:
-                value = read_target(returned, self._facts["target"], self._names)
+                value = read_target(returned, self.facts["target"], self._names)
             else:
                 value = read_answer(returned, self._names)
             if isinstance(value, list):
@@ -196,17 +141,44 @@ class AdjustmentCase:
             return []
         raise NoAnswer("unparsed", getattr(reply, "step", ""))
 
-    def vote(self, answers: list[Any]) -> tuple[Answer, float]:
-        """The commonest answer (the earliest, in a tie), and the share that agree with it."""
-        return commonest([self.answer(answer) for answer in answers])
+    def record(self) -> Row:
+        return self.graph() | {
+            "truth": self.true_answer,
+            "truth_kind": self.truth,
+            "real_names": [self.real_name_of[node] for node in self.nodes],
+            "case_id": self.case_id,
+            "edge_probability": self.edge_probability,
+            "encoding": self.encoding,
+            **({"answer_line": True, "twins": self.twins} if self.answer_line else {}),
+        }
 
-    def named(self, mask: int) -> list[str]:
-        """The nodes of a bit mask, in the order shown."""
-        return sorted(self.solution.query.dag.named(mask), key=self._names.position.__getitem__)
+    @classmethod
+    def restore(cls, record: Row) -> "AdjustmentCase":
+        return cls(
+            *restored_query(record, record["nodes"]),
+            truth=record["truth_kind"],
+            real_names=tuple(record["real_names"]),
+            edge_probability=record["edge_probability"],
+            twins=record.get("twins"),
+            answer_line=record.get("answer_line", False),
+        )
 
-    def mask(self, names: Iterable[str]) -> int:
-        """The bit mask of those names that are nodes."""
-        return sum(self._bits.get(name, 0) for name in set(names))
+    def export(self) -> Exported:
+        answer = self.true_answer
+        if self.answer_line:
+            reply = f"Answer: {'no valid set' if answer is None else answer}"
+        elif answer is None:
+            reply = "No valid adjustment set exists."
+        else:
+            reply = f"{ANSWER_LABEL}: {answer}"
+        return Exported(reply, self.graph() | ({"twins": self.twins} if self.twins else {}))
+
+    def _examples(self, labels: dict[str, str]) -> str:
+        """The examples for a step that asks for these sets, or with none for the final answer."""
+        if not self.solved_examples:
+            return ""
+        given = {"examples": self.solved_examples, "labels": labels}
+        return self.templates.render("adjustment/examples", **given, **self.facts)
 
     def _is_name(self, item: Any) -> bool:
         """A list of whole replies would otherwise be scored as so many invented nodes."""
@@ -214,50 +186,31 @@ class AdjustmentCase:
             return len(item.split()) == 1 or self._names.find(item) is not None
         return isinstance(item, str)
 
-    def _render(self, template: str, variables: dict[str, Any]) -> str:
-        own = {
-            "description": self.description,
-            "definition": self.definition,
-            "answer_format": self.answer_format,
-            "structured": False,
-        }
-        return self.templates.render(template, **{**self._facts, **own, **variables})
-
-    @cached_property
-    def _facts(self) -> Row:
-        truth = self.solution.truth
-        return {
-            "nodes": list(self.nodes),
-            "edges": self.edges,
-            "treatment": self.treatment,
-            "outcome": self.outcome,
-            "latent": list(self.latent),
-            "truth": truth,
-            "target": "canonical" if truth == "outcome_ancestors" else truth,
-            "answer_line": self.answer_line,
-        }
-
     @cached_property
     def _names(self) -> Names:
         return Names(self.nodes)
 
-    @cached_property
-    def _bits(self) -> dict[str, int]:
-        return {name: 1 << node for node, name in enumerate(self.solution.query.dag.names)}
+
+Solution = AdjustmentCase
 
 
 def _overlap(first: int, second: int) -> float:
     return (first & second).bit_count() / (first.bit_count() + second.bit_count() or 1)
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether the value's repr says all about it, and so can key a stored prompt."""
-    if value is None or type(value) in (str, bool, int):
-        return True
-    return isinstance(value, list | tuple) and all(map(_is_plain, value))
-
-
-def case_id(query: Query, truth: Truth) -> str:
-    dag = query.dag
-    content = (dag.names, [hex(mask) for mask in dag.children], query.x, query.y, hex(query.latent))
-    return hashlib.sha256(ascii((content, truth)).encode()).hexdigest()[:16]
+@lru_cache(maxsize=256)
+def _schema(nodes: tuple[str, ...], keys: tuple[str, ...]) -> Schema:
+    """Reasoning first, then the keys, in the part of JSON Schema that every provider takes."""
+    name: dict[str, Any] = {"type": "string"}
+    if len(nodes) <= _LONGEST_ENUM and not any(sign in "".join(nodes) for sign in '"\\\n'):
+        name["enum"] = sorted(nodes)
+    properties: dict[str, Any] = {"reasoning": {"type": "string"}}
+    for key in keys:
+        is_flag = key == "valid_set_exists"
+        properties[key] = {"type": "boolean"} if is_flag else {"type": "array", "items": name}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }

@@ -1,76 +1,88 @@
-"""Judges the sets that a chain noted on its way to an answer."""
+"""The sets that a chain finds on its way to an answer, and how each is judged."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.chain import Chain, Step, is_names
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
 from causalsweep.tasks.adjustment.targets import candidate_set, minimal_within, parents_of
 
-PARTS = ("descendants", "ancestors", "intersection", "forbidden", "candidate", "final")
+LABELS = {
+    "descendants": "Descendants",
+    "ancestors": "Ancestors",
+    "intersection": "Intersection",
+    "forbidden": "Forbidden set",
+    "candidate": "Candidate set",
+}
+"""The sets that a chain asks for, and the label that each has in a reply."""
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
-    name: str
-    reached: bool
-    """Whether the model gave something readable."""
-    said: frozenset[str] | None
-    true: frozenset[str] | None
-    follows: bool | None
-    """Whether it follows from the model's own earlier sets. None if it or they are missing."""
+def _step(part: str) -> Step[AdjustmentCase]:
+    def is_right(case: AdjustmentCase, names: list[str]) -> bool:
+        said, true = compared_sets(case, part, names)
+        return said == true
 
-    @property
-    def right(self) -> bool:
-        return self.reached and self.said == self.true
+    label = LABELS[part]
+    return Step(
+        part, lambda case, reply: case.read_set(reply, label), is_right, is_names, expects=label
+    )
 
 
-def judge_chain(case: AdjustmentCase, outcome: Outcome) -> list[Part]:
-    """The parts that the strategy noted, then its answer. Empty if it is not a chain."""
-    noted = {part: outcome.notes[part] for part in PARTS[:-1] if part in outcome.notes}
-    said = {part: frozenset(names) for part, names in noted.items() if _is_set(names)}
-    if not said and None not in noted.values():
-        return []
-    true, parts = true_parts(case), []
-    for part in noted:
-        # Textbooks differ on whether X and Y belong to these sets, and the answer is the same.
-        moot = {
-            "descendants": {case.treatment},
-            "ancestors": {case.treatment, case.outcome},
-            "forbidden": {case.treatment, case.outcome},
-        }.get(part, set())
-        given = said[part] - moot if part in said else None
-        implied = _implied(case, part, said) if part not in PARTS[:2] else true[part]
-        follows = None if given is None or implied is None else given == implied - moot
-        parts.append(Part(part, given is not None, given, true[part] - moot, follows))
-    return [*parts, _judge_final(case, outcome, said)]
+CHAIN = Chain([_step(part) for part in LABELS], last="final")
+PARTS = tuple(CHAIN.columns)
 
 
-def _is_set(noted: Any) -> bool:
-    return isinstance(noted, list | tuple) and all(isinstance(name, str) for name in noted)
-
-
-def true_parts(case: AdjustmentCase) -> dict[str, frozenset[str]]:
-    query, ancestors = case.solution.query, case.solution.ancestors
-    causal = query.causal()
-    masks = {
-        "descendants": query.dag.descendants(query.dag.children[query.x]),
-        "ancestors": ancestors,
-        "intersection": causal,
-        "forbidden": query.dag.descendants(causal),
-        "candidate": candidate_set(query, case.solution.truth),
+def true_part(case: AdjustmentCase, part: str) -> frozenset[str]:
+    query, dag = case.query, case.query.dag
+    masks: dict[str, Callable[[], int]] = {
+        "descendants": lambda: dag.descendants(dag.children[query.x]),
+        "ancestors": lambda: case.ancestors,
+        "intersection": query.causal,
+        "forbidden": lambda: dag.descendants(query.causal()),
+        "candidate": lambda: candidate_set(query, case.truth),
     }
-    return {part: frozenset(query.dag.named(mask)) for part, mask in masks.items()}
+    return frozenset(dag.named(masks[part]()))
+
+
+def compared_sets(
+    case: AdjustmentCase, part: str, names: list[str]
+) -> tuple[frozenset[str], frozenset[str]]:
+    """The model's set and the true one, without the nodes that are right either way."""
+    moot = _moot(case, part)
+    return frozenset(names) - moot, true_part(case, part) - moot
+
+
+def follows(case: AdjustmentCase, outcome: Outcome) -> dict[str, bool]:
+    """Whether each step follows from the model's own earlier sets, where it and they are given."""
+    noted = CHAIN.said(outcome).items()
+    said = {part: frozenset(names) for part, names in noted if names is not None}
+    found = {
+        part: said[part] - _moot(case, part) == implied - _moot(case, part)
+        for part in said
+        if (implied := _implied(case, part, said)) is not None
+    }
+    candidate = said.get("candidate", _implied(case, "candidate", said))
+    if candidate is not None and outcome.status == "ok":
+        found["final"] = _answer_follows(case, outcome.answer, candidate)
+    return found
+
+
+def _moot(case: AdjustmentCase, part: str) -> set[str]:
+    """Textbooks differ on whether X and Y belong to these sets, and the answer is the same."""
+    if part in ("ancestors", "forbidden"):
+        return {case.treatment, case.outcome}
+    return {case.treatment} if part == "descendants" else set()
 
 
 def _implied(
     case: AdjustmentCase, part: str, said: Mapping[str, frozenset[str]]
 ) -> frozenset[str] | None:
     """What the step's prompt gives when it is carried out on the model's own sets."""
-    query, dag = case.solution.query, case.solution.query.dag
-    is_optimal = case.solution.truth == "optimal"
+    query, dag = case.query, case.query.dag
+    is_optimal = case.truth == "optimal"
     match part, said:
+        case "descendants" | "ancestors", _:
+            return true_part(case, part)
         case "intersection", {"descendants": descendants, "ancestors": ancestors}:
             return (descendants & (ancestors | {case.outcome})) - {case.treatment}
         case "forbidden", {"intersection": intersection}:
@@ -83,25 +95,14 @@ def _implied(
     return None
 
 
-def _judge_final(
-    case: AdjustmentCase, outcome: Outcome, said: Mapping[str, frozenset[str]]
-) -> Part:
-    solution, query = case.solution, case.solution.query
-    answer: Answer = outcome.answer
-    truth = case.truth_for(answer)
-    true = None if truth is None else frozenset(truth)
-    if outcome.status != "ok":
-        return Part("final", False, None, true, None)
-    given = None if answer is None else frozenset(answer)
-    candidate = said.get("candidate", _implied(case, "candidate", said))
-    if candidate is None:
-        return Part("final", True, given, true, None)
-    tested = case.mask(candidate)
-    if solution.truth == "outcome_ancestors":
+def _answer_follows(case: AdjustmentCase, answer: Answer, candidate: frozenset[str]) -> bool:
+    query, tested = case.query, case.mask(candidate)
+    if case.truth == "outcome_ancestors":
         tested |= query.dag.ancestors(1 << query.x) & ~query.latent
+    given = None if answer is None else frozenset(answer)
     implied = candidate if query.separates(tested & ~query.ends) else None
-    if solution.truth == "minimal" and implied is not None and given is not None:
+    if case.truth == "minimal" and implied is not None and given is not None:
         z = case.mask(given) & ~query.ends
         is_minimal = query.separates(z) and minimal_within(query, z).bit_count() == len(given)
-        return Part("final", True, given, true, given <= implied and is_minimal)
-    return Part("final", True, given, true, given == implied)
+        return given <= implied and is_minimal
+    return given == implied

@@ -4,13 +4,14 @@ from dataclasses import replace
 from itertools import islice
 
 from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.graphs.encodings import Encoding
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.task import Context
 from causalsweep.tasks.adjustment.case import AdjustmentCase
-from causalsweep.tasks.adjustment.chain import true_parts
+from causalsweep.tasks.adjustment.chain import LABELS, true_part
 from causalsweep.tasks.adjustment.explaining import spelt_path
-from causalsweep.tasks.adjustment.sampling import Drawn, RandomGraphs
+from causalsweep.tasks.adjustment.sampling import RandomGraphs
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
-from causalsweep.tasks.adjustment.showing import View
 from causalsweep.tasks.adjustment.strata import Stratum
 from causalsweep.tasks.adjustment.twins import draw_twins
 
@@ -26,14 +27,24 @@ _STRATA: tuple[Stratum, ...] = (
 )
 
 
-def worked_examples(settings: AdjustmentSettings, view: View, seed: int) -> tuple[Row, ...]:
-    """The variables of each example in `adjustment/examples`, in the view's encoding."""
-    plain = replace(view, source=None, level="L1", shuffle=0)
-    renamed = (
-        replace(query, dag=replace(query.dag, names=_NAMES))
-        for query in _queries(settings, f"{seed}/adjustment/examples")
-    )
-    return tuple(_solved(plain.case(Drawn(query, None), "")) for query in renamed)
+def worked_examples(
+    settings: AdjustmentSettings, encoding: Encoding, context: Context
+) -> tuple[Row, ...]:
+    """The variables of each example in `adjustment/examples`."""
+    solved = []
+    for query in _queries(settings, f"{context.seed}/adjustment/examples"):
+        dag = replace(query.dag, names=_NAMES)
+        case = AdjustmentCase(
+            _NAMES,
+            tuple(dag.edges()),
+            replace(query, dag=dag),
+            encoding=encoding,
+            templates=context.templates,
+            truth=settings.truth,
+            real_names=_NAMES,
+        )
+        solved.append(_solved(case))
+    return tuple(solved)
 
 
 def _queries(settings: AdjustmentSettings, seed: str) -> list[Query]:
@@ -49,13 +60,13 @@ def _queries(settings: AdjustmentSettings, seed: str) -> list[Query]:
 
 
 def _solved(case: AdjustmentCase) -> Row:
-    query = case.solution.query
+    query = case.query
     path = None
     if case.true_answer is None:
         path = query.open_path(query.dag.ancestors(query.ends) & query.allowed())
     return {
         "description": case.description,
-        "sets": {part: sorted(names) for part, names in true_parts(case).items()},
+        "sets": {part: sorted(true_part(case, part)) for part in LABELS},
         "open_path": path and spelt_path(query, path),
         "answer": case.true_answer,
     }

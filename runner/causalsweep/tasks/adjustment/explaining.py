@@ -5,9 +5,10 @@ from itertools import pairwise
 
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.view import MOST_NODES_DRAWN, Drawing, NodeMark, compared, why_unanswered
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
-from causalsweep.tasks.adjustment.chain import judge_chain
+from causalsweep.tasks.adjustment.chain import CHAIN, compared_sets
 from causalsweep.tasks.adjustment.scoring import is_valid
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
 
@@ -16,7 +17,7 @@ _MOST_NAMES = 30
 
 def explain(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) -> list[str]:
     truth = case.truth_for(outcome.answer)
-    is_one_of_many = case.solution.truth == "minimal" and truth is not None
+    is_one_of_many = case.truth == "minimal" and truth is not None
     lead = "A minimal set" if is_one_of_many else "The truth"
     sentences = [f"{lead} for the effect of {case.treatment} on {case.outcome}: {_said(truth)}."]
     if outcome.status == "ok":
@@ -52,13 +53,13 @@ def _verdict(case: AdjustmentCase, answer: Answer, truth: Answer) -> Iterator[st
     if is_valid(case, answer):
         if exact:
             yield "It is correct."
-        elif case.solution.truth == "minimal":
+        elif case.truth == "minimal":
             spare = [name for name in answer or () if name not in (truth or ())]
             yield f"It is valid, but not minimal: it stays valid without {_listed(spare)}."
         else:
             yield f"It is valid, but not exact: {_difference(answer or (), truth or ())}."
         return
-    query = case.solution.query
+    query = case.query
     if answer is None:
         yield f"It is wrong: {_said(case.named(query.canonical() or 0))} is valid."
         return
@@ -72,7 +73,7 @@ def _verdict(case: AdjustmentCase, answer: Answer, truth: Answer) -> Iterator[st
 
 
 def _faults(case: AdjustmentCase, answer: list[str]) -> Iterator[str]:
-    query, z = case.solution.query, case.mask(answer)
+    query, z = case.query, case.mask(answer)
     causal, others = query.causal(), z & ~query.ends
     barred = {
         "Not in the graph": [name for name in answer if not case.mask([name])],
@@ -103,7 +104,7 @@ def spelt_path(query: Query, path: list[int]) -> str:
 
 
 def _colliders(case: AdjustmentCase, path: list[int], z: int) -> Iterator[str]:
-    dag = case.solution.query.dag
+    dag = case.query.dag
     for before, node, after in zip(path, path[1:], path[2:], strict=False):
         if dag.parents[node] >> before & dag.parents[node] >> after & 1:
             below = _listed(case.named(z & dag.descendants(1 << node)))
@@ -112,16 +113,19 @@ def _colliders(case: AdjustmentCase, path: list[int], z: int) -> Iterator[str]:
 
 
 def _first_slip(case: AdjustmentCase, outcome: Outcome) -> list[str]:
-    slip = next((part for part in judge_chain(case, outcome) if not part.right), None)
-    if slip is None:
+    answer, truth = outcome.answer, case.truth_for(outcome.answer)
+    is_exact = outcome.status == "ok" and (answer and set(answer)) == (truth and set(truth))
+    if (slip := first_wrong(CHAIN.judge(case, outcome, is_exact))) is None:
         return []
-    if not slip.reached:
+    if (said := CHAIN.said(outcome).get(slip)) is not None:
+        what = _difference(*compared_sets(case, slip, said))
+    elif slip != CHAIN.last or outcome.status != "ok":
         what = "nothing readable was given"
-    elif slip.said is None or slip.true is None:
+    elif answer is None or truth is None:
         what = "it misjudged whether a valid set exists"
     else:
-        what = _difference(slip.said, slip.true)
-    return [f"The chain first erred at `{slip.name}`: {what}."]
+        what = _difference(answer, truth)
+    return [f"The chain first erred at `{slip}`: {what}."]
 
 
 def _difference(given: Collection[str], true: Collection[str]) -> str:

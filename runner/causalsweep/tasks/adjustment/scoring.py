@@ -8,7 +8,7 @@ import orjson
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
-from causalsweep.tasks.adjustment.chain import PARTS, judge_chain
+from causalsweep.tasks.adjustment.chain import CHAIN, PARTS, compared_sets, follows
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
 from causalsweep.tasks.graph_axes import GRAPH_COLUMNS
 
@@ -31,9 +31,9 @@ COLUMNS: dict[str, Any] = {
     "f1": float,
     "exact": bool,
     "valid": bool,
-    **{f"{part}_vs_{against}": bool for part in PARTS for against in ("truth", "input")},
+    **CHAIN.column_types,
+    **{f"{part}_vs_input": bool for part in PARTS},
     **{f"{part}_{name}": float for part in PARTS[:-1] for name in OVERLAPS},
-    "first_wrong_step": str,
 }
 
 _ZERO = {"precision": 0.0, "recall": 0.0, "f1": 0.0, "exact": False, "valid": False}
@@ -53,23 +53,24 @@ def score(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) 
         }
     else:
         row |= _ZERO
-    for part in judge_chain(case, outcome) if outcome.notes else ():
-        row[f"{part.name}_vs_truth"] = part.right
-        row[f"{part.name}_vs_input"] = part.follows
-        if part.name != "final":  # whose scores are the trial's own
-            found = _overlap(part.said, part.true) if part.reached else _ZERO
-            row |= {f"{part.name}_{name}": found[name] for name in OVERLAPS}
-        if not part.right:
-            row.setdefault("first_wrong_step", part.name)
+    return row | _chain_scores(case, outcome, row["exact"]) if outcome.notes else row
+
+
+def _chain_scores(case: AdjustmentCase, outcome: Outcome, is_exact: bool) -> Row:
+    row = CHAIN.scores(case, outcome, is_exact)
+    row |= {f"{part}_vs_input": right for part, right in follows(case, outcome).items()}
+    for part, names in CHAIN.said(outcome).items():
+        found = _ZERO if names is None else _overlap(*compared_sets(case, part, names))
+        row |= {f"{part}_{name}": found[name] for name in OVERLAPS}
     return row
 
 
 def is_valid(case: AdjustmentCase, answer: Answer) -> bool:
     """Whether the answer is any valid set, or a correct "none"."""
     if answer is None:
-        return case.solution.true_set is None
+        return case.true_set is None
     mask = case.mask(answer)
-    return mask.bit_count() == len(set(answer)) and case.solution.is_valid(mask)
+    return mask.bit_count() == len(set(answer)) and case.is_valid(mask)
 
 
 def _overlap(answer: Collection[str] | None, truth: Collection[str] | None) -> Row:
@@ -89,6 +90,6 @@ def _overlap(answer: Collection[str] | None, truth: Collection[str] | None) -> R
 def _answer_id(case: AdjustmentCase, answer: Answer) -> str:
     if answer is None:
         return "none"
-    real = case.solution.real_name_of
+    real = case.real_name_of
     # The mark keeps an invented name apart from a real name that the model was not shown.
     return orjson.dumps(sorted(real.get(name, f"?{name}") for name in answer)).decode()

@@ -4,20 +4,29 @@ from causalsweep.task_api.layout import Axis, Metric, imported_on_use
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.adjustment.case import AdjustmentCase
 from causalsweep.tasks.adjustment.explaining import draw, explain
-from causalsweep.tasks.adjustment.exporting import export
-from causalsweep.tasks.adjustment.meanings import MEANINGS
-from causalsweep.tasks.adjustment.records import record, restore
 from causalsweep.tasks.adjustment.scoring import COLUMNS, score
-from causalsweep.tasks.adjustment.series import build_series
+from causalsweep.tasks.adjustment.series import AdjustmentPool
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
-from causalsweep.tasks.adjustment.strategies import PLACEHOLDER, STRATEGIES, from_template
+from causalsweep.tasks.adjustment.strategies import PLACEHOLDER, STRATEGIES
 from causalsweep.tasks.graph_axes import EDGE_PROBABILITY, ENCODING, GRAPH_AXES
+
+_MEANINGS = {
+    "precision": "Of the nodes chosen, the share that are in the true set.",
+    "recall": "Of the true set, the share that was chosen.",
+    "f1": "The harmonic mean of precision and recall.",
+    "exact": "Whether the set is the true one.",
+    "valid": "Whether the set is valid, be it the true one or another.",
+    "stratum": "The kind of case, such as confounded or with no valid set.",
+    "vs_truth": "How often the step is right.",
+    "vs_input": "How often the step follows from the model's own earlier steps.",
+    "first_error_share": "The share of trials in which this is the first wrong step.",
+}
 
 TASK: Task[AdjustmentCase, AdjustmentSettings] = Task(
     name="adjustment",
     title="Adjustment sets",
     settings=AdjustmentSettings,
-    series=build_series,
+    series=AdjustmentPool.series,
     strategies=STRATEGIES,
     bases={
         "self_consistency": "cot",
@@ -25,15 +34,14 @@ TASK: Task[AdjustmentCase, AdjustmentSettings] = Task(
         "with_tools": "instructions",
     },
     shows_graph=True,
-    from_template=from_template,
     placeholder=PLACEHOLDER,
     score=score,
     scores_unanswered=True,
-    record=record,
-    restore=restore,
+    record=AdjustmentCase.record,
+    restore=AdjustmentCase.restore,
     explain=explain,
     draw=draw,
-    export=export,
+    export=AdjustmentCase.export,
     columns=COLUMNS,
     cluster="twins",
     axes=(
@@ -50,7 +58,7 @@ TASK: Task[AdjustmentCase, AdjustmentSettings] = Task(
         Metric("exact"),
         Metric("valid"),
     ),
-    meanings=MEANINGS,
+    meanings=_MEANINGS,
     verdicts={"correct": "exact", "valid only": "valid"},
     correct=("exact",),
     correct_noun="exact answer",

@@ -7,17 +7,20 @@ from itertools import permutations
 from statistics import fmean, median
 from typing import Any, TypedDict
 
+import orjson
+
 from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
-from causalsweep.core.templates import Templates
 from causalsweep.graphs.algorithms.dag import Edge
+from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.discovery.evidence import Evidence
-from causalsweep.tasks.discovery.names import Names
+from causalsweep.tasks.discovery.names import Names, schema_key
 from causalsweep.tasks.discovery.numbers import as_probability
 from causalsweep.tasks.discovery.reading import read_probabilities
 from causalsweep.tasks.discovery.samples import Sample, unpacked
 from causalsweep.tasks.discovery.truth import Truth
+from causalsweep.tasks.graph_cases import GraphCase
 
 MAX_NODES_WITH_ALL_FIGURES = 40
 """Past this, a table of all pairs would swamp a prompt, so each question brings its own lines."""
@@ -33,14 +36,14 @@ class Answer(TypedDict):
 
 
 @dataclass(frozen=True, eq=False)
-class DiscoveryCase:
+class DiscoveryCase(GraphCase):
+    folder = "discovery"
+
     nodes: tuple[str, ...]
     """The variables as the model sees them, in a shuffled order."""
     truth: Truth = field(repr=False)
-    variables: str = field(default="", repr=False)
     make_evidence: Callable[[], Evidence] | None = field(default=None, repr=False)
     """Called when the first prompt needs it, since tests on a large graph are slow."""
-    templates: Templates | None = field(default=None, repr=False)
     records_file: str | None = field(default=None, repr=False)
     """Where the case's records go among the run's outputs, if they do."""
     make_sample: Callable[[], Sample] | None = field(default=None, repr=False)
@@ -65,9 +68,9 @@ class DiscoveryCase:
             "hinted_edges": len(truth.hinted),
         }
 
-    @cached_property
-    def definition(self) -> str:
-        return self._templates.render("discovery/definition")
+    def skeleton(self) -> tuple[Any, ...]:
+        truth = self.truth
+        return truth.dag, [(1 << len(truth.dag.names)) - (1 << len(truth.nodes))]
 
     @cached_property
     def description(self) -> str:
@@ -77,7 +80,7 @@ class DiscoveryCase:
         shown = asdict(self._evidence)
         small = len(self.nodes) <= MAX_NODES_WITH_ALL_FIGURES
         shown["figures"] = list(self._evidence.figures.values()) if small else []
-        return f"{self.variables}\n\n{self._templates.render('discovery/evidence', **shown)}"
+        return f"{self.variables}\n\n{self.templates.render('discovery/evidence', **shown)}"
 
     def figures(self, pairs: Iterable[Edge]) -> list[str]:
         """The lines of evidence on `pairs` that `description` has no room for."""
@@ -94,7 +97,7 @@ class DiscoveryCase:
             "definition": self.definition,
             "description": self.description,
         }
-        return self._templates.render(template, **own | variables)
+        return self.templates.render(template, **own | variables)
 
     def read(self, reply: str, pairs: Sequence[Edge] | None = None) -> dict[Edge, float]:
         """The probabilities that a reply gives for `pairs` (default: all). It may omit some."""
@@ -140,6 +143,66 @@ class DiscoveryCase:
         )
         return voted, agreement
 
+    def record(self) -> Row:
+        truth = self.truth
+        optional = {
+            "shown": list(self.nodes) if self.nodes != truth.nodes else None,
+            "hinted": sorted(map(list, truth.hinted)),
+            "hidden_causes": list(map(list, truth.hidden_causes)),
+            "edge_probability": truth.edge_probability,
+            "is_unknown": not truth.is_known,
+            "effect": truth.effect,
+            "records_file": self.records_file,
+            "records": self.make_sample and self.make_sample().packed,
+        }
+        row = {"nodes": list(truth.nodes), "edges": sorted(map(list, truth.edges))}
+        return row | {key: value for key, value in optional.items() if value}
+
+    @classmethod
+    def restore(cls, row: Row) -> "DiscoveryCase":
+        truth = Truth(
+            nodes=tuple(row["nodes"]),
+            edges=frozenset(map(tuple, row["edges"])),
+            hinted=frozenset(map(tuple, row.get("hinted", ()))),
+            hidden_causes=tuple(map(tuple, row.get("hidden_causes", ()))),
+            edge_probability=row.get("edge_probability"),
+            is_known=not row.get("is_unknown"),
+            effect=tuple(row.get("effect", ())) or None,
+        )
+        return cls(
+            tuple(row.get("shown", truth.nodes)),
+            truth,
+            records_file=row.get("records_file"),
+            make_sample=(lambda: Sample(row["records"])) if "records" in row else None,
+        )
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        if self.records_file and self.make_sample:
+            yield self.records_file, unpacked(self.make_sample().packed)
+
+    def export(self) -> Exported:
+        shown = dict(zip(self.truth.nodes, self.nodes, strict=True))
+        edges = {(shown[source], shown[target]) for source, target in self.truth.edges}
+
+        def right_reply(step: str, prompt: str) -> str:
+            """About the pairs that a shipped prompt asks for, and otherwise about all."""
+            lines, is_edge = set(prompt.splitlines()), step == "edge"
+            verb = "directly causes" if is_edge else "does NOT directly cause"
+            for source, target in self.pairs:
+                if f"Claim: {source} {verb} {target}." in lines:
+                    holds = ((source, target) in edges) == is_edge
+                    if any(line.startswith("Is the claim true") for line in lines):
+                        return "Yes" if holds else "No"
+                    return f'{{"probability": {int(holds)}}}'
+            listed = [pair for pair in self.pairs if " -> ".join(pair) in lines] or self.pairs
+            chances = {schema_key(pair): int((pair in edges) == is_edge) for pair in listed}
+            return orjson.dumps(chances).decode()
+
+        known = self.truth.is_known
+        graph = {"nodes": list(self.nodes), "edges": sorted(map(list, edges)) if known else None}
+        marks: Row = {"treatment": None, "outcome": None, "latent": []}
+        return Exported(right_reply if known else "", graph | marks)
+
     def _in_order(self, given: str | Mapping[Any, Any]) -> list[float | None]:
         if isinstance(given, str):
             given = self.read(given)
@@ -157,51 +220,6 @@ class DiscoveryCase:
     @cached_property
     def _evidence(self) -> Evidence | None:
         return self.make_evidence() if self.make_evidence else None
-
-    @property
-    def _templates(self) -> Templates:
-        if self.templates is None:
-            raise RuntimeError("a restored case can be scored, but has no prompts")
-        return self.templates
-
-
-def record(case: DiscoveryCase) -> Row:
-    truth = case.truth
-    optional = {
-        "shown": list(case.nodes) if case.nodes != truth.nodes else None,
-        "hinted": sorted(map(list, truth.hinted)),
-        "hidden_causes": list(map(list, truth.hidden_causes)),
-        "edge_probability": truth.edge_probability,
-        "is_unknown": not truth.is_known,
-        "effect": truth.effect,
-        "records_file": case.records_file,
-        "records": case.make_sample and case.make_sample().packed,
-    }
-    row = {"nodes": list(truth.nodes), "edges": sorted(map(list, truth.edges))}
-    return row | {key: value for key, value in optional.items() if value}
-
-
-def restore(row: Row) -> DiscoveryCase:
-    truth = Truth(
-        nodes=tuple(row["nodes"]),
-        edges=frozenset(map(tuple, row["edges"])),
-        hinted=frozenset(map(tuple, row.get("hinted", ()))),
-        hidden_causes=tuple(map(tuple, row.get("hidden_causes", ()))),
-        edge_probability=row.get("edge_probability"),
-        is_known=not row.get("is_unknown"),
-        effect=tuple(row.get("effect", ())) or None,
-    )
-    return DiscoveryCase(
-        tuple(row.get("shown", truth.nodes)),
-        truth,
-        records_file=row.get("records_file"),
-        make_sample=(lambda: Sample(row["records"])) if "records" in row else None,
-    )
-
-
-def records_file(case: DiscoveryCase) -> Iterator[tuple[str, bytes]]:
-    if case.records_file and case.make_sample:
-        yield case.records_file, unpacked(case.make_sample().packed)
 
 
 def _medians(ballots: Iterable[list[float | None]]) -> list[float | None]:

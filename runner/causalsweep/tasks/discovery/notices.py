@@ -7,31 +7,31 @@ from causalsweep.graphs.spelling import listed, quoted
 from causalsweep.graphs.table_rows import numeral
 from causalsweep.tasks.discovery.named_graphs import NamedGraph
 from causalsweep.tasks.discovery.records import MAX_NUMERIC_STATES, size_of, whole_records
-from causalsweep.tasks.discovery.series import DiscoverySeries, Graphs
+from causalsweep.tasks.discovery.series import DiscoveryPool
 
 _MOST_LEFT_OUT = 0.1
 
 
 def notices(series: Sequence[Any]) -> Iterator[str]:
-    if levels := dict.fromkeys(one.level for one in series if _is_guesswork(one)):
+    if levels := dict.fromkeys(one.view["metadata"] for one in series if _is_guesswork(one)):
         yield (
             f"Random DAGs at {' and '.join(levels)} with no evidence can only measure chance: "
             'nothing in the prompt tells of their edges. Use metadata "L3", which has hints, or '
             "add `evidence`, or name a network in `graphs`."
         )
-    for graphs in dict.fromkeys(one.graphs for one in series):
+    for graphs in dict.fromkeys(one.pool for one in series):
         if graphs.named:
             if not graphs.has_truth:
                 yield from _unknown_graph(graphs, graphs.named)
             yield from _own_records(graphs, graphs.named)
 
 
-def _is_guesswork(series: DiscoverySeries) -> bool:
-    has_hints = series.level == "L3" and series.graphs.settings.hint_share > 0
-    return not (series.graphs.named or has_hints or series.recipe.evidence != "none")
+def _is_guesswork(series: Any) -> bool:
+    has_hints = series.view["metadata"] == "L3" and series.pool.settings.hint_share > 0
+    return not (series.pool.named or has_hints or series.view["evidence"] != "none")
 
 
-def _unknown_graph(graphs: Graphs, named: NamedGraph) -> Iterator[str]:
+def _unknown_graph(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
     name = repr(graphs.name)
     if named.entry.source:
         yield (
@@ -57,7 +57,7 @@ def _unknown_graph(graphs: Graphs, named: NamedGraph) -> Iterator[str]:
         yield f"`baselines` are not run on {name}, which has no records. Give it `data`."
 
 
-def _own_records(graphs: Graphs, named: NamedGraph) -> Iterator[str]:
+def _own_records(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
     if not (records := named.own.records):
         return
     file, size = named.entry.data, size_of(records)

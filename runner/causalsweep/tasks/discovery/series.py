@@ -1,21 +1,20 @@
-"""Turns the `[discovery]` table into series of cases."""
+"""The `[discovery]` table as pools of graphs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache, partial
+from functools import cached_property, partial
 from itertools import product
 from random import Random
-from typing import Any
+from typing import Any, Self
 
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.offload import Memo, SecondProcess
 from causalsweep.graphs.algorithms.dag import Dag, random_dag, shuffled
 from causalsweep.graphs.algorithms.sampling import MAX_TABLE_ROWS, with_random_tables
-from causalsweep.graphs.metadata.levels import check_level, show
+from causalsweep.graphs.metadata.levels import show
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source
 from causalsweep.manifest.base import Level
-from causalsweep.task_api.case import Series
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context, Stage
 from causalsweep.tasks.discovery import algorithms, samples
@@ -33,30 +32,30 @@ from causalsweep.tasks.discovery.evidence import (
 from causalsweep.tasks.discovery.named_graphs import NamedGraph, named_graphs
 from causalsweep.tasks.discovery.settings import DiscoverySettings
 from causalsweep.tasks.discovery.truth import Truth, without_latents
+from causalsweep.tasks.graph_series import Pool
 
 
 @dataclass(frozen=True, eq=False)
-class Graphs:
+class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
     """A named graph's draws, or the random DAGs of one size. All levels and evidence share it."""
 
-    settings: DiscoverySettings
-    context: Context
-    size: int
     named: NamedGraph | None = None
     """None for random DAGs."""
-    digest: str = ""
 
-    @property
-    def source(self) -> Source | None:
-        return self.named.source if self.named else None
+    most_kept = 4  # a case holds its evidence
+
+    @classmethod
+    def on_graphs(cls, settings: Any, context: Context, problems: Problems) -> Iterator[Self]:
+        for named in named_graphs(settings, context, problems):
+            yield cls(settings, context, len(named.observed.network.nodes), named.source, named)
+
+    @cached_property
+    def digest(self) -> str:
+        return self.named.digest if self.named else ""
 
     @property
     def own(self) -> OwnData:
         return self.named.own if self.named else OwnData()
-
-    @property
-    def name(self) -> str:
-        return self.source.network.name if self.source else RANDOM
 
     @property
     def has_truth(self) -> bool:
@@ -74,6 +73,40 @@ class Graphs:
             return self.settings.metadata
         highest: Level = "L2" if self.named.is_described else "L1"
         return tuple(dict.fromkeys(min(level, highest) for level in self.settings.metadata))
+
+    @cached_property
+    def recipes(self) -> list[Recipe]:
+        points = recipes(self.settings, self.own, keep_records=self.keeps_records)
+        can_sample = self.has_truth or self.own.records
+        return [point for point in points if can_sample or not point.sample_size]
+
+    def views(self) -> Iterator[Row]:
+        for level, recipe in product(self.levels, self.recipes):
+            yield {"metadata": level, **asdict(recipe)}
+
+    def levels_shown(self) -> Iterator[tuple[Source, Any]]:
+        if self.named:
+            yield from ((self.named.observed, level) for level in self.levels)
+
+    def check(self) -> None:
+        problems, sizes = Problems(), {point.sample_size for point in self.recipes}
+        if not self.recipes:
+            problems.add('it has no records to show. Give it `data`, or add "none" to `evidence`.')
+        if any(sizes) and not self.own.records:
+            with problems.at():
+                _check_can_sample(self)
+        for point in self.recipes:
+            with problems.at():
+                check_size(point, self.size, self.own)
+        for size, algorithm in product(filter(None, sizes), self.settings.baselines):
+            with problems.at():
+                algorithms.check_installed()
+                algorithms.check_can_run(algorithm, self.size, size, self.own.records)
+        problems.raise_if_any()
+        # The prompts of first cases are checked before any call, which needs their evidence.
+        for point in self.recipes:
+            if point.evidence != "none":
+                _OBSERVED(*self._observed_key(point, 0))
 
     def __len__(self) -> int:
         if self.source:
@@ -98,53 +131,41 @@ class Graphs:
             pass
         return dag, density, seed
 
-
-@dataclass(frozen=True, eq=False)
-class DiscoverySeries:
-    graphs: Graphs
-    level: Level
-    recipe: Recipe
-
-    @property
-    def labels(self) -> Row:
-        name, size = self.graphs.name, self.graphs.size
-        return {"graph": name, "size": size, "metadata": self.level, **asdict(self.recipe)}
-
-    @property
-    def digest(self) -> str:
-        return self.graphs.digest
-
-    def __len__(self) -> int:
-        return len(self.graphs)
-
-    def case(self, index: int) -> DiscoveryCase:
-        return _make_case(self, index)
-
-    def observed(self, index: int) -> Observed:
-        # Digits change only how figures are written, so like levels they share the costly part.
-        return _OBSERVED(self.graphs, replace(self.recipe, digits=None), index)
-
-    @property
-    def keeps_records(self) -> bool:
-        return self.graphs.keeps_records and self.recipe.sample_size is not None
-
-    def sample_key(self, index: int) -> tuple[Graphs, Recipe, int]:
-        """Every kind of evidence rests on the same records."""
-        return self.graphs, replace(self.recipe, evidence="none", digits=None), index
-
-    def records_file(self, index: int) -> str:
-        graphs, recipe = self.graphs, self.recipe
-        parts = [samples.file_stem(graphs.name), graphs.size, f"case{index}", recipe.sample_size]
-        decay = {"dropped": recipe.dropped, "noise": recipe.noise}
-        parts += [f"{key}{share}" for key, share in decay.items() if share]
-        return f"records/{'-'.join(map(str, parts))}.csv"
+    def case(self, index: int, view: Row) -> DiscoveryCase:
+        network, density, seed = self.draw(index)
+        recipe = _recipe(view)
+        keeps = self.keeps_records and recipe.sample_size is not None
+        observed, hidden_causes = without_latents(network)
+        shown = show(
+            replace(self.source, network=observed) if self.source else observed,
+            view["metadata"],
+            seed=seed,
+            hint_share=self.settings.hint_share,
+            confounded=hidden_causes,
+        )
+        evidence = partial(self._evidence, recipe, index, shown.names, view["metadata"] == "L0")
+        truth = Truth(
+            tuple(shown.names), frozenset(observed.edges), shown.hinted, hidden_causes, density
+        )
+        if not self.has_truth:
+            x, y = network.treatment, network.outcome
+            truth = replace(truth, is_known=False, effect=(x, y) if x and y else None)
+        return DiscoveryCase(
+            nodes=tuple(shown.names.values()),
+            truth=truth,
+            variables=shown.text,
+            make_evidence=None if recipe.evidence == "none" else evidence,
+            templates=self.context.templates,
+            records_file=self._records_file(recipe, index) if keeps else None,
+            make_sample=partial(_SAMPLES, *self._sample_key(recipe, index)) if keeps else None,
+        )
 
     def baselines(self, case: DiscoveryCase) -> dict[str, Any]:
         truth = case.truth
         if not truth.is_known:
             return {}
         pairs = sorted(truth.pairs)
-        order = shuffled(Random(f"{self.graphs.context.seed}/baseline/{truth.id}"), len(pairs))
+        order = shuffled(Random(f"{self.context.seed}/baseline/{truth.id}"), len(pairs))
         guesses = {
             "no_edges": set(),
             "all_edges": set(pairs),
@@ -159,64 +180,35 @@ class DiscoverySeries:
             for name, arrows in learnt.items()
         }
 
+    async def prepare(self, index: int, view: Row, stage: Stage, process: SecondProcess) -> None:
+        if not (recipe := _recipe(view)).sample_size:
+            return
+        if stage == "prompts" and recipe.evidence in ("summary", "ci_tests"):
+            await _OBSERVED.prepare(process, *self._observed_key(recipe, index))
+        if stage == "baselines" and self.keeps_records:
+            await _SAMPLES.prepare(process, *self._sample_key(recipe, index))
 
-def build_series(settings: DiscoverySettings, context: Context) -> list[Series[DiscoveryCase]]:
-    problems = Problems()
-    if settings.baselines:
-        with problems.at("baselines"):
-            algorithms.check_installed()
-    graphs = [Graphs(settings, context, size) for size in settings.sizes]
-    graphs += (
-        Graphs(settings, context, len(named.observed.network.nodes), named, named.digest)
-        for named in named_graphs(settings, context, problems)
-    )
-    series = [one for graph in graphs for one in _series_of(graph, problems)]
-    problems.raise_if_any()
-    # The prompts of first cases are checked before any call, which needs their evidence.
-    for one in series:
-        if one.recipe.evidence != "none":
-            one.observed(0)
-    return list(series)
+    def _observed_key(self, recipe: Recipe, index: int) -> tuple[Self, Recipe, int]:
+        """Digits change only how figures are written, so like levels they share the costly part."""
+        return self, replace(recipe, digits=None), index
 
+    def _sample_key(self, recipe: Recipe, index: int) -> tuple[Self, Recipe, int]:
+        """Every kind of evidence rests on the same records."""
+        return self, replace(recipe, evidence="none", digits=None), index
 
-async def prepare(
-    series: DiscoverySeries, index: int, stage: Stage, process: SecondProcess
-) -> None:
-    recipe = series.recipe
-    if stage == "prompts" and recipe.evidence in ("summary", "ci_tests") and recipe.sample_size:
-        await _OBSERVED.prepare(process, series.graphs, replace(recipe, digits=None), index)
-    if stage == "baselines" and series.keeps_records:
-        await _SAMPLES.prepare(process, *series.sample_key(index))
+    def _evidence(
+        self, recipe: Recipe, index: int, names: Mapping[str, str], coded: bool
+    ) -> Evidence:
+        return as_shown(_OBSERVED(*self._observed_key(recipe, index)), recipe, names, coded=coded)
+
+    def _records_file(self, recipe: Recipe, index: int) -> str:
+        parts = [samples.file_stem(self.name), self.size, f"case{index}", recipe.sample_size]
+        decay = {"dropped": recipe.dropped, "noise": recipe.noise}
+        parts += [f"{key}{share}" for key, share in decay.items() if share]
+        return f"records/{'-'.join(map(str, parts))}.csv"
 
 
-def _series_of(graph: Graphs, problems: Problems) -> Iterator[DiscoverySeries]:
-    points = list(recipes(graph.settings, graph.own, keep_records=graph.keeps_records))
-    if not (graph.has_truth or graph.own.records):  # there is no network to sample records from
-        points = [point for point in points if not point.sample_size]
-    if not points:
-        problems.add(
-            f'graph {graph.name!r} has no records to show. Give it `data`, or add "none" to '
-            "`evidence`."
-        )
-    with problems.at():
-        if any(point.sample_size for point in points) and not graph.own.records:
-            _check_can_sample(graph)
-    if graph.named:
-        for level in graph.levels:
-            with problems.at():
-                check_level(graph.named.observed, level)
-    for point in points:
-        with problems.at(f"graph {graph.name!r}"):
-            check_size(point, graph.size, graph.own)
-    for size, algorithm in product({p.sample_size for p in points}, graph.settings.baselines):
-        with problems.at(f"graph {graph.name!r}"):
-            if size:
-                algorithms.check_can_run(algorithm, graph.size, size, graph.own.records)
-    for level, point in product(graph.levels, points):
-        yield DiscoverySeries(graph, level, point)
-
-
-def _check_can_sample(graph: Graphs) -> None:
+def _check_can_sample(graph: DiscoveryPool) -> None:
     if graph.source:
         with_random_tables(graph.source.network, "check")
         return
@@ -230,46 +222,16 @@ def _check_can_sample(graph: Graphs) -> None:
             )
 
 
-@lru_cache(maxsize=32)
-def _make_case(series: DiscoverySeries, index: int) -> DiscoveryCase:
-    graphs = series.graphs
-    network, density, seed = graphs.draw(index)
-    observed, hidden_causes = without_latents(network)
-    shown = show(
-        replace(graphs.source, network=observed) if graphs.source else observed,
-        series.level,
-        seed=seed,
-        hint_share=graphs.settings.hint_share,
-        confounded=hidden_causes,
-    )
-    evidence = partial(_evidence, series, index, shown.names)
-    truth = Truth(
-        tuple(shown.names), frozenset(observed.edges), shown.hinted, hidden_causes, density
-    )
-    if not graphs.has_truth:
-        x, y = network.treatment, network.outcome
-        truth = replace(truth, is_known=False, effect=(x, y) if x and y else None)
-    return DiscoveryCase(
-        nodes=tuple(shown.names.values()),
-        truth=truth,
-        variables=shown.text,
-        make_evidence=None if series.recipe.evidence == "none" else evidence,
-        templates=graphs.context.templates,
-        records_file=series.records_file(index) if series.keeps_records else None,
-        make_sample=partial(_SAMPLES, *series.sample_key(index)) if series.keeps_records else None,
-    )
+def _recipe(view: Row) -> Recipe:
+    return Recipe(**{label: value for label, value in view.items() if label != "metadata"})
 
 
-def _evidence(series: DiscoverySeries, index: int, names: Mapping[str, str]) -> Evidence:
-    return as_shown(series.observed(index), series.recipe, names, coded=series.level == "L0")
-
-
-def _observe(graphs: Graphs, recipe: Recipe, index: int) -> Observed:
+def _observe(graphs: DiscoveryPool, recipe: Recipe, index: int) -> Observed:
     network, _, seed = graphs.draw(index)
     return observe(recipe, network, graphs.own, seed)
 
 
-def _sample(graphs: Graphs, recipe: Recipe, index: int) -> samples.Sample:
+def _sample(graphs: DiscoveryPool, recipe: Recipe, index: int) -> samples.Sample:
     records = _observe(graphs, recipe, index).records
     text = samples.as_csv(records)
     # From the file, so that anyone can repeat it, and the report's hybrids start from the same.

@@ -2,39 +2,80 @@
 
 from causalsweep.task_api.layout import Metric, imported_on_use
 from causalsweep.task_api.task import Frame, Task
-from causalsweep.tasks.discovery.case import DiscoveryCase, record, records_file, restore
+from causalsweep.tasks.discovery.case import DiscoveryCase
 from causalsweep.tasks.discovery.columns import COLUMNS, EVIDENCE_AXES, PAIR_COLUMNS
 from causalsweep.tasks.discovery.explaining import draw, explain
-from causalsweep.tasks.discovery.exporting import export
-from causalsweep.tasks.discovery.meanings import MEANINGS
 from causalsweep.tasks.discovery.measures import pair_rows, score
 from causalsweep.tasks.discovery.notices import notices
-from causalsweep.tasks.discovery.series import build_series, prepare
+from causalsweep.tasks.discovery.series import DiscoveryPool
 from causalsweep.tasks.discovery.settings import DiscoverySettings
 from causalsweep.tasks.discovery.strategies import FromTemplate, all_pairs, by_source, pairwise
 from causalsweep.tasks.graph_axes import EDGE_PROBABILITY, GRAPH_AXES
+from causalsweep.tasks.graph_series import GraphSeries
 
 _ABBREVIATIONS = ("shd", "sid", "aid", "tp", "fp", "fn", "tn", "ue", "un", "pc", "ges")
+
+_MEANINGS = {
+    "precision": "Of the claimed edges, the share that are true. Uncertain pairs count in part.",
+    "recall": "Of the true edges, the share that were found. Uncertain pairs count in part.",
+    "f1": "The harmonic mean of precision and recall.",
+    "coverage": "The share of pairs that were decided.",
+    "abstained_share": "The share of pairs that the model left uncertain.",
+    "missing_share": "The share of pairs that got no usable probability.",
+    "missing": "Pairs that got no usable probability.",
+    "tp": "True edges that were found.",
+    "fp": "Edges that were claimed and are false.",
+    "fn": "True edges that were denied.",
+    "tn": "Pairs with no edge that were rightly denied.",
+    "ue": "True edges that were left uncertain.",
+    "un": "Pairs with no edge that were left uncertain.",
+    "fp_reversed": "False edges from a node to one of its ancestors.",
+    "fp_indirect": "False edges from a node to a descendant.",
+    "fp_confounded": "False edges between nodes that only share an ancestor.",
+    "fp_unrelated": "False edges between unrelated nodes.",
+    "shd": "Structural Hamming distance: the pairs that differ from the true graph.",
+    "sid": "Structural intervention distance, in pairs.",
+    "aid": "Ancestor adjustment distance, in pairs.",
+    "acyclic": "Whether the predicted graph has no cycle.",
+    "optimism": "Predicted edges divided by true edges.",
+    "incoherence": "How far P(edge) and P(no edge) are from adding up to 1.",
+    "brier": "The mean squared error of P(edge).",
+    "calibration_error": "The mean gap between P(edge) and how often such pairs are edges.",
+    "threshold": "What a probability must pass for a pair to be decided.",
+    "policy": "The name of this pair of weights, alpha and beta.",
+    "from": "The lowest P(edge) of the bin.",
+    "to": "The highest P(edge) of the bin.",
+    "pairs": "The number of pairs in the bin.",
+    "stated": "The mean P(edge) that the model gave those pairs.",
+    "observed": "The share of those pairs that are edges.",
+    "alpha": "The weight of uncertainty on a pair with no edge.",
+    "beta": "The weight of uncertainty on a true edge.",
+    **{
+        f"{kind}_{measure}": f"The usual measure of the {edges}. An uncertain pair is no edge."
+        for kind, edges in (("classical", "directed edges"), ("skeleton", "undirected edges"))
+        for measure in ("precision", "recall", "f1")
+    },
+}
 
 TASK: Task[DiscoveryCase, DiscoverySettings] = Task(
     name="discovery",
     title="Causal discovery",
     settings=DiscoverySettings,
-    series=build_series,
+    series=DiscoveryPool.series,
     notices=notices,
-    prepare=prepare,
+    prepare=GraphSeries.prepare,
     strategies={"all_pairs": all_pairs, "by_source": by_source, "pairwise": pairwise},
     from_template=FromTemplate,
     # No one reply can name every graph's pairs, but no strategy stops at a call that it can't read.
     placeholder='{"probability": 0.5}',
     score=score,
     scores_unanswered=True,
-    record=record,
-    restore=restore,
-    case_files=records_file,
+    record=DiscoveryCase.record,
+    restore=DiscoveryCase.restore,
+    case_files=DiscoveryCase.files,
     explain=explain,
     draw=draw,
-    export=export,
+    export=DiscoveryCase.export,
     columns=COLUMNS,
     frames={"pairs": Frame(PAIR_COLUMNS, pair_rows)},
     axes=(*GRAPH_AXES, *EVIDENCE_AXES, EDGE_PROBABILITY),
@@ -53,7 +94,7 @@ TASK: Task[DiscoveryCase, DiscoverySettings] = Task(
     rivals=("pc", "ges"),
     shares=("abstained_share", "missing_share"),
     losses={"missing_share": "Many pairs got no probability, and count as uncertain: {}."},
-    meanings=MEANINGS,
+    meanings=_MEANINGS,
     words={word: word.upper() for word in _ABBREVIATIONS},
     scoring=("threshold", "alpha", "beta"),
     scoring_note=(

@@ -46,13 +46,18 @@ class Truth:
         return "confounded" if above_source & above_target else "unrelated"
 
     @cached_property
-    def _lineage(self) -> dict[str, tuple[int, int]]:
-        """Each variable's own bit, and the mask of its ancestors, hidden ones included."""
+    def dag(self) -> Dag:
+        """The observed variables, and after them a node for each hidden cause."""
         # No real name holds a line break, so these can't clash with one.
         hidden = {f"\n{number}": effects for number, effects in enumerate(self.hidden_causes)}
         hidden_edges = [(cause, effect) for cause in hidden for effect in hidden[cause]]
-        dag = Dag.of([*self.nodes, *hidden], [*self.edges, *hidden_edges])
-        return {name: (1 << node, dag.ancestors(1 << node)) for node, name in enumerate(self.nodes)}
+        return Dag.of([*self.nodes, *hidden], [*self.edges, *hidden_edges])
+
+    @cached_property
+    def _lineage(self) -> dict[str, tuple[int, int]]:
+        """Each variable's own bit, and the mask of its ancestors, hidden ones included."""
+        bits = {name: 1 << node for node, name in enumerate(self.nodes)}
+        return {name: (bit, self.dag.ancestors(bit)) for name, bit in bits.items()}
 
 
 def without_latents(network: Network) -> tuple[Network, tuple[tuple[str, ...], ...]]:

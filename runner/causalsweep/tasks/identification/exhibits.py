@@ -11,7 +11,7 @@ from causalsweep.report.tables.loading import ARM, IS_MODEL, Trials
 from causalsweep.report.tables.scores import INTERVALS
 from causalsweep.report.tables.table import Table, stacked, with_interval
 from causalsweep.stats.means import estimate
-from causalsweep.tasks.identification.chain import STEPS
+from causalsweep.tasks.identification.strategies import CHAIN
 
 _CHAIN_NOTE = (
     "How often each step is right, among the trials that reached it. The formula is asked for "
@@ -38,11 +38,11 @@ def own_charts(task: TaskTables) -> Iterator[Chart]:
 
 
 def _chain(trials: Trials) -> Iterator[Table]:
-    chains = trials.plus("first_wrong_step", *(f"{step}_vs_truth" for step in STEPS))
+    chains = trials.plus("first_wrong_step", *(f"{step}_vs_truth" for step in CHAIN.columns))
     if (chains := chains.drop_nulls("ancestors_vs_truth")).is_empty():
         return
     frames = {}
-    for step in STEPS:
+    for step in CHAIN.columns:
         right = pl.col(f"{step}_vs_truth")
         first = pl.when(right.is_not_null()).then(pl.col("first_wrong_step").eq_missing(step))
         shares = [first.alias("first_error_share")]

@@ -1,19 +1,17 @@
-"""One trial in words and as a drawing, and one case for export."""
+"""One trial in words and as a drawing."""
 
 from causalsweep.graphs.algorithms.identification import Projection
 from causalsweep.task_api.case import Outcome
-from causalsweep.task_api.exported import Exported
+from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.view import Drawing, NodeMark, why_unanswered
 from causalsweep.tasks.identification.case import (
     NOT_IDENTIFIABLE,
     IdentificationCase,
-    question,
     written_set,
-    written_sets,
 )
-from causalsweep.tasks.identification.chain import judge_chain, true_ancestors, true_districts
 from causalsweep.tasks.identification.scoring import fault_of
-from causalsweep.tasks.identification.settings import IdentificationSettings
+from causalsweep.tasks.identification.series import IdentificationSettings
+from causalsweep.tasks.identification.strategies import CHAIN
 
 _STRATA = {
     "no_effect": "is identifiable, since no directed path leads from the one to the other",
@@ -59,9 +57,8 @@ def explain(
         said.append(f"It is wrong: {reason}." if reason else "It is correct.")
     else:
         said.append(f"{why_unanswered(outcome)}.")
-    steps = judge_chain(case, outcome, is_correct)
-    if slip := next((step.name for step in steps if not step.right), None):
-        right = _step_targets(case)[slip]
+    if slip := first_wrong(CHAIN.judge(case, outcome, is_correct)):
+        right = case.right_replies[slip]
         said.append(f"The chain first erred at `{slip}`, where the right answer is: {right}")
     return said
 
@@ -70,20 +67,3 @@ def draw(case: IdentificationCase, outcome: Outcome, settings: IdentificationSet
     marks: dict[str, list[NodeMark]] = {node: ["latent"] for node in case.latent}
     marks |= {case.treatment: ["treatment"], case.outcome: ["outcome"]}
     return Drawing(case.nodes, [(source, target, "") for source, target in case.edges], marks)
-
-
-def export(case: IdentificationCase) -> Exported:
-    targets = _step_targets(case)
-    return Exported(
-        lambda step, prompt: targets.get(step.partition("/")[0], targets["formula"]),
-        question(case) | {"stratum": case.stratum},
-    )
-
-
-def _step_targets(case: IdentificationCase) -> dict[str, str]:
-    return {
-        "ancestors": written_set(true_ancestors(case)),
-        "districts": written_sets(true_districts(case)),
-        "verdict": "yes" if case.true_answer else "no",
-        "formula": case.true_answer or NOT_IDENTIFIABLE,
-    }

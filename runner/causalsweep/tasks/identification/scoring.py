@@ -9,16 +9,15 @@ from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.graph_axes import GRAPH_COLUMNS
 from causalsweep.tasks.identification.case import NOT_IDENTIFIABLE, Answer, IdentificationCase
-from causalsweep.tasks.identification.chain import STEPS, judge_chain
-from causalsweep.tasks.identification.settings import IdentificationSettings
+from causalsweep.tasks.identification.series import IdentificationSettings
+from causalsweep.tasks.identification.strategies import CHAIN
 
 COLUMNS: dict[str, Any] = {
     **GRAPH_COLUMNS,
     **dict.fromkeys(("encoding", "treatment", "outcome", "stratum", "truth", "predicted"), str),
     **dict.fromkeys(("correct", "right_verdict", "unsound"), bool),
     "fault": str,
-    **{f"{step}_vs_truth": bool for step in STEPS},
-    "first_wrong_step": str,
+    **CHAIN.column_types,
 }
 
 
@@ -34,11 +33,7 @@ def score(case: IdentificationCase, outcome: Outcome, settings: IdentificationSe
             "fault": fault,
         }
     row["unsound"] = None if is_identifiable else row.get("fault") == "unsound_claim"
-    for step in judge_chain(case, outcome, row["correct"]):
-        row[f"{step.name}_vs_truth"] = step.right
-        if not step.right:
-            row.setdefault("first_wrong_step", step.name)
-    return row
+    return row | CHAIN.scores(case, outcome, row["correct"])
 
 
 def fault_of(case: IdentificationCase, answer: Answer) -> tuple[str | None, str]:

@@ -1,18 +1,18 @@
 """One story and its question, as strategies and the run store see it."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
 from typing import Any
 
 from causalsweep.core.asking import NoAnswer
-from causalsweep.core.templates import Templates, shipped_templates
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.manifest.base import Level
 from causalsweep.task_api.answer_line import read_answer_line
+from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
+from causalsweep.tasks.graph_cases import GraphCase, short_hash
 from causalsweep.tasks.questions.estimands import counterfactual_estimand, estimand
 from causalsweep.tasks.questions.model import Model
 from causalsweep.tasks.questions.queries import RUNGS, Question, associational, value
@@ -24,14 +24,13 @@ _SAME_VOTE = 0.005 + 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class QuestionCase:
+class QuestionCase(GraphCase):
+    folder = "questions"
+
     problem: Problem
     names: Sequence[str]
     """Each node's name in the story."""
     level: Level
-    variables: str = ""
-    """The block on the variables."""
-    templates: Templates = field(default_factory=shipped_templates, repr=False)
 
     @cached_property
     def dag(self) -> Dag:
@@ -57,36 +56,41 @@ class QuestionCase:
         return found or UNDETERMINED
 
     @cached_property
-    def story(self) -> str:
-        return self.templates.render("questions/story", variables=self.variables, **self._facts)
+    def right_replies(self) -> dict[str, str]:
+        """For each step of the chain, text that is right after `Answer:`."""
+        return {
+            "graph": ", ".join(f"{cause} -> {effect}" for cause, effect in self.dag.edges()),
+            "query": self.problem.question.query,
+            "estimand": self.estimand,
+            "number": self.target if isinstance(self.target, str) else f"{self.target:z.6f}",
+        }
 
     @cached_property
-    def question(self) -> str:
-        return self.templates.render("questions/question", **self._facts)
-
-    @cached_property
-    def _facts(self) -> Row:
-        return facts(self.problem, self.names, self.level)
+    def facts(self) -> Row:
+        told = facts(self.problem, self.names, self.level)
+        return {
+            "story": self.templates.render("questions/story", variables=self.variables, **told),
+            "question": self.templates.render("questions/question", **told),
+        }
 
     @property
+    def story(self) -> str:
+        return str(self.facts["story"])
+
+    @property
+    def question(self) -> str:
+        return str(self.facts["question"])
+
+    @cached_property
     def description(self) -> str:
         return f"{self.story}\n\n{self.question}"
-
-    @cached_property
-    def definition(self) -> str:
-        return self.templates.render("questions/definition")
-
-    @property
-    def answer_format(self) -> str:
-        """Asks for the last line that `answer` reads."""
-        return self.templates.render("questions/answer_format", structured=False)
 
     @cached_property
     def columns(self) -> Row:
         problem, question = self.problem, self.problem.question
         told = (self.dag.parents, problem.latent, problem.percents, question, problem.monotone)
         return {
-            "case_id": hashlib.sha256(ascii(told).encode()).hexdigest()[:16],
+            "case_id": short_hash(told),
             "rung": RUNGS[question.query],
             "query": question.query,
             "family": problem.family,
@@ -94,19 +98,13 @@ class QuestionCase:
             "true_value": None if problem.rival else self.target,
         }
 
-    def render(self, template: str, /, **variables: Any) -> str:
-        structured = variables.get("structured", False)
-        own = {
-            "description": self.description,
-            "story": self.story,
-            "question": self.question,
-            "definition": self.definition,
-            "structured": structured,
-            "answer_format": self.templates.render(
-                "questions/answer_format", structured=structured
-            ),
-        }
-        return self.templates.render(template, **own | variables)
+    def skeleton(self) -> tuple[Any, ...]:
+        """The graph with the query. The probabilities and the values asked about are left out."""
+        problem, question = self.problem, self.problem.question
+        x = [question.x] * (question.query != "marginal")  # which asks about Y alone
+        roles = x, [question.y], question.others, question.given, problem.monotone or ()
+        masks = [sum(1 << node for node in nodes) for nodes in roles]
+        return problem.model.dag, (*masks, problem.latent), question.query
 
     def answer(self, returned: Any) -> Answer:
         """A strategy may also return a number, or None for "cannot be determined"."""
@@ -125,43 +123,68 @@ class QuestionCase:
         votes = [sum(is_within(one, other, _SAME_VOTE) for other in read) for one in read]
         return read[votes.index(max(votes))], max(votes) / len(read)
 
+    def record(self) -> Row:
+        problem, question, rival = self.problem, self.problem.question, self.problem.rival
+        return {
+            "nodes": list(self.names),
+            "edges": self.dag.edges(),
+            "level": self.level,
+            "variables": self.variables,
+            "family": problem.family,
+            "p": problem.model.p,
+            "latent": problem.latent,
+            "percents": list(problem.percents.items()),
+            "question": vars(question) | {"given": list(question.given.items())},
+            "monotone": problem.monotone,
+            "rival": rival and {"p": rival.p, "flipped": sorted(rival.flipped)},
+        }
+
+    @classmethod
+    def restore(cls, stored: Row) -> "QuestionCase":
+        dag, asked, rival = (
+            Dag.of(stored["nodes"], stored["edges"]),
+            stored["question"],
+            stored["rival"],
+        )
+        problem = Problem(
+            stored["family"],
+            Model(dag, stored["p"]),
+            stored["latent"],
+            dict(stored["percents"]),
+            Question(**asked | {"given": dict(asked["given"]), "others": tuple(asked["others"])}),
+            stored["monotone"] and (stored["monotone"][0], stored["monotone"][1]),
+            rival and Model(dag, rival["p"], frozenset(map(tuple, rival["flipped"]))),
+        )
+        return cls(problem, stored["nodes"], stored["level"], variables=stored["variables"])
+
+    def export(self) -> Exported:
+        problem, question, names = self.problem, self.problem.question, self.names
+        query, others = question.query, [names[node] for node in question.others]
+        is_recanting = query in ("nde", "nie") and problem.rival is not None
+        metadata = {
+            "parents": {name: self.dag.named(self.dag.parents[n]) for n, name in enumerate(names)},
+            "p": dict(zip(names, problem.model.p, strict=True)),
+            "unobserved": self.dag.named(problem.latent),
+            "query": query,
+            "rung": RUNGS[query],
+            "x": names[question.x],
+            "y": names[question.y],
+            "value": self.columns["true_value"],
+            "family": problem.family,
+            "needs_coupling": bool(question.needs_monotone) or is_recanting,
+            "monotone": problem.monotone and [names[node] for node in problem.monotone],
+            "given": {names[node]: level for node, level in question.given.items()} or None,
+            "collider": others[0] if query in ("explaining_away", "collider_bias") else None,
+            "instrument": others[0] if query == "late" else None,
+            "fixed": {others[0]: question.level} if query == "cde" else None,
+            "mediators": others if query in ("nde", "nie") else None,
+            "set": question.level if query == "counterfactual" else None,
+        }
+        replies = self.right_replies
+        return Exported(lambda step, _: replies.get(step, replies["number"]), metadata)
+
 
 def is_within(first: Answer, second: Answer, tolerance: float) -> bool:
     if isinstance(first, str) or isinstance(second, str):
         return first == second
     return abs(first - second) <= tolerance + 1e-12
-
-
-def record(case: QuestionCase) -> Row:
-    problem, question, rival = case.problem, case.problem.question, case.problem.rival
-    return {
-        "nodes": list(case.names),
-        "edges": case.dag.edges(),
-        "level": case.level,
-        "variables": case.variables,
-        "family": problem.family,
-        "p": problem.model.p,
-        "latent": problem.latent,
-        "percents": list(problem.percents.items()),
-        "question": vars(question) | {"given": list(question.given.items())},
-        "monotone": problem.monotone,
-        "rival": rival and {"p": rival.p, "flipped": sorted(rival.flipped)},
-    }
-
-
-def restore(stored: Row) -> QuestionCase:
-    dag, asked, rival = (
-        Dag.of(stored["nodes"], stored["edges"]),
-        stored["question"],
-        stored["rival"],
-    )
-    problem = Problem(
-        stored["family"],
-        Model(dag, stored["p"]),
-        stored["latent"],
-        dict(stored["percents"]),
-        Question(**asked | {"given": dict(asked["given"]), "others": tuple(asked["others"])}),
-        stored["monotone"] and (stored["monotone"][0], stored["monotone"][1]),
-        rival and Model(dag, rival["p"], frozenset(map(tuple, rival["flipped"]))),
-    )
-    return QuestionCase(problem, stored["nodes"], stored["level"], stored["variables"])

@@ -14,11 +14,11 @@ from causalsweep.stats.means import estimate
 from causalsweep.task_api.layout import BASELINE
 from causalsweep.tasks.questions.queries import RUNGS
 from causalsweep.tasks.questions.scoring import MISTAKES
-from causalsweep.tasks.questions.steps import STEPS
+from causalsweep.tasks.questions.strategies import CHAIN
 
 
 def own_tables(trials: Trials) -> Iterator[Table]:
-    frame = trials.plus("rung", "mistake", *(f"{step}_right" for step in STEPS))
+    frame = trials.plus("rung", "mistake", *(f"{step}_right" for step in CHAIN.columns))
     upper = frame.filter(pl.col("rung") > 1)
     if not upper.is_empty():
         kind = pl.col("mistake").cast(pl.String)
@@ -32,7 +32,7 @@ def own_tables(trials: Trials) -> Iterator[Table]:
     chains = frame.filter(pl.col("number_right").is_not_null())
     if not chains.is_empty():
         steps, so_far = {}, pl.lit(True)
-        for step in STEPS:
+        for step in CHAIN.columns:
             right = pl.col(f"{step}_right")
             first = (~right & so_far).alias("first_error_share")
             steps[step] = estimate(chains, ARM, [right.alias("right")], shares=[first])

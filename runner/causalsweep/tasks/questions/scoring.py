@@ -9,8 +9,8 @@ from causalsweep.task_api.view import Drawing, EdgeMark, NodeMark, compared, why
 from causalsweep.tasks.questions.case import QuestionCase, is_within
 from causalsweep.tasks.questions.queries import RUNGS, value
 from causalsweep.tasks.questions.reading import UNDETERMINED, Answer
-from causalsweep.tasks.questions.settings import QuestionSettings
-from causalsweep.tasks.questions.steps import STEPS, edges_in, judge_steps, right_replies
+from causalsweep.tasks.questions.series import QuestionSettings
+from causalsweep.tasks.questions.strategies import CHAIN, edges_in
 
 COLUMNS = {
     "rung": int,
@@ -23,7 +23,7 @@ COLUMNS = {
     "verdict": bool,
     "absolute_error": float,
     "mistake": str,
-    **{f"{step}_right": bool for step in STEPS},
+    **CHAIN.column_types,
 }
 
 MISTAKES = {
@@ -58,10 +58,7 @@ def score(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) -> R
             row["absolute_error"] = None if isinstance(target, str) else abs(answer - target)
         if not row["correct"]:
             row["mistake"] = _mistake(case, answer, settings.tolerance)[0]
-    if steps := judge_steps(case, outcome):
-        row |= {f"{step}_right": right for step, right in steps.items()}
-        row["number_right"] = row["correct"]
-    return row
+    return row | CHAIN.scores(case, outcome, row["correct"])
 
 
 def _mistake(case: QuestionCase, answer: Answer, tolerance: float) -> tuple[str, str]:
@@ -109,9 +106,9 @@ def explain(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) ->
         kind, which = _mistake(case, outcome.answer, settings.tolerance)
         reason = MISTAKES[kind] + f", `{which}`" * bool(which)
         lines.append(f"The answer, {_shown(outcome.answer)}, is wrong. {reason}.")
-    for step, right in judge_steps(case, outcome).items():
-        if (said := outcome.notes[step]) is not None:
-            better = "" if right else f" A right answer is: {right_replies(case)[step]}."
+    for step, right in CHAIN.judge(case, outcome, False).items():
+        if (said := CHAIN.said(outcome).get(step)) is not None:
+            better = "" if right else f" A right answer is: {case.right_replies[step]}."
             lines.append(f"Step `{step}` is {'right' if right else 'wrong'}: {said}.{better}")
     return lines
 

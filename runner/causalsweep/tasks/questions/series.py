@@ -1,24 +1,31 @@
-"""The `[questions]` table as series of cases."""
+"""The `[questions]` table, and its pools of problems."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from random import Random
-from typing import Any
+from typing import Annotated, Any
 
-from causalsweep.core.errors import InputError, Problems
-from causalsweep.core.templates import Templates
-from causalsweep.graphs.metadata.levels import check_level
-from causalsweep.graphs.sources import RANDOM, Source, load_sources
-from causalsweep.manifest.base import Level
+from pydantic import Field
+
+from causalsweep.core.errors import InputError
+from causalsweep.graphs.sources import Source
+from causalsweep.manifest.base import (
+    Axis,
+    Count,
+    GraphSettings,
+    Level,
+    Share,
+    StrategySettings,
+    TaskSettings,
+)
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context
+from causalsweep.tasks.graph_series import GraphSeries, Pool
 from causalsweep.tasks.questions.case import QuestionCase
 from causalsweep.tasks.questions.graphs import Graph, classic_graph, random_graph
 from causalsweep.tasks.questions.queries import RUNGS
 from causalsweep.tasks.questions.reading import UNDETERMINED
 from causalsweep.tasks.questions.sampling import Problem, Slot, draw, rows_needed
-from causalsweep.tasks.questions.settings import DEFAULT_SIZES, QuestionSettings
 from causalsweep.tasks.questions.story import variables
 
 SIZES = range(3, 9)
@@ -31,24 +38,76 @@ NOT_DETERMINED = ("ate", "nde", "pn", "late", "ett", "cde", "ps", "nie", "collid
 _ONE_IN = 6
 _MOST_ROWS, _MOST_ROWS_OF_USERS = 8, 16
 _TRIES, _TRIES_TO_OFFER = 3000, 240
-_KEPT = 512
+_DEFAULT_SIZES = (4, 6)
 
 
-@dataclass(frozen=True, eq=False)
-class _Pool:
-    """The problems of one graph or size, which its series at every level share."""
+class QuestionSettings(TaskSettings):
+    strategies: Axis[StrategySettings] = Field(min_length=1)
+    sizes: Axis[Count] = ()
+    """The numbers of variables in random stories. With no `graphs` either, 4 and 6."""
+    graphs: Axis[GraphSettings] = ()
+    """Networks or graph files to tell stories about."""
+    metadata: Axis[Level] = Field(("L1",), min_length=1)
+    """The levels at which the variables are described."""
+    cases: Annotated[Count, Field(le=1_000_000)] = 90
+    """Per size or graph."""
+    tolerance: Annotated[Share, Field(ge=0.0005, le=0.25)] = 0.01
+    """How far a correct number may be from the truth. The prompt asks for three places."""
 
-    source: Source | None
-    size: int
-    seed: int
-    _latest: dict[int, Problem] = field(default_factory=dict, init=False, repr=False)
 
-    @property
-    def graph(self) -> str:
-        return self.source.network.name if self.source else RANDOM
+class QuestionPool(Pool[QuestionCase, QuestionSettings]):
+    @classmethod
+    def series(cls, settings: Any, context: Context) -> list[GraphSeries[QuestionCase]]:
+        if not (settings.sizes or settings.graphs):
+            settings = settings.model_copy(update={"sizes": _DEFAULT_SIZES})
+        return super().series(settings, context)
+
+    def check(self) -> None:
+        if (source := self.source) is None:
+            if self.size not in SIZES:
+                raise InputError("a story has 3 to 8 variables. Change `sizes`.")
+            return
+        if self.size > SIZES[-1]:
+            raise InputError(
+                f"it has {self.size} nodes, and a story has at most {SIZES[-1]}. Use a part of "
+                f'it, as in `{{ source = "...", cut_to = {SIZES[-1]} }}`.'
+            )
+        if (rows := rows_needed(_graph_of(source))) > _MOST_ROWS_OF_USERS:
+            raise InputError(
+                f"one of its tables would have {rows} rows, and a story allows "
+                f"{_MOST_ROWS_OF_USERS}. Remove edges, or use a smaller part of it with `cut_to`."
+            )
+        if not self.draw(Slot("marginal", True), "marginal", _TRIES_TO_OFFER):
+            raise InputError(
+                "no question can be asked on it. It needs two observed nodes and an edge, and its "
+                "latent nodes must allow observed numbers in whole percents. Check its marks."
+            )
+        if set(self.settings.metadata) != {"L0"} and any(map(str.isdigit, source.network.nodes)):
+            raise InputError(
+                "a node's name is a number, which a story would confuse with a value. Rename "
+                'it, or use `metadata = "L0"`.'
+            )
+
+    def __len__(self) -> int:
+        return self.settings.cases
+
+    def case(self, index: int, view: Row) -> QuestionCase:
+        problem, level = _problem(self, index), view["metadata"]
+        names, text = variables(problem, self.source, level, self.key(index))
+        return QuestionCase(problem, names, level, variables=text, templates=self.context.templates)
+
+    def baselines(self, case: QuestionCase) -> dict[str, Any]:
+        """`wording` gives up on an upper rung if anything is unobserved, and else associates."""
+        gives_up = case.problem.latent and RUNGS[case.problem.question.query] > 1
+        return {
+            "associational": case.associational,
+            "zero": 0.0,
+            "undetermined": UNDETERMINED,
+            "wording": UNDETERMINED if gives_up else case.associational,
+        }
 
     def key(self, part: object) -> str:
-        return f"{self.seed}/questions/{self.graph}/{self.size}/{part}"
+        return f"{self.context.seed}/questions/{self.name}/{self.size}/{part}"
 
     @cached_property
     def slots(self) -> tuple[list[Slot], list[Slot]]:
@@ -64,13 +123,6 @@ class _Pool:
         return determined, others
 
     def problem(self, index: int) -> Problem:
-        if index not in self._latest:
-            if len(self._latest) >= _KEPT:
-                del self._latest[next(iter(self._latest))]
-            self._latest[index] = self._new(index)
-        return self._latest[index]
-
-    def _new(self, index: int) -> Problem:
         determined, others = self.slots
         rounds, place = divmod(index, _ONE_IN)
         if others and place == _ONE_IN // 2:
@@ -82,9 +134,7 @@ class _Pool:
         for tried in (slot, *determined):
             if problem := self.draw(tried, index, _TRIES):
                 return problem
-        raise InputError(
-            f"questions: graph {self.graph!r} gave no case {index}. Use another graph."
-        )
+        raise InputError(f"questions: graph {self.name!r} gave no case {index}. Use another graph.")
 
     def draw(self, slot: Slot, part: object, tries: int) -> Problem | None:
         graphs: list[Callable[[Random], Graph]]
@@ -97,93 +147,13 @@ class _Pool:
         return draw(Random(self.key(part)), slot, graphs, most_rows, tries)
 
 
-@dataclass(frozen=True)
-class QuestionSeries:
-    pool: _Pool
-    level: Level
-    count: int
-    templates: Templates
-    _latest: dict[int, QuestionCase] = field(default_factory=dict, init=False, repr=False)
-
-    def __len__(self) -> int:
-        return self.count
-
-    @property
-    def labels(self) -> Row:
-        return {"graph": self.pool.graph, "size": self.pool.size, "metadata": self.level}
-
-    @property
-    def digest(self) -> str:
-        return self.pool.source.digest if self.pool.source else ""
-
-    def case(self, index: int) -> QuestionCase:
-        if index not in self._latest:
-            if len(self._latest) >= _KEPT:
-                del self._latest[next(iter(self._latest))]
-            problem = self.pool.problem(index)
-            names, text = variables(problem, self.pool.source, self.level, self.pool.key(index))
-            self._latest[index] = QuestionCase(problem, names, self.level, text, self.templates)
-        return self._latest[index]
-
-    def baselines(self, case: QuestionCase) -> dict[str, Any]:
-        """`wording` gives up on an upper rung if anything is unobserved, and else associates."""
-        gives_up = case.problem.latent and RUNGS[case.problem.question.query] > 1
-        return {
-            "associational": case.associational,
-            "zero": 0.0,
-            "undetermined": UNDETERMINED,
-            "wording": UNDETERMINED if gives_up else case.associational,
-        }
-
-
-def build_series(settings: QuestionSettings, context: Context) -> list[QuestionSeries]:
-    problems, pools = Problems(), []
-    sources: list[Source] = []
-    for size in settings.sizes or (() if settings.graphs else DEFAULT_SIZES):
-        pools.append(_Pool(None, size, context.seed))
-        if size not in SIZES:
-            problems.add(f"size {size}: a story has 3 to 8 variables. Change `sizes`.")
-    with problems.at():
-        sources = load_sources(settings.graphs, context.folder, context.seed)
-    for source in sources:
-        pools.append(_Pool(source, len(source.network.nodes), context.seed))
-        with problems.at(f"graph {source.network.name!r}"):
-            _check(source, pools[-1])
-            if set(settings.metadata) != {"L0"} and any(map(str.isdigit, source.network.nodes)):
-                raise InputError(
-                    "a node's name is a number, which a story would confuse with a value. Rename "
-                    'it, or use `metadata = "L0"`.'
-                )
-        for level in settings.metadata:
-            with problems.at():
-                check_level(source, level)
-    problems.raise_if_any()
-    return [
-        QuestionSeries(pool, level, settings.cases, context.templates)
-        for pool in pools
-        for level in settings.metadata
-    ]
+@lru_cache(maxsize=1024)
+def _problem(pool: QuestionPool, index: int) -> Problem:
+    """Drawing is slow, and every level shows the same problem."""
+    return pool.problem(index)
 
 
 def _graph_of(source: Source) -> Graph:
     network = source.network
     ends = network.treatment, network.outcome
     return Graph.of(network.name, network.nodes, network.edges, network.latent, ends)
-
-
-def _check(source: Source, pool: _Pool) -> None:
-    if pool.size > SIZES[-1]:
-        raise InputError(
-            f"it has {pool.size} nodes, and a story has at most {SIZES[-1]}. Use a part of it, as "
-            f'in `{{ source = "...", cut_to = {SIZES[-1]} }}`.'
-        )
-    if (rows := rows_needed(_graph_of(source))) > _MOST_ROWS_OF_USERS:
-        raise InputError(
-            f"one of its tables would have {rows} rows, and a story allows {_MOST_ROWS_OF_USERS}. "
-            "Remove edges, or use a smaller part of it with `cut_to`."
-        )
-    if not pool.draw(Slot("marginal", True), "marginal", _TRIES_TO_OFFER):
-        raise InputError(
-            "no question can be asked on it. It needs two observed nodes and an edge, and its "
-            "latent nodes must allow observed numbers in whole percents. Check its marks."
-        )

@@ -1,60 +1,58 @@
-"""The shipped ways of asking a question."""
+"""The shipped ways of asking a question, and how the steps of its chain are judged."""
 
+import re
 from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
+from typing import Any
 
 from causalsweep.core.asking import Ask, Strategy
-from causalsweep.task_api.answer_line import answer_schema, read_answer_line
-from causalsweep.tasks.questions.case import QuestionCase
-from causalsweep.tasks.questions.formulas import LONGEST_FORMULA
-from causalsweep.tasks.questions.reading import Answer, parse_answer
+from causalsweep.task_api.answer_line import read_answer_line
+from causalsweep.task_api.case import ask_answer
+from causalsweep.task_api.chain import Chain, Step
+from causalsweep.tasks.questions.case import QuestionCase, is_within
+from causalsweep.tasks.questions.formulas import LONGEST_FORMULA, formula_value, numbered
+from causalsweep.tasks.questions.queries import RUNGS
+from causalsweep.tasks.questions.reading import UNDETERMINED, parse_answer
 
-T = TypeVar("T")
+_ARROW = r"[\s*\"]*(?:-+>|=>|→|⟶|\\to|\\(?:long)?rightarrow)[\s*\"]*"
 
 
-async def simple(case: QuestionCase, ask: Ask) -> Answer:
+async def simple(case: QuestionCase, ask: Ask) -> Any:
     """The story and the question."""
-    return await _answer("questions/simple", case, ask)
+    return await ask_answer("questions/simple", case, ask)
 
 
-async def cot(case: QuestionCase, ask: Ask) -> Answer:
+async def cot(case: QuestionCase, ask: Ask) -> Any:
     """Also a request to work through the graph, the query, the estimand and the number."""
-    return await _answer("questions/cot", case, ask)
+    return await ask_answer("questions/cot", case, ask)
 
 
-async def multi_step(case: QuestionCase, ask: Ask, *, conversation: bool = False) -> Answer:
+async def multi_step(case: QuestionCase, ask: Ask, *, conversation: bool = False) -> Any:
     """One call for each of those four, fed with what the model itself said before."""
-    ask = ask.conversation() if conversation else ask
-    steps = ("graph", "query", "estimand")
-    said: dict[str, str] = {}
-    ask.note(**dict.fromkeys(steps))
-    for step in steps:
-        said[step] = await _ask(f"questions/steps/{step}", case, ask, step, _text, **said)
-        ask.note(**said)
-    return await _ask("questions/steps/number", case, ask, "number", parse_answer, **said)
+    return await CHAIN.ask(case, ask.conversation() if conversation else ask)
 
 
-def from_template(template: str) -> Strategy:
-    return partial(_answer, template)
+def edges_in(case: QuestionCase, text: str) -> set[tuple[str, str]]:
+    """The arrows between the story's variables, also in a path such as `A -> B -> C`."""
+    pairs = re.findall(rf"#(\d+)(?={_ARROW}#(\d+))", numbered(text, case.names))
+    return {(case.names[int(a)], case.names[int(b)]) for a, b in pairs}
 
 
-async def _answer(template: str, case: QuestionCase, ask: Ask) -> Answer:
-    return await _ask(template, case, ask, "answer", parse_answer)
+def _names_the_query(case: QuestionCase, text: str) -> bool:
+    """Its name must be the only one, or else stand first and before its explanation."""
+    plain = re.sub(r"(explaining|collider)\W+(?=away|bias)", r"\1_", text.lower().replace("\\", ""))
+    named = [word for word in re.findall(r"\w+", re.split("[:(]", plain)[0]) if word in RUNGS]
+    return set(named or RUNGS.keys() & re.findall(r"\w+", plain)) == {case.problem.question.query}
 
 
-async def _ask(
-    template: str,
-    case: QuestionCase,
-    ask: Ask,
-    step: str,
-    parse: Callable[[str], T],
-    /,
-    **said: str,
-) -> T:
-    schema = answer_schema({"type": "string"}, reasoning=True) if ask.structured else None
-    prompt = case.render(template, structured=ask.structured, **said)
-    return read_answer_line(await ask(prompt, step=step, schema=schema), parse)
+def _has_the_value(case: QuestionCase, text: str) -> bool:
+    """An estimand is judged by its value on the story's numbers, so every right one passes."""
+    try:
+        if case.target == UNDETERMINED:
+            return parse_answer(text) == UNDETERMINED
+        found = formula_value(text, case.problem.model, case.names, case.problem.latent)
+    except (ValueError, ArithmeticError):
+        return False
+    return is_within(found, case.target, 1e-6)
 
 
 def _text(answer: str) -> str:
@@ -63,5 +61,24 @@ def _text(answer: str) -> str:
         raise ValueError(answer)
     return answer
 
+
+def _step(name: str, is_right: Callable[[QuestionCase, str], bool]) -> Step[QuestionCase]:
+    return Step(
+        name,
+        lambda case, reply: read_answer_line(reply, _text),
+        is_right,
+        lambda noted: isinstance(noted, str),
+    )
+
+
+CHAIN = Chain(
+    [
+        _step("graph", lambda case, text: edges_in(case, text) == set(case.dag.edges())),
+        _step("query", _names_the_query),
+        _step("estimand", _has_the_value),
+    ],
+    last="number",
+    column="{}_right",
+)
 
 STRATEGIES: dict[str, Strategy] = {one.__name__: one for one in (simple, cot, multi_step)}

@@ -3,31 +3,36 @@
 from causalsweep.task_api.layout import Axis, Metric, imported_on_use
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.graph_axes import GRAPH_AXES, GRAPH_COLUMNS
-from causalsweep.tasks.questions.case import QuestionCase, record, restore
-from causalsweep.tasks.questions.exporting import export
-from causalsweep.tasks.questions.meanings import MEANINGS
-from causalsweep.tasks.questions.scoring import COLUMNS, draw, explain, score
-from causalsweep.tasks.questions.series import build_series
-from causalsweep.tasks.questions.settings import QuestionSettings
-from causalsweep.tasks.questions.strategies import STRATEGIES, from_template
+from causalsweep.tasks.questions.case import QuestionCase
+from causalsweep.tasks.questions.scoring import COLUMNS, MISTAKES, draw, explain, score
+from causalsweep.tasks.questions.series import QuestionPool, QuestionSettings
+from causalsweep.tasks.questions.strategies import STRATEGIES
+
+_MEANINGS = {
+    "right": "The share of trials in which the step is right.",
+    "first_error_share": "The share of trials in which it is the first wrong step.",
+    **{
+        f"{kind}_share": f"The share of trials whose answer has this mistake. {words}."
+        for kind, words in MISTAKES.items()
+    },
+}
 
 TASK: Task[QuestionCase, QuestionSettings] = Task(
     name="questions",
     title="Questions",
     settings=QuestionSettings,
-    series=build_series,
+    series=QuestionPool.series,
     strategies=STRATEGIES,
     bases={"self_consistency": "cot"},
-    from_template=from_template,
     score=score,
     scores_unanswered=True,
     scoring=("tolerance",),
     scoring_note="A number within {tolerance:g} of the truth is correct.",
-    record=record,
-    restore=restore,
+    record=QuestionCase.record,
+    restore=QuestionCase.restore,
     explain=explain,
     draw=draw,
-    export=export,
+    export=QuestionCase.export,
     columns=GRAPH_COLUMNS | COLUMNS,
     axes=(
         *GRAPH_AXES,
@@ -42,7 +47,7 @@ TASK: Task[QuestionCase, QuestionSettings] = Task(
         Metric("absolute_error", bounds=(0, None), better="lower", compared=False, digits=3),
     ),
     correct=("correct",),
-    meanings=MEANINGS,
+    meanings=_MEANINGS,
     tables=imported_on_use("causalsweep.tasks.questions.reporting:own_tables"),
     charts=imported_on_use("causalsweep.tasks.questions.reporting:own_charts"),
     findings=imported_on_use("causalsweep.tasks.questions.reporting:own_findings"),

@@ -1,0 +1,117 @@
+"""The bases of cases on a graph."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from causalsweep.core.templates import Templates, shipped_templates
+from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.graphs.algorithms.dag import Dag, Edge
+from causalsweep.graphs.algorithms.structure import structure_hash
+from causalsweep.graphs.encodings import Encoding, encode
+from causalsweep.task_api.case import Case
+from causalsweep.task_api.layout import Row
+
+
+def short_hash(content: Any) -> str:
+    return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GraphCase(Case):
+    """A case whose right answer rests on a graph."""
+
+    variables: str = field(default="", repr=False)
+    """What the metadata level says about the nodes."""
+    templates: Templates = field(default_factory=shipped_templates, repr=False)
+
+    @abstractmethod
+    def skeleton(self) -> tuple[Any, ...]:
+        """The arguments of `structure_hash`: the DAG, and what a relabelling must keep."""
+
+    @cached_property
+    def structure(self) -> str:
+        """A hash that is equal for cases that are equal up to relabelling."""
+        return structure_hash(*self.skeleton())
+
+
+@dataclass(frozen=True, eq=False)
+class QueryCase(GraphCase):
+    """A DAG, a treatment, an outcome and the latent nodes, under the names the model is shown."""
+
+    nodes: tuple[str, ...]
+    edges: tuple[Edge, ...]
+    query: Query = field(repr=False)
+    """The question on bit masks."""
+    case_id: str = ""
+    encoding: Encoding = "json"
+
+    @property
+    def treatment(self) -> str:
+        return self.query.dag.names[self.query.x]
+
+    @property
+    def outcome(self) -> str:
+        return self.query.dag.names[self.query.y]
+
+    @cached_property
+    def latent(self) -> tuple[str, ...]:
+        return tuple(self.named(self.query.latent))
+
+    @property
+    def columns(self) -> Row:
+        return {"case_id": self.case_id, "treatment": self.treatment, "outcome": self.outcome}
+
+    @property
+    def facts(self) -> Row:
+        return {
+            "nodes": list(self.nodes),
+            "edges": self.edges,
+            "treatment": self.treatment,
+            "outcome": self.outcome,
+            "latent": list(self.latent),
+        }
+
+    @cached_property
+    def description(self) -> str:
+        """The graph, the words on its variables, the treatment, outcome and latent nodes."""
+        graph = encode(self.encoding, self.nodes, self.edges)
+        return self.templates.render(
+            f"{self.folder}/description", graph=graph, variables=self.variables, **self.facts
+        )
+
+    def named(self, mask: int) -> list[str]:
+        """The nodes of a bit mask, in the order shown."""
+        return sorted(self.query.dag.named(mask), key=self._positions.__getitem__)
+
+    def mask(self, names: Iterable[str]) -> int:
+        """The bit mask of those names that are nodes."""
+        return sum(self._bits.get(name, 0) for name in set(names))
+
+    def skeleton(self) -> tuple[Any, ...]:
+        query = self.query
+        return query.dag, (1 << query.x, 1 << query.y, query.latent)
+
+    def graph(self) -> Row:
+        """The question as JSON."""
+        keys = ("nodes", "edges", "treatment", "outcome", "latent")
+        return {key: self.facts[key] for key in keys} | {"edges": list(map(list, self.edges))}
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {node: position for position, node in enumerate(self.nodes)}
+
+    @cached_property
+    def _bits(self) -> dict[str, int]:
+        return {name: 1 << node for node, name in enumerate(self.query.dag.names)}
+
+
+def restored_query(record: Row, numbered: list[str]) -> tuple[Any, ...]:
+    """The arguments of `QueryCase`, from its record. `numbered` has the nodes by their numbers."""
+    dag = Dag.of(numbered, record["edges"])
+    query = Query.of(dag, record["treatment"], record["outcome"], record["latent"])
+    edges = tuple(map(tuple, record["edges"]))
+    return tuple(record["nodes"]), edges, query, record["case_id"], record["encoding"]

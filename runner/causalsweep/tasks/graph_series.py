@@ -1,0 +1,156 @@
+"""The series of every task on graphs: a pool of problems, and one way of showing them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, product
+from typing import Any, ClassVar, Generic, Self
+
+from causalsweep.core.errors import InputError, Problems
+from causalsweep.core.offload import SecondProcess
+from causalsweep.graphs.metadata.levels import check_level
+from causalsweep.graphs.network import Network
+from causalsweep.graphs.sources import RANDOM, Source, load_sources
+from causalsweep.task_api.case import CaseT
+from causalsweep.task_api.layout import Row
+from causalsweep.task_api.task import Context, SettingsT, Stage
+
+DEFAULT_CASES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(ABC, Generic[CaseT, SettingsT]):
+    """The problems on one graph, or on the random graphs of one size. A task subclasses it.
+
+    A *view* is one way of showing them, such as a metadata level and an encoding. Each view makes
+    a series, and all have the same problems.
+    """
+
+    settings: SettingsT
+    context: Context
+    size: int
+    source: Source | None = None
+    """None for random graphs."""
+
+    most_kept: ClassVar[int] = 256
+    """How many of its latest cases a series keeps."""
+
+    @classmethod
+    def series(cls, settings: Any, context: Context) -> "list[GraphSeries[CaseT]]":
+        """A task's `series`. Its settings have `sizes`, `graphs` and `metadata`."""
+        problems = Problems()
+        if settings.names_no_cases():
+            problems.add("there is no graph to ask about. Give `sizes`, `graphs` or both.")
+        pools = []
+        random = (cls(settings, context, size) for size in settings.sizes)
+        for pool in chain(random, cls.on_graphs(settings, context, problems)):
+            pools.append(pool)
+            with problems.at(f"graph {pool.name!r}" if pool.source else f"size {pool.size}"):
+                pool.check()
+            for source, level in pool.levels_shown():
+                with problems.at():
+                    check_level(source, level)
+        problems.raise_if_any()
+        return [GraphSeries(pool, view) for pool in pools for view in pool.views()]
+
+    @classmethod
+    def on_graphs(cls, settings: Any, context: Context, problems: Problems) -> Iterator[Self]:
+        """A pool for each of the `graphs`."""
+        with problems.at():
+            for source in load_sources(settings.graphs, context.folder, context.seed):
+                yield cls(settings, context, cls.size_of(source.network), source)
+
+    @staticmethod
+    def size_of(network: Network) -> int:
+        return len(network.nodes)
+
+    @property
+    def name(self) -> str:
+        return self.source.network.name if self.source else RANDOM
+
+    @property
+    def digest(self) -> str:
+        return self.source.digest if self.source else ""
+
+    def axes(self) -> dict[str, Iterable[Any]]:
+        """The labels that tell its views apart, each with its values."""
+        return {"metadata": vars(self.settings)["metadata"]}
+
+    def views(self) -> Iterator[Row]:
+        axes = self.axes()
+        return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+
+    def levels_shown(self) -> Iterator[tuple[Source, Any]]:
+        if self.source:
+            yield from ((self.source, level) for level in self.axes()["metadata"])
+
+    def handful(self, most: int) -> int:
+        """At most `most` cases, and fewer of large graphs, whose cost grows with their square."""
+        return min(most, max(6, 1_000_000 // self.size**2))
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises `InputError` if the settings can't be met on this graph or size."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def case(self, index: int, view: Row) -> CaseT:
+        """It depends on the seed, the graph or size, the index and the view, and not on `cases`."""
+
+    @abstractmethod
+    def baselines(self, case: CaseT) -> dict[str, Any]: ...
+
+    async def prepare(self, index: int, view: Row, stage: Stage, process: SecondProcess) -> None:
+        """As `Series.prepare`. Most tasks have no heavy work."""
+
+
+@dataclass(frozen=True, eq=False)
+class GraphSeries(Generic[CaseT]):
+    pool: Pool[CaseT, Any]
+    view: Row
+    _latest: dict[int, CaseT] = field(default_factory=dict, init=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GraphSeries, (self.pool, self.view)
+
+    def __len__(self) -> int:
+        return len(self.pool)
+
+    @property
+    def labels(self) -> Row:
+        return {"graph": self.pool.name, "size": self.pool.size, **self.view}
+
+    @property
+    def digest(self) -> str:
+        return self.pool.digest
+
+    def case(self, index: int) -> CaseT:
+        if index not in self._latest:
+            if not 0 <= index < len(self):
+                raise IndexError(f"no case {index} in a series of {len(self)}")
+            if len(self._latest) >= self.pool.handful(self.pool.most_kept):
+                del self._latest[next(iter(self._latest))]
+            self._latest[index] = self.pool.case(index, self.view)
+        return self._latest[index]
+
+    def baselines(self, case: CaseT) -> dict[str, Any]:
+        return self.pool.baselines(case)
+
+    async def prepare(self, index: int, stage: Stage, process: SecondProcess) -> None:
+        await self.pool.prepare(index, self.view, stage, process)
+
+
+def check_pairs(network: Network, pairs: int, cases: int | None) -> None:
+    """Refuses a graph with too few pairs of treatment and outcome. A mark leaves no choice."""
+    if not pairs:
+        raise InputError(
+            "the treatment and the outcome must be two different observed nodes, and this graph "
+            "has no such pair. Check its nodes and its exposure, outcome and latent marks."
+        )
+    if cases and cases > pairs and network.treatment is None and network.outcome is None:
+        raise InputError(
+            f"{cases:,} cases are asked for, but its nodes give only {pairs:,} pairs of treatment "
+            "and outcome. Lower `cases`, or leave it out."
+        )
