@@ -13,10 +13,10 @@ import pytest
 from playwright.sync_api import expect
 
 from causalsweep.report.html import sample, trial, write
-from causalsweep.report.html.listing import from_export
+from causalsweep.report.html.listing import listing_of
 from causalsweep.report.html.page import data_in
+from causalsweep.report.run import Run
 from causalsweep.report.tables.build import build_tables
-from causalsweep.report.trials import open_trials
 from tests.support.commands import by_models
 from tests.support.pages import (
     LONG_REPLY,
@@ -205,8 +205,8 @@ def test_two_trials_of_one_case_stand_side_by_side(page, run, site):
     expect_open(page, first, other["trial"])
     left, right = (one.bounding_box() for one in page.locator(".graph").all())
     assert left["y"] == right["y"] and left["x"] < right["x"]
-    with open_trials(run.folder) as trials:
-        view = trials.get(first)
+    with Run(run.folder) as read:
+        view = read.trials.get(first)
     (call,), shown = view.exchanges, page.locator(".trial").first
     assert shown.locator(".why li").all_text_contents() == view.explanation
     assert shown.locator("pre").all_text_contents() == [call.prompt, call.reply]
@@ -277,7 +277,7 @@ def test_the_graph_figure_agrees_with_the_scores(run):
 
 
 def test_a_sample_is_seeded_and_has_every_kind_of_trial(run, monkeypatch):
-    listing = from_export(run)
+    listing = listing_of(run)
     kinds = sample.groups(listing, seed=1)["drawn"].to_list()
     monkeypatch.setattr(sample, "MOST_TRIALS", len(kinds))
     first, again, other = (sample.in_turn(sample.groups(listing, seed)) for seed in (1, 1, 2))
@@ -302,8 +302,8 @@ def test_huge_trials_are_cut_and_the_page_says_so(browser, run, tmp_path, monkey
     monkeypatch.setattr(write, "MOST_BYTES", 3_000_000)
     monkeypatch.setattr(write, "MOST_FILE_BYTES", 0)
     copy = type(run)(shutil.copytree(run.folder, tmp_path / "copy"))
-    with open_trials(run.folder) as trials:
-        report = write.write_report(copy, build_tables(copy), Verbose(trials))
+    with Run(run.folder) as read:
+        report = write.write_report(copy, build_tables(copy), Verbose(read.trials))
     assert report.stat().st_size <= write.MOST_BYTES
     held = len(json.loads(data_in(report.read_bytes(), "trials"))["trials"])
     with opened(browser, report.as_uri()) as page:

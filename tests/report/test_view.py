@@ -10,10 +10,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from causalsweep.report.run import Run
 from causalsweep.store.folder import running
 from causalsweep.store.run_store import RunStore
-from causalsweep.sweep.status import is_going
-from causalsweep.view import finding, store_listing
 from tests.support.pages import viewing
 from tests.support.sweeps import faultless, manifest, wait_until
 
@@ -81,42 +80,26 @@ def test_it_serves_nothing_outside_the_results(root, folder):
     def states():
         return {run["name"]: run["state"] for run in json.loads(ask(root, "/api/runs")[1])["runs"]}
 
-    wait_until(lambda: "being read" not in states().values())
     assert states() == {"test": "complete", "linked": "unreadable", "half": "unreadable"}
 
 
-def test_a_store_and_a_search_are_read_in_parts(root, folder, monkeypatch):
+def test_a_search_comes_in_parts(root, folder, monkeypatch):
     (folder / "provenance.json").unlink()
-    monkeypatch.setattr(store_listing, "_BYTES_AT_ONCE", 0)
-    monkeypatch.setattr(finding, "_LONGEST_SEARCH_S", 0)
+    monkeypatch.setattr("causalsweep.view.run._LONGEST_SEARCH_S", 0)
     wait_until(lambda: api(root, "run")["totals"]["Trials"] == "6 of 6")
     part = api(root, "trials?text=latent&start=4")
     assert ([row["trial"] for row in part["rows"]], part["end"], part["count"]) == ([4], 5, 6)
 
 
-def test_a_trial_that_failed_is_listed_once_when_it_has_been_tried_again(folder):
-    with closing(RunStore(folder, write=True)) as store:
-        good = store.trial(2)
-        store.put(
-            good._replace(status="failed", columns=good.columns.replace(b'"ok"', b'"failed"'))
-        )
-        listing = store_listing.StoreListing(store)
-        for failed in (1, 0):
-            listing.catch_up(store)
-            (trials,) = listing.trials.values()
-            assert (trials.height, (trials["status"] == "failed").sum()) == (6, failed)
-            store.put(good)
-
-
 def test_looking_at_a_killed_run_never_keeps_it_from_starting(folder):
     with closing(RunStore(folder, write=True)) as store:
-        store.begin(store.facts())
+        store.connection.execute("UPDATE starts SET ended_at = NULL")
     seen, enough = set(), threading.Event()
 
     def look():
-        with closing(RunStore(folder)) as store:
-            while not enough.wait(0.0005):
-                seen.add(is_going(store))
+        while not enough.wait(0.0005):
+            with Run(folder) as run:
+                seen.add(run.running)
 
     looker = threading.Thread(target=look)
     looker.start()

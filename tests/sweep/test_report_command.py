@@ -56,8 +56,8 @@ def test_report_and_show_follow_another_threshold_with_no_server_or_key(
     assert "alpha: should be less than or equal to 1" in refused.err
 
 
-@pytest.mark.parametrize(("gone", "said"), [("mine.csv", "no such file"), ("cache", "not in the")])
-def test_stored_answers_are_scored_once_inputs_or_cache_are_gone(workspace, server, gone, said):
+@pytest.mark.parametrize("gone", ["mine.csv", "cache"])
+def test_stored_answers_are_scored_once_inputs_or_cache_are_gone(workspace, server, gone):
     graph = workspace.folder / "mine.csv"
     graph.write_text("source,target\nRain,Mud\nMud,Falls\n")
     server.respond = knowing(graph)
@@ -67,9 +67,7 @@ def test_stored_answers_are_scored_once_inputs_or_cache_are_gone(workspace, serv
 
     ended = command(workspace.folder, "report", "test", "--threshold", 0.99)
 
-    assert ended.status == 0
-    assert "7 trials kept the answers read during the run" in ended.err
-    assert said in ended.err
+    assert (ended.status, ended.err) == (0, "")
     assert discovered(workspace) == [(0, 2)]
     assert workspace.load().adjustment.equals(adjustment)
     assert command(workspace.folder, "show", "test", 0).status == 0
@@ -82,7 +80,7 @@ def test_a_project_that_has_moved_is_read_again_in_full(tmp_path, server):
     old.run(manifest(server.url, adjustment={"strategies": [{"template": "mine.j2"}]}))
     shutil.move(old.folder, new)
 
-    ended = command(tmp_path, "report", "new/results/test")
+    ended = command(tmp_path, "report", "new/results/test", "--run-code")
 
     assert (ended.status, ended.err) == (0, "")
     shown = command(tmp_path, "show", "new/results/test", 0, "--json").json
@@ -99,13 +97,13 @@ def test_report_runs_a_users_code_only_when_asked(workspace, server):
     ran.unlink()
     own.write_text(OWN.replace("return []", 'return ["X0"]'))
 
-    assert "only with --run-code" in command(workspace.folder, "report", "test").err
+    assert command(workspace.folder, "report", "test").status == 0
     assert command(workspace.folder, "show", "test", 0).status == 0
     assert not ran.exists()
     assert by_models(workspace.load().adjustment)["predicted"].to_list() == [[]] * 12
 
-    said = command(workspace.folder, "report", "test", "--run-code").err
-    assert said.startswith("The answer has changed since the run in 12 trials.")
+    assert command(workspace.folder, "report", "test", "--run-code").err == ""
+    assert command(workspace.folder, "show", "test", 0, "--json").json["row"]["predicted"] == ["X0"]
     assert by_models(workspace.load().adjustment)["predicted"].to_list() == [["X0"]] * 12
     assert command(workspace.folder, "run", "test.toml", "--offline", "--no-report").status == 0
     assert command(workspace.folder, "show", "test", 0, "--json").json["row"]["predicted"] == ["X0"]

@@ -52,7 +52,7 @@ def report(
     cache: RunsCacheOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score the stored replies again; rebuild tables and report."""
+    """Write a run's tables and report again, perhaps scored another way."""
     from causalsweep import display
     from causalsweep.store.folder import find_run
     from causalsweep.sweep import commands

@@ -55,7 +55,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """A trial's prompts, replies and truth; or a manifest's prompts."""
-    from causalsweep.report.trials import open_trials
+    from causalsweep.report.run import Run
 
     most = None if everything else _FEW
     wanted = {"model": model, "strategy": strategy, "status": status}
@@ -65,11 +65,11 @@ def show(
         show_prompts(run, trial, wanted, cache or Path("cache"), most, as_json)
         return
     folder = _run_folder(run, results)
-    with open_trials(folder, cache) as trials:
+    with Run(folder, cache) as opened:
         if trial is None:
-            list_trials(folder, trials, wanted, wrong, most, as_json)
+            list_trials(folder, opened.trials, wanted, wrong, most, as_json)
         else:
-            show_trial(trials.get(trial, max_exchanges=most), as_json)
+            show_trial(opened.trials.get(trial, max_exchanges=most), as_json)
 
 
 def _run_folder(run: str, results: Path) -> Path:

@@ -75,7 +75,8 @@ def show_trial(view: "TrialView", as_json: bool) -> None:
 
 def _is_wrong(layout: "Layout", row: dict[str, Any]) -> bool:
     metric = layout.headline
-    return row["status"] != "failed" and (metric.best is None or row[metric.column] != metric.best)
+    is_scored = row["status"] != "failed" and row.get(layout.scored_if) is not False
+    return is_scored and (metric.best is None or row[metric.column] != metric.best)
 
 
 def _score(layout: "Layout", row: dict[str, Any]) -> str:

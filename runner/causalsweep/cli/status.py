@@ -12,12 +12,13 @@ _MOST_ARMS = 10
 
 def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOption = False) -> None:
     """How far a run is, its scores and spending, and why it stopped."""
+    from causalsweep.report.run import Run as Reader
+    from causalsweep.report.run_status import known_spend
     from causalsweep.store.folder import find_run
-    from causalsweep.sweep import status as run_status
     from causalsweep.sweep.folder import LOG_NAME
 
-    folder = find_run(run, results)
-    found = run_status.status(folder)
+    with Reader(folder := find_run(run, results)) as opened:
+        found: Any = opened.status()
     if as_json:
         print_json(found)
         return
@@ -36,7 +37,7 @@ def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOpti
     for task in dict.fromkeys(arm["task"] for arm in found["scores"]):
         _print_scores([arm for arm in found["scores"] if arm["task"] == task], found["complete"])
     unpriced, cap = found["unpriced_calls"], found["budget_usd"]
-    spent = dollars(None if unpriced and not found["spent_usd"] else found["spent_usd"])
+    spent = dollars(known_spend(found))
     money = [f"Spent over {count(len(found['starts']), 'start')}: {spent}"]
     if found["maybe_billed_usd"]:
         money.append(f"up to {dollars(found['maybe_billed_usd'])} more may have been billed")
@@ -55,9 +56,10 @@ def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOpti
 
 def runs(results: ResultsOption = Path("results"), as_json: JsonOption = False) -> None:
     """List the runs, with state, progress, spend and best score."""
-    from causalsweep.sweep.status import newest_first, run_folders, run_summary
+    from causalsweep.report.run import newest_first, summary
+    from causalsweep.store.folder import run_folders
 
-    found = newest_first([run_summary(folder) for folder in run_folders(results)])
+    found = newest_first([summary(folder) for folder in run_folders(results)])
     if as_json:
         print_json(found)
     elif not found:

@@ -13,11 +13,11 @@ import polars as pl
 from causalsweep import __version__
 from causalsweep.core.files import MEGABYTE, replacing
 from causalsweep.manifest.varying import as_written
-from causalsweep.report.exported import Export
+from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.run_status import Provenance, run_status
 from causalsweep.report.schemas import CALL, built_in_schemas, conformed, labels_of, schemas
 from causalsweep.report.stale import remove_stale
-from causalsweep.report.stored_scores import outcome_of
+from causalsweep.report.trials import outcome_of
 from causalsweep.store.database import store_errors
 from causalsweep.store.run_facts import ModelFacts
 from causalsweep.store.run_store import RunStore
@@ -29,10 +29,14 @@ _CALL_LINE = pl.Schema({"trial": int, **CALL, "buyer": str})
 _INDEX = ".frames"
 
 
-def export(store: RunStore, layouts: Sequence[Layout], folder: Path, *, running: bool) -> None:
+def export(
+    store: RunStore, layouts: Sequence[Layout], folder: Path, *, running: bool, whole: bool = True
+) -> None:
+    """Unless it is `whole`, only the tasks' own files get rows, which is much quicker."""
     with store_errors(folder):
-        _write_frames(store, layouts, folder)
-        write_json(folder / "provenance.json", _provenance(store, Export(folder), running))
+        (folder / PROVENANCE).unlink(missing_ok=True)  # it vouches for the other files
+        _write_frames(store, layouts, folder, whole)
+        write_json(folder / PROVENANCE, _provenance(store, Export(folder), running))
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -62,7 +66,7 @@ def _provenance(store: RunStore, results: Export, running: bool) -> Provenance:
     }
 
 
-def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path) -> None:
+def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whole: bool) -> None:
     starts, wanted = [start.id for start in store.starts()], schemas(layouts)
     varied = {layout.name: _varied(store.facts()["models"], layout) for layout in layouts}
     with tempfile.TemporaryDirectory(prefix=".export", dir=folder) as scratch:
@@ -74,6 +78,8 @@ def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path) -> N
             task = layout.name
             for trials, calls in _trial_parts(store, task, wanted[task]):
                 parts[task].add(trials)
+                if not whole:
+                    continue
                 labels = trials.select(*labels_of([layout]), task=pl.lit(task))
                 for part in calls:
                     parts["calls"].add(_calls(_labelled(part, labels), bought, starts))

@@ -14,6 +14,8 @@ from causalsweep.task_api.catalog import BUILT_IN, stored_layouts, task_tables
 from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.task import Task
 
+PROVENANCE = "provenance.json"
+
 
 class Export:
     """The files are in the run's folder or, if those are out of date, in a `snapshot` of it."""
@@ -29,7 +31,7 @@ class Export:
 
     @cached_property
     def provenance(self) -> Provenance:
-        found: Provenance = json.loads((self._files / "provenance.json").read_bytes())
+        found: Provenance = json.loads((self._files / PROVENANCE).read_bytes())
         return found
 
     @property
@@ -59,7 +61,7 @@ class Export:
 
 def layouts_of(results: Export) -> list[Layout]:
     """The run's tasks, with no code of a user's."""
-    return stored_layouts(results.provenance["manifest"], results.provenance.get("layouts", ()))
+    return stored_layouts(results.provenance["manifest"], results.provenance["layouts"])
 
 
 def own_folder(layout: Layout) -> Path:

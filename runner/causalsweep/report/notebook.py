@@ -1,6 +1,6 @@
 """How results, comparisons and trials show themselves in a notebook or at Python's prompt."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -8,33 +8,13 @@ from typing import Any
 import polars as pl
 
 from causalsweep.core.text import count, printable
-from causalsweep.report.results import Results, layouts_of
-from causalsweep.report.tables.table import Table, best_cells, display, money, numeric_columns
-from causalsweep.report.tables.terminal import ranking
+from causalsweep.report.tables.table import Table, best_cells, display, numeric_columns
 from causalsweep.report.trial_text import exchange_lines, heading, result_lines
 from causalsweep.report.trials import Exchange, TrialView
 
 Block = str | Table
 
 _MOST_ROWS, _MOST_CALLS = 30, 40
-
-
-def overview(results: Results) -> Iterator[Block]:
-    """How far the run got, the best rows of each task, and what else there is."""
-    found, tables = results.provenance, results.tables
-    done = f"{found['trials']['done']:,} of {count(found['trials']['planned'], 'trial')} done"
-    spent = "" if found["spent_usd"] is None else f", ${money(found['spent_usd'])} spent"
-    state = "complete" if results.complete else "partial"
-    yield f"Results of {found['name']} ({state}): {done}{spent}."
-    yield from found["stopped"]
-    costs = results.table("cost") if "cost" in tables else None
-    for layout in layouts_of(results):
-        if (name := f"{layout.name}_overall") in tables:
-            yield ranking(layout, results.table(name), costs, results.complete)
-    yield (
-        f"In {results.folder}. See .table(name) for the {len(tables)} names in .tables, "
-        ".figure(name) for those in .figures, and .trial(number)."
-    )
 
 
 class Comparison(dict[str, pl.DataFrame]):

@@ -1,5 +1,6 @@
 """A run's results: its frames, tables, figures and trials."""
 
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
@@ -11,27 +12,32 @@ import polars as pl
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import expanded
+from causalsweep.core.text import count
 from causalsweep.report.exported import Export, layouts_of, own_folder, scoring_of
-from causalsweep.store.database import store_errors
+from causalsweep.store.run_store import FILE_NAME
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from causalsweep.report.figures.chart import Chart
-    from causalsweep.report.notebook import Trial
+    from causalsweep.report.notebook import Block, Trial
+    from causalsweep.report.tables.table import Table
 
 
 __all__ = ["Results", "layouts_of", "own_folder", "scoring_of"]
 
 
 class Results(Export):
-    """The folder of one run. Each frame is read when first used; see docs/python.md."""
+    """The folder of one run. Each frame is read when first used."""
 
     @classmethod
     def open(cls, folder: Path) -> "Results":
-        if not (folder / "provenance.json").exists():
-            raise InputError(f"{folder} has no tables. `causalsweep report {folder}` writes them.")
-        return cls(folder)
+        from causalsweep.report.run import Run
+
+        if not (folder / FILE_NAME).exists():  # only the exported files were kept
+            return cls(folder)
+        with Run(folder) as run:
+            return cls(folder, run.snapshot())
 
     @cached_property
     def adjustment(self) -> pl.DataFrame:
@@ -59,21 +65,32 @@ class Results(Export):
     @property
     def tables(self) -> list[str]:
         """The names that `table` takes."""
-        return sorted(path.stem for path in (self.folder / "tables").glob("*.parquet"))
+        return sorted(self._written_tables() or self._built_tables)
 
     def table(self, name: str) -> pl.DataFrame:
         """A table of the run. The interval of a column `x` is in `x_low` and `x_high`."""
         if name not in self.tables:
             hint = did_you_mean(str(name), self.tables)
             raise InputError(f"{self.folder} has no table named {name!r}. {hint}")
-        return self.scan(f"tables/{name}").collect()
+        if self._written_tables():
+            return self.scan(f"tables/{name}").collect()
+        return self._built_tables[name].frame
+
+    def _written_tables(self) -> list[str]:
+        is_current = self._files == self.folder
+        return [path.stem for path in self.folder.glob("tables/*.parquet") if is_current]
+
+    @cached_property
+    def _built_tables(self) -> Mapping[str, "Table"]:
+        from causalsweep.report.tables.build import build_tables
+
+        return build_tables(self)
 
     @cached_property
     def _charts(self) -> dict[str, "Chart"]:
         from causalsweep.report.figures.build import build_charts
-        from causalsweep.report.tables.build import build_tables
 
-        return {chart.name: chart for chart in build_charts(self, build_tables(self))}
+        return {chart.name: chart for chart in build_charts(self, self._built_tables)}
 
     @property
     def figures(self) -> list[str]:
@@ -91,28 +108,46 @@ class Results(Export):
 
     def trial(self, number: int, *, cache: str | PathLike[str] | None = None) -> "Trial":
         """A trial with its prompts and replies. `cache` is needed only if that has moved."""
+
         from causalsweep.report.notebook import Trial
-        from causalsweep.report.trials import open_trials
+        from causalsweep.report.run import Run
 
         if not isinstance(number, Integral):
             raise InputError(f"{number!r} is no trial's number. A baseline's rows have no trial.")
-        with store_errors(self._folder), open_trials(self._folder, _path(cache)) as trials:
-            return Trial(trials.get(int(number)))
+        with Run(self._folder, None if cache is None else expanded(cache)) as run:
+            return Trial(run.trials.get(int(number)))
 
     def __repr__(self) -> str:
-        from causalsweep.report.notebook import as_text, overview
+        from causalsweep.report.notebook import as_text
 
         with suppress(OSError, InputError):  # its folder may be gone
-            return as_text(overview(self))
+            return as_text(_overview(self))
         return f"Results({str(self.folder)!r})"
 
     def _repr_html_(self) -> str | None:
-        from causalsweep.report.notebook import as_html, overview
+        from causalsweep.report.notebook import as_html
 
         with suppress(OSError, InputError):
-            return as_html(overview(self))
+            return as_html(_overview(self))
         return None
 
 
-def _path(folder: str | PathLike[str] | None) -> Path | None:
-    return None if folder is None else expanded(folder)
+def _overview(results: Results) -> Iterator["Block"]:
+    """How far the run got, the best rows of each task, and what else there is."""
+    from causalsweep.report.tables.table import money
+    from causalsweep.report.tables.terminal import ranking
+
+    found, tables = results.provenance, results.tables
+    done = f"{found['trials']['done']:,} of {count(found['trials']['planned'], 'trial')} done"
+    spent = "" if found["spent_usd"] is None else f", ${money(found['spent_usd'])} spent"
+    state = "complete" if results.complete else "partial"
+    yield f"Results of {found['name']} ({state}): {done}{spent}."
+    yield from found["stopped"]
+    costs = results.table("cost") if "cost" in tables else None
+    for layout in layouts_of(results):
+        if (name := f"{layout.name}_overall") in tables:
+            yield ranking(layout, results.table(name), costs, results.complete)
+    yield (
+        f"In {results.folder}. See .table(name) for the {len(tables)} names in .tables, "
+        ".figure(name) for those in .figures, and .trial(number)."
+    )

@@ -1,15 +1,17 @@
 """Where a run stands: its trials, its spending, and why it stopped."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any, NotRequired, TypedDict
+from pathlib import Path
+from typing import Any, TypedDict
 
 from causalsweep.core.text import count
-from causalsweep.store.run_facts import ModelActivity, ModelFacts, StoppedArm
+from causalsweep.store.batches import open_batches
+from causalsweep.store.cache import Cache
+from causalsweep.store.run_facts import ModelFacts, StoppedArm
 from causalsweep.store.run_store import RunStore, Start
 
 
@@ -22,6 +24,9 @@ class TrialCounts(TypedDict):
 class RunStatus(TypedDict):
     name: str
     complete: bool
+    running: bool
+    state: str
+    """`complete`, `running` or `incomplete`."""
     stopped: list[str]
     """Why it is not complete, a sentence each."""
     trials: TrialCounts
@@ -31,7 +36,7 @@ class RunStatus(TypedDict):
     spent_usd: float
     maybe_billed_usd: float
     unpriced_calls: int
-    stopped_early: NotRequired[dict[str, list[StoppedArm]]]
+    stopped_early: dict[str, list[StoppedArm]]
     """By task. The trials that this saved are not counted as planned."""
 
 
@@ -47,7 +52,7 @@ class Provenance(RunStatus):
     prompt_hashes: dict[str, str]
     manifest: dict[str, Any]
     """As scored, which may differ from the one that was run in its scoring settings."""
-    layouts: NotRequired[list[dict[str, Any]]]
+    layouts: list[dict[str, Any]]
 
 
 def failures_sentence(failed: int) -> str:
@@ -86,10 +91,12 @@ def run_status(
     return {
         "name": facts["manifest"]["name"],
         "complete": complete,
+        "running": running,
+        "state": "complete" if complete else "running" if running else "incomplete",
         "stopped": [] if complete else stopped,
         "trials": {"planned": planned, "done": done, "failed": failed},
         "trials_by_model": by_model,
-        "starts": list(map(_times, starts)),
+        "starts": list(map(times, starts)),
         "budget_usd": facts["manifest"]["budget_usd"],
         "spent_usd": sum(start.spent for start in starts),
         "maybe_billed_usd": sum(start.maybe_billed for start in starts) + lost,
@@ -98,32 +105,19 @@ def run_status(
     }
 
 
-def state_of(status: RunStatus, running: bool) -> str:
-    return "complete" if status["complete"] else "running" if running else "incomplete"
+def known_spend(status: RunStatus) -> float | None:
+    """None, and not 0, if every call was of unknown cost."""
+    return None if status["unpriced_calls"] and not status["spent_usd"] else status["spent_usd"]
 
 
-def current_export(store: RunStore) -> Provenance | None:
-    """The provenance of the run's Parquet files and tables, if they hold all that is stored."""
-    starts = store.starts()
-    with suppress(OSError, ValueError, LookupError):
-        found: Provenance = json.loads(store.path.with_name("provenance.json").read_bytes())
-        if starts[-1].ended_at is not None and found["starts"] == list(map(_times, starts)):
-            return found
-    return None
+def open_batches_usd(store: RunStore, cache: Path) -> float:
+    """The most that the run's open batches can cost. Its spending does not count them yet."""
+    starts = {start.id for start in store.starts()}
+    with closing(Cache(cache)) as replies:
+        return sum(batch.worst_case for batch in open_batches(replies) if batch.buyer in starts)
 
 
-def activity(store: RunStore) -> dict[str, ModelActivity]:
-    """What each model of a running sweep is doing. In its first seconds, nothing is known."""
-    note = store.facts().get("activity")
-    return note["models"] if note and note["start"] == store.starts()[-1].id else {}
-
-
-def seconds_left(models: Mapping[str, ModelActivity]) -> float | None:
-    """Models work side by side, so the slowest decides. One with no estimate is left out."""
-    return max(filter(None, (model["seconds_left"] for model in models.values())), default=None)
-
-
-def _times(start: Start) -> dict[str, str | None]:
+def times(start: Start) -> dict[str, str | None]:
     return {"started": _iso(start.started_at), "ended": _iso(start.ended_at)}
 
 

@@ -1,8 +1,8 @@
 """One trial in full: its case, prompts, replies, and why its answer is wrong."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,13 @@ import orjson
 
 from causalsweep.core.errors import InputError
 from causalsweep.providers.transcript import Part, Transcript, reply_text
-from causalsweep.report.stored_scores import (
-    StoredScorer,
-    outcome_of,
-    remembered_scoring,
-    with_scoring,
-)
 from causalsweep.store import cache as cache_file
 from causalsweep.store.cache import Cache
 from causalsweep.store.run_store import RunStore, TrialRow
 from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.catalog import stored_layouts, task_tables
 from causalsweep.task_api.layout import Layout, Row
+from causalsweep.task_api.task import AnyTask, Task
 from causalsweep.task_api.view import Drawing
 
 _NOT_STORED = "(not in the cache)"
@@ -55,16 +51,14 @@ class TrialView:
 
 
 class TrialReader:
-    """Trials as stored or, given `scoring` settings, scored by those."""
+    """Trials as they are stored. It runs no code of a user's."""
 
-    def __init__(
-        self, store: RunStore, cache: Cache, scoring: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, store: RunStore, cache: Cache) -> None:
         self._store = store
         self._cache = cache
-        self._scorer = StoredScorer(store, with_scoring(store.facts(), scoring or {}))
-        self._scores_again = bool(scoring)
-        self.layouts = self._scorer.layouts
+        self._tables = task_tables(store.facts()["manifest"])
+        self.layouts = {layout.name: layout for layout in layouts_in(store)}
+        self.restored = lru_cache(maxsize=1)(self._restored)
 
     def rows(self) -> Iterator[tuple[Layout, Row]]:
         """Every finished trial's task, and its labels and scores."""
@@ -85,23 +79,35 @@ class TrialReader:
             trial.task, row, record, outcome, *self._view(trial), exchanges, len(calls)
         )
 
+    def texts(self, number: int, *, replies_only: bool) -> Iterator[str]:
+        """What a search of the trial looks at."""
+        if not (trial := self._store.trial(number)):
+            return
+        for call in map(orjson.loads, trial.calls.splitlines()):
+            if stored := self._cache.find(bytes.fromhex(call["key"])):
+                yield from (reply_text(stored.completion), stored.completion.reasoning or "")
+                if not replies_only:
+                    before, last = Transcript().add(stored.request)
+                    yield from (part.text for part in (*before, last))
+        if not replies_only:
+            yield outcome_of(trial).error or ""
+
+    def _restored(self, task: AnyTask, case_number: int) -> Any:
+        assert task.restore is not None
+        return task.restore(orjson.loads(self._store.case(case_number).record))
+
     def _view(self, trial: TrialRow) -> tuple[list[str], Drawing | None]:
-        scorer = self._scorer
-        if task := scorer.tasks.get(trial.task):
-            given = (
-                scorer.restored(trial.case_number),
-                outcome_of(trial),
-                scorer.settings[task.name],
-            )
+        if isinstance(task := self.layouts[trial.task], Task):
+            # Not checked again, so that a setting which has since changed can't hide the trial.
+            settings = task.settings.model_construct(**self._tables[task.name])
+            given = (self.restored(task, trial.case_number), outcome_of(trial), settings)
             return task.explain(*given), task.draw(*given) if task.draw else None
         stored = orjson.loads(trial.outcome)
         drawing = stored.get("drawing")
         return stored.get("explanation", []), Drawing(**drawing) if drawing else None
 
     def _row(self, trial: TrialRow) -> Row:
-        row: Row = orjson.loads(
-            (self._scorer.trial(trial) if self._scores_again else trial).columns
-        )
+        row: Row = orjson.loads(trial.columns)
         return row | {name: None for name in self.layouts[trial.task].columns if name not in row}
 
     def _exchange(self, call: dict[str, Any], transcript: Transcript) -> Exchange:
@@ -123,7 +129,11 @@ def cache_of(store: RunStore, given: Path | None = None) -> Path:
     return given or next(found, likely[0])
 
 
-@contextmanager
-def open_trials(folder: Path, cache: Path | None = None) -> Iterator[TrialReader]:
-    with closing(RunStore(folder)) as store, closing(Cache(cache_of(store, cache))) as replies:
-        yield TrialReader(store, replies, remembered_scoring(folder, store))
+def layouts_in(store: RunStore) -> list[Layout]:
+    facts = store.facts()
+    return stored_layouts(facts["manifest"], facts.get("layouts", ()))
+
+
+def outcome_of(trial: TrialRow) -> Outcome:
+    stored = orjson.loads(trial.outcome)
+    return Outcome(**{name: stored[name] for name in Outcome.__match_args__ if name in stored})

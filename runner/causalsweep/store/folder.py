@@ -13,6 +13,8 @@ from causalsweep.core.files import expanded
 from causalsweep.store.database import store_errors
 from causalsweep.store.run_store import FILE_NAME
 
+RESCORED = ".scored-again"
+"""The folder, in a run's own, of the copy of its store that `report` has scored in another way."""
 _SCRATCH = (
     ".rescore*",
     ".export*",
@@ -27,9 +29,13 @@ def find_run(run: str | PathLike[str], results: Path) -> Path:
         for folder in (expanded(run), results / run):
             if (folder / FILE_NAME).is_file() or (folder / "provenance.json").is_file():
                 return folder
-    names = [store.parent.name for store in results.glob(f"*/{FILE_NAME}")]
+    names = [folder.name for folder in run_folders(results)]
     hint = did_you_mean(Path(run).stem, names) if names else "Give its folder, or --results."
     raise InputError(f"no run named {str(run)!r} here or in {results}. {hint}")
+
+
+def run_folders(results: Path) -> list[Path]:
+    return sorted(store.parent for store in results.glob(f"*/{FILE_NAME}"))
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """Running, planning and reporting, as both the command line and the Python API do them."""
 
 import asyncio
-import tempfile
+import shutil
 from collections.abc import Coroutine, Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.streams import open_standard_streams
 from causalsweep.manifest.load import ManifestSource
+from causalsweep.report.run_status import open_batches_usd
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import store_errors
-from causalsweep.store.folder import is_running, publishing, running
+from causalsweep.store.folder import RESCORED, publishing, running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.design_checks import may_stop_sooner
 from causalsweep.sweep.execution.keys import key_routes
@@ -32,11 +33,12 @@ from causalsweep.sweep.folder import profiled_usd
 from causalsweep.sweep.planning import dry_run
 from causalsweep.sweep.planning.plan import plan_models
 from causalsweep.sweep.prepare import Sweep
-from causalsweep.sweep.status import open_batches_usd
 from causalsweep.sweep.targets import check_can_buy
+from causalsweep.task_api.layout import Layout
 
 if TYPE_CHECKING:
     from causalsweep.report.results import Results
+    from causalsweep.report.run import Run
     from causalsweep.report.tables.table import Table
 
 T = TypeVar("T")
@@ -84,31 +86,17 @@ async def run_ready(
 def _publish_run(ready: Ready, ending: Ending, report: bool) -> Published:
     from causalsweep.report.export import write_json
     from causalsweep.report.publish import remove_report
+    from causalsweep.report.run import Run
 
     folder = ready.folder
-    with store_errors(folder), publishing(folder), closing(RunStore(folder)) as store:
-        if ending.changed and not report:
+    with store_errors(folder), publishing(folder):
+        was_rescored = _forget_rescoring(folder)
+        if (ending.changed or was_rescored) and not report:
             remove_report(folder)
-        write_json(folder / "manifest.json", store.facts()["manifest"])
-        tasks = ready.sweep.grid.tasks
-        results, tables = _publish(store, tasks, folder, ready.options.cache, report=report)
-    return Published(results, tables, ending.finished)
-
-
-def _publish(
-    store: RunStore, tasks: Any, folder: Path, cache: Path, *, report: bool, running: bool = False
-) -> tuple["Results", Mapping[str, "Table"]]:
-    from causalsweep.report.export import export
-    from causalsweep.report.own_files import write_case_files
-    from causalsweep.report.publish import publish
-    from causalsweep.report.results import Results
-    from causalsweep.report.trials import TrialReader
-
-    export(store, tasks, folder, running=running)
-    write_case_files(store, tasks, folder)
-    results = Results(folder)
-    with closing(Cache(cache)) as replies:
-        return results, publish(results, tasks, TrialReader(store, replies) if report else None)
+        with Run(folder, ready.options.cache) as opened:
+            write_json(folder / "manifest.json", opened.store.facts()["manifest"])
+            published = _publish(opened, list(ready.sweep.grid.tasks), report=report)
+    return replace(published, finished=ending.finished)
 
 
 async def report(
@@ -119,27 +107,38 @@ async def report(
     *,
     run_code: bool,
 ) -> Published:
-    from causalsweep.report.run_status import run_status
-    from causalsweep.report.stored_scores import remember_scoring
-    from causalsweep.report.trials import cache_of
+    """With no `scoring` and no `run_code`, it has the answers and scores that the run stored."""
+    from causalsweep.report.run import Run
     from causalsweep.sweep.rescoring import rescore
 
-    with (
-        store_errors(folder),
-        publishing(folder),
-        tempfile.TemporaryDirectory(prefix=".rescore", dir=folder) as scratch,
-    ):
-        going = is_running(folder)
-        with closing(RunStore(folder)) as original:
-            run_status(original, running=going)
-            store = original.copy_to(Path(scratch))
-        with closing(store):
-            cache = cache_of(store, cache)
-            tasks, notes = await rescore(store, cache, scoring, run_code=run_code)
+    tasks = None
+    with store_errors(folder), publishing(folder):
+        if scoring or run_code:
+            with Run(folder, cache, as_run=True) as opened:
+                tasks, notes = await rescore(opened, scoring, run_code=run_code)
             for note in notes:
                 observer.tell(note)
-            remember_scoring(folder, store, scoring)
-            return Published(*_publish(store, tasks, folder, cache, report=True, running=going))
+        else:
+            _forget_rescoring(folder)
+        with Run(folder, cache) as opened:
+            return _publish(opened, tasks or list(opened.trials.layouts.values()), report=True)
+
+
+def _forget_rescoring(folder: Path) -> bool:
+    if found := (folder / RESCORED).exists():
+        shutil.rmtree(folder / RESCORED)
+    return found
+
+
+def _publish(opened: "Run", tasks: list[Layout], *, report: bool) -> Published:
+    from causalsweep.report.own_files import write_case_files
+    from causalsweep.report.publish import publish
+    from causalsweep.report.results import Results
+
+    opened.export(opened.folder, tasks)
+    write_case_files(opened.store, tasks, opened.folder)
+    results = Results(opened.folder)
+    return Published(results, publish(results, tasks, opened.trials if report else None))
 
 
 async def _checked_sweep(source: ManifestSource, observer: Observer, *, to_buy: bool) -> Sweep:

@@ -1,113 +1,179 @@
-"""Reads and scores a run's stored replies again, into a scratch copy of its store."""
+"""Scores a run in another way, into a copy of its store, so that the run's own scores are kept."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping
 from contextlib import closing
+from copy import deepcopy
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import orjson
 
-from causalsweep.core.errors import InputError, Problems
+from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.text import count
-from causalsweep.manifest.load import ManifestFile
+from causalsweep.engine.calls.stopping import CallFailed
+from causalsweep.engine.calls.target import Call, Target
+from causalsweep.manifest.load import ManifestFile, load_table
 from causalsweep.manifest.schema import manifest_model
-from causalsweep.report.stored_scores import StoredScorer, with_scoring
+from causalsweep.providers.transcript import Part, Transcript
+from causalsweep.providers.types import Json
+from causalsweep.report.run import Run
+from causalsweep.report.trials import outcome_of
 from causalsweep.store.cache import Cache
+from causalsweep.store.folder import RESCORED
+from causalsweep.store.replies import StoredReply
 from causalsweep.store.run_facts import RunFacts
-from causalsweep.store.run_store import RunStore, TrialRow
+from causalsweep.store.run_store import FILE_NAME, RunStore, TrialRow
 from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.planning.dry_run import StandIn
 from causalsweep.sweep.prepare import prepare
 from causalsweep.sweep.trial import case_row, run_trial
-from causalsweep.task_api.catalog import built_in_settings
-from causalsweep.task_api.layout import Layout, as_json
+from causalsweep.task_api.catalog import built_in_settings, task_tables
+from causalsweep.task_api.layout import Layout, Row, as_json
+from causalsweep.task_api.scoring import scored, scored_baselines
+from causalsweep.task_api.task import AnyTask, Task
 
 _MOST_REASONS = 5
+_TRIAL_LABELS = ("trial", "model", "strategy", "case", "repeat")
 
 
 async def rescore(
-    store: RunStore, cache: Path, scoring: Mapping[str, Any], *, run_code: bool
-) -> tuple[Sequence[Layout], list[str]]:
-    """Gives the run's tasks, and sentences on trials that were not read again or read otherwise."""
-    facts = store.facts()
-    manifest = with_scoring(facts, scoring)
-    stored = StoredScorer(store, manifest)
-    grid, why = await _grid_as_run(facts, manifest, _manifest_folder(facts, cache), run_code)
-    tasks = grid.tasks if grid else list(stored.layouts.values())
-    for task in tasks if not grid else ():
-        if task.name not in stored.settings and not scoring.keys().isdisjoint(task.scoring):
-            raise InputError(f"{task.name} can't be scored again: {why}.")
-    trials = _in_order(grid) if grid else iter(())
-    kept: Counter[str] = Counter()
-    changed, last_case = 0, None
-    with closing(Cache(cache)) as replies, store.rewriting():
-        store.set_facts({"manifest": manifest, "layouts": list(map(as_json, tasks))})
-        for old in store.trials():
-            trial = next((trial for trial in trials if trial.number == old.number), None)
-            if grid and trial and old.task not in stored.settings and old.case_number != last_case:
-                last_case = old.case_number
-                store.put(case_row(grid, trial))
-            if old.status == "failed":
-                continue
-            new = await _read_again(grid, trial, replies) if grid and trial else why
-            if isinstance(new, str):
-                kept[new] += 1
-                new = stored.trial(old)
-            changed += new.outcome != old.outcome and _answer(new) != _answer(old)
-            store.put(new)
-        for case in store.cases():
-            store.put(stored.case(case))
-    notes = [
-        f"{count(number, 'trial')} kept the answers read during the run: {reason}."
-        for reason, number in kept.most_common(_MOST_REASONS)
-    ]
-    if changed:
-        notes.append(
-            f"The answer has changed since the run in {count(changed, 'trial')}. The tables and "
-            "the report have the new one; `show` has the old until you `run` with --offline."
-        )
+    run: Run, scoring: Mapping[str, Any], *, run_code: bool
+) -> tuple[list[Layout], list[str]]:
+    """Gives the run's tasks, and sentences on the trials that could not be read again.
+
+    Built-in tasks score their stored answers. Other tasks are replayed from their stored replies,
+    as are all tasks with `run_code`.
+    """
+    if run.running:
+        raise InputError(f"{run.folder} is still running. Score it again when it has ended.")
+    facts, tasks = run.store.facts(), list(run.trials.layouts.values())
+    manifest = _with_scoring(facts["manifest"], tasks, scoring)
+    changed = [task for task in tasks if not scoring.keys().isdisjoint(task.scoring)]
+    at_hand = {task: _settings(task, manifest) for task in changed if isinstance(task, Task)}
+    replayed = {task.name for task in tasks if run_code or task in set(changed) - set(at_hand)}
+    notes = []
+    with TemporaryDirectory(prefix=".rescore", dir=run.folder) as scratch:
+        with closing(run.store.copy_to(Path(scratch))) as copy, copy.rewriting():
+            for task, settings in at_hand.items():
+                _score_answers(run, copy, task, settings)
+            if replayed:
+                grid = await _grid(facts, manifest, run.cache, run_code)
+                with closing(Cache(run.cache)) as replies:
+                    notes = await _replay(copy, grid, replayed, replies)
+                tasks = list(grid.tasks)
+            copy.set_facts({"manifest": manifest, "layouts": list(map(as_json, tasks))})
+        (run.folder / RESCORED).mkdir(exist_ok=True)
+        Path(scratch, FILE_NAME).replace(run.folder / RESCORED / FILE_NAME)
     return tasks, notes
 
 
-def _answer(trial: TrialRow) -> tuple[str, Any]:
-    return trial.status, orjson.loads(trial.outcome)["answer"]
+def _with_scoring(stored: Row, tasks: list[Layout], scoring: Mapping[str, Any]) -> Row:
+    """The manifest with these settings, in every task that has them as scoring settings."""
+    tables = task_tables(manifest := deepcopy(stored))
+    for key, value in scoring.items():
+        owners = [task.name for task in tasks if key in task.scoring]
+        if not owners:
+            hint = did_you_mean(key, (known for task in tasks for known in task.scoring))
+            raise InputError(f"{key}: no task of this run has that scoring setting. {hint}")
+        for name in owners:
+            tables[name][key] = value
+    return manifest
 
 
-async def _read_again(grid: Grid, trial: Trial, replies: Cache) -> TrialRow | str:
-    """The trial from its stored replies, or why that can't be had."""
-    if grid.blocks[trial.block].arms[trial.arm].strategy is None:
-        return "their strategy is Python of your own, which runs only with --run-code"
-    row = await run_trial(grid, trial, StandIn(grid.targets[trial.model], replies))
-    error: str | None = orjson.loads(row.outcome)["error"]
-    return error.splitlines()[-1].rstrip(".") if error else row
+def _settings(task: AnyTask, manifest: Row) -> Any:
+    table = task_tables(manifest)[task.name]
+    known = {key: value for key, value in table.items() if key in task.settings.model_fields}
+    return load_table(task.settings, known, task.name)
 
 
-def _manifest_folder(facts: RunFacts, cache: Path) -> Path:
-    """Where the manifest was or, if that is gone, where it is if it moved with the cache."""
+def _labels(task: Layout, line: bytes) -> Row:
+    wanted = {*_TRIAL_LABELS, *task.conditions}
+    return {name: value for name, value in orjson.loads(line).items() if name in wanted}
+
+
+def _score_answers(run: Run, copy: RunStore, task: AnyTask, settings: Any) -> None:
+    for trial in copy.trials(task.name):
+        case, labels = run.trials.restored(task, trial.case_number), _labels(task, trial.columns)
+        copy.put(trial._replace(columns=scored(task, case, outcome_of(trial), settings, labels)))
+    for row in copy.cases(task.name):
+        if row.baselines:
+            case, answers = run.trials.restored(task, row.number), orjson.loads(row.answers)
+            labels = _labels(task, row.baselines.partition(b"\n")[0])
+            copy.put(
+                row._replace(baselines=scored_baselines(task, case, answers, settings, labels))
+            )
+
+
+async def _grid(facts: RunFacts, manifest: Row, cache: Path, run_code: bool) -> Grid:
     folder = Path(facts["manifest_folder"])
-    if folder.is_dir():
-        return folder
-    return Path(os.path.normpath(cache.absolute() / os.path.relpath(folder, facts["cache"])))
-
-
-async def _grid_as_run(
-    facts: RunFacts, manifest: dict[str, Any], folder: Path, run_code: bool
-) -> tuple[Grid | None, str]:
-    """The grid if its inputs are as they were, and otherwise why not."""
+    if not folder.is_dir():  # it may have moved with the cache
+        folder = Path(os.path.normpath(cache.absolute() / os.path.relpath(folder, facts["cache"])))
     problems = Problems()
-    checked = manifest_model(built_in_settings()).model_validate(manifest)
+    checked = load_table(manifest_model(built_in_settings()), manifest, "the run's manifest")
     sweep = await prepare(ManifestFile(checked, folder, checked.name), problems, run_code=run_code)
+    if not problems.found and sweep.grid.size != facts["planned"]:
+        problems.add("a file that the manifest names has changed since. Run the manifest again.")
     if problems.found:
-        return None, problems.found[0].rstrip(".")
-    digest = sweep.inputs_digest(facts["manifest"], facts["prompt_hashes"])
-    if (digest, sweep.grid.size) != (facts["inputs"], facts["planned"]):
-        return None, "a file that the manifest names has changed since"
-    return sweep.grid, ""
+        raise InputError(f"{checked.name} can't be scored again: {problems.found[0]}")
+    return sweep.grid
 
 
-def _in_order(grid: Grid) -> Iterator[Trial]:
+async def _replay(copy: RunStore, grid: Grid, tasks: set[str], replies: Cache) -> list[str]:
     lanes = (grid.trials(model) for model in range(len(grid.targets)))
-    return chain.from_iterable(zip(*lanes, strict=True))
+    trials = chain.from_iterable(zip(*lanes, strict=True))
+    kept, last_case = Counter[str](), None
+    for old in copy.trials():
+        if old.task not in tasks or old.status == "failed":
+            continue
+        trial = next(trial for trial in trials if trial.number == old.number)
+        if isinstance(new := await _read_again(grid, trial, old, replies), str):
+            kept[new] += 1
+            continue
+        copy.put(old._replace(status=new.status, columns=new.columns, outcome=new.outcome))
+        if old.case_number != last_case:
+            last_case = old.case_number
+            copy.put(case_row(grid, trial)._replace(number=old.case_number))
+    return [
+        f"{count(number, 'trial')} kept the answers read during the run: {reason}."
+        for reason, number in kept.most_common(_MOST_REASONS)
+    ]
+
+
+async def _read_again(grid: Grid, trial: Trial, old: TrialRow, replies: Cache) -> TrialRow | str:
+    """The trial from its stored replies, or why that can't be had."""
+    block = grid.blocks[trial.block]
+    if block.arms[trial.arm].strategy is None:
+        return "their strategy is Python of your own, which runs only with --run-code"
+    new = await run_trial(grid, trial, _OwnReplies(grid.targets[trial.model], old, replies))
+    if error := outcome_of(new).error:
+        return error.splitlines()[-1].rstrip(".")
+    was, now = orjson.loads(old.columns), orjson.loads(new.columns)
+    if any(was.get(name) != now.get(name) for name in (*_TRIAL_LABELS, "case_id")):
+        return "their case has changed since"
+    return new
+
+
+class _OwnReplies(StandIn):
+    """A trial's replies by what they were sent. A stored manifest lacks the secrets in a key."""
+
+    def __init__(self, target: Target, trial: TrialRow, cache: Cache) -> None:
+        super().__init__(target, None)
+        self._replies = defaultdict[tuple[Part, ...], deque[StoredReply]](deque)
+        calls = map(orjson.loads, trial.calls.splitlines())
+        for call in sorted(calls, key=lambda call: call["sample"]):
+            if stored := cache.find(bytes.fromhex(call["key"])):
+                self._replies[_sent(stored.request)].append(stored)
+
+    async def reply(self, call: Call) -> StoredReply:
+        if not (waiting := self._replies[_sent(call.request)]):
+            raise CallFailed("the reply is not in the cache, or the prompt has changed since")
+        return waiting.popleft()
+
+
+def _sent(request: Json) -> tuple[Part, ...]:
+    before, last = Transcript().add(request)
+    return (*before, last)

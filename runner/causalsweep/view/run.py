@@ -1,69 +1,97 @@
 """The answers to what the page asks of one run. No store stays open between them."""
 
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import closing, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Generic, TypeVar
+
+import orjson
 
 from causalsweep.core.errors import InputError
+from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.html.clipping import Json
-from causalsweep.report.html.listing import Listing, from_export
+from causalsweep.report.html.listing import entries, listing_of, matching
 from causalsweep.report.html.overview import overview
-from causalsweep.report.html.page import data_in, encoded
+from causalsweep.report.html.page import data_in
 from causalsweep.report.html.trial import SERVED, trial_json
 from causalsweep.report.publish import REPORT_NAME
-from causalsweep.report.results import Results
-from causalsweep.report.run_status import current_export
+from causalsweep.report.run import Run, Scores
 from causalsweep.report.tables.build import build_tables
-from causalsweep.report.trials import cache_of, open_trials
-from causalsweep.store.cache import Cache
+from causalsweep.store import cache as cache_file
 from causalsweep.store.folder import is_running
-from causalsweep.store.run_store import RunStore
-from causalsweep.sweep.status import is_going
-from causalsweep.view.finding import entries_of, matching, search
-from causalsweep.view.pacing import Paced
 from causalsweep.view.progress import progress
-from causalsweep.view.store_listing import StoreListing
 
+T = TypeVar("T")
+
+_REST_PER_SECOND_OF_WORK = 10
 _WAIT_FOR_TABLES_S = 0.5
-_BEING_MADE = "The tables and findings are being made."
-_NO_FIGURES = "This run has no report. `causalsweep report {}` draws its figures."
-_NO_TABLES = "`causalsweep report {}` makes tables, findings and figures of the trials so far."
+_LONGEST_SEARCH_S = 0.5
+
+
+class Paced(Generic[T]):
+    """An answer that holds for longer, the longer it took to make. The run needs the CPU."""
+
+    def __init__(self) -> None:
+        self._answer: T | None = None
+        self._holds_until = 0.0
+
+    def get(self, make: Callable[[], T], *, may_change: bool = True) -> T:
+        began = time.monotonic()
+        if self._answer is None or (may_change and began >= self._holds_until):
+            work = time.process_time()
+            self._answer = make()
+            self._holds_until = began + _REST_PER_SECOND_OF_WORK * (time.process_time() - work)
+        return self._answer
 
 
 class RunView:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._lock = threading.Lock()
-        self._stamp: object = None
-        self._source: Listing | StoreListing | None = None
-        self._report = b""
-        self._built: Future[bytes] | None = None
-        self._progress = Paced[bytes]()
+        self._lock = threading.RLock()
+        self._version = ""
+        self._scores = Paced[Scores]()
+        self._tables: Future[Json] | None = None
 
-    def overview(self) -> bytes:
-        """That of the run's report, or one made from its export, or else its progress."""
-        with self._lock, closing(RunStore(self.folder)) as store:
-            self._forget_if_changed(store)
-            if self._report:
-                return self._report
-            listing = self._listing(store)
-            if not isinstance(self._source, StoreListing) and (built := self._from_export(listing)):
-                return built
-            return self._progress.get(lambda: self._so_far(store, listing))
+    @contextmanager
+    def _opened(self) -> Iterator[Run]:
+        """Forgets what it has read when the run starts, ends or is reported on."""
+        with Run(self.folder) as run:
+            written = [_changed_at(self.folder / name) for name in (PROVENANCE, REPORT_NAME)]
+            version = f"{run.start.id}-{run.running:d}-{max(written)}"
+            with self._lock:
+                if version != self._version:
+                    self._version, self._scores, self._tables = version, Paced(), None
+            yield run
 
-    def _so_far(self, store: RunStore, listing: Listing) -> bytes:
-        running = is_going(store)
-        if not isinstance(self._source, StoreListing):
-            said = _said(_BEING_MADE)
-        elif (share := self._source.share_read) < 1:
-            said = _said(f"Reading the store: the counts cover {share:.0%} of it.", reading=True)
-        elif running:
-            said = {}
-        else:
-            said = _said(_BEING_MADE if is_running(self.folder) else _NO_TABLES.format(self.folder))
-        return encoded(progress(store, listing, running=running) | said)
+    def _scores_of(self, run: Run) -> Scores:
+        with self._lock:
+            return self._scores.get(run.scores, may_change=run.running)
+
+    def overview(self) -> Json:
+        """The run's tables if it has ended and they are ready, and otherwise its progress."""
+        with self._opened() as run, self._lock:
+            if self._tables is None and not run.running and not is_running(self.folder):
+                self._tables = Future()
+                threading.Thread(target=self._build, args=[self._tables], daemon=True).start()
+                with suppress(TimeoutError):  # a large run takes longer than a page should wait
+                    self._tables.result(_WAIT_FOR_TABLES_S)
+            if self._tables and self._tables.done():
+                content = self._tables.result()
+            else:
+                note = "" if run.running else "The tables and findings are being made."
+                content = progress(run, self._scores_of(run)) | {"note": note}
+            return content | {"version": self._version}
+
+    def _build(self, built: Future[Json]) -> None:
+        try:
+            with Run(self.folder) as run:
+                built.set_result(_with_tables(run))
+        except Exception as error:
+            built.set_exception(error)
 
     def trials(
         self,
@@ -76,73 +104,44 @@ class RunView:
         replies_only: bool = False,
     ) -> Json:
         """Up to `most` trials. The next request can `start` at the answer's `end`."""
-        with closing(RunStore(self.folder)) as store:
-            listing = self._current_listing(store)
+        with self._opened() as run:
+            if text and not (run.cache / cache_file.FILE_NAME).is_file():
+                raise InputError(f"Prompts and replies can't be searched: {run.cache} is missing.")
+            listing = self._scores_of(run).listing
             numbers = matching(listing, wanted, order)
-            if text:
-                with closing(Cache(cache_of(store))) as cache:
-                    found, passed = search(
-                        store, cache, numbers[start:], text, most, replies_only=replies_only
-                    )
-            else:
-                found = numbers[start : start + most].to_list()
-                passed = len(found)
-        return {"count": len(numbers), "rows": entries_of(listing, found), "end": start + passed}
+            found: list[int] = []
+            end, deadline = start, time.monotonic() + _LONGEST_SEARCH_S
+            for number in numbers[start:]:
+                end += 1
+                parts = run.trials.texts(number, replies_only=replies_only)
+                if not text or any(text.lower() in part.lower() for part in parts):
+                    found.append(number)
+                if len(found) == most or (text and time.monotonic() > deadline):
+                    break
+        return {"count": len(numbers), "rows": entries(listing, found), "end": end}
 
     def trial(self, number: int) -> Json:
-        with closing(RunStore(self.folder)) as store:
-            found = entries_of(self._current_listing(store), [number])
-        if not found:
-            raise InputError(f"The run has no finished trial {number}.")
-        with open_trials(self.folder) as trials:
-            return found[0] | trial_json(trials, number, SERVED)
-
-    def _current_listing(self, store: RunStore) -> Listing:
-        with self._lock:
-            self._forget_if_changed(store)
-            return self._listing(store)
-
-    def _forget_if_changed(self, store: RunStore) -> None:
-        store.facts()  # refuses a store that holds no run
-        start, exported = store.starts()[-1], current_export(store) is not None
-        files = (self.folder / name for name in ("provenance.json", REPORT_NAME) if exported)
-        stamp = (start.id, exported, [path.stat().st_mtime_ns for path in files if path.exists()])
-        if stamp != self._stamp:
-            self._source = None if exported else StoreListing(store)
-            self._stamp, self._report, self._built = stamp, b"", None
-            self._progress = Paced()
-            with suppress(FileNotFoundError):
-                if exported:
-                    self._report = data_in((self.folder / REPORT_NAME).read_bytes(), "run")
-
-    def _listing(self, store: RunStore) -> Listing:
-        if self._source is None:
-            self._source = from_export(Results(self.folder))
-        if not isinstance(self._source, StoreListing):
-            return self._source
-        self._source.catch_up(store)
-        return dict(self._source.trials)
-
-    def _from_export(self, listing: Listing) -> bytes | None:
-        """Nothing until it is made, which on a large run takes longer than a page should wait."""
-        if self._built is None:
-            if is_running(self.folder):  # it is writing its own report
-                return None
-            self._built = Future()
-            work = (self._built, Results(self.folder), listing)
-            threading.Thread(target=_build, args=work, daemon=True).start()
-            with suppress(TimeoutError):
-                self._built.result(_WAIT_FOR_TABLES_S)
-        return self._built.result() if self._built.done() else None
+        with self._opened() as run:
+            if not (found := entries(self._scores_of(run).listing, [number])):
+                raise InputError(f"The run has no finished trial {number}.")
+            return found[0] | trial_json(run.trials, number, SERVED)
 
 
-def _build(built: Future[bytes], results: Results, listing: Listing) -> None:
-    try:
-        content = overview(results, build_tables(results), [], listing)
-        built.set_result(encoded(content | _said(_NO_FIGURES.format(results.folder))))
-    except Exception as error:
-        built.set_exception(error)
+def _with_tables(run: Run) -> Json:
+    """What the run's report holds or, if it has none that is current, the same without figures."""
+    report = run.folder / REPORT_NAME
+    if run.is_exported and report.is_file() and (held := data_in(report.read_bytes(), "run")):
+        return dict(orjson.loads(held))
+    with TemporaryDirectory() as scratch:
+        files = Export(run.folder, None if run.is_exported else Path(scratch))
+        if not run.is_exported:
+            run.export(Path(scratch))
+        content = overview(files, build_tables(files), [], listing_of(files))
+    note = f"This run has no report. `causalsweep report {run.folder}` draws its figures."
+    return content | {"note": note, "has_files": run.is_exported}
 
 
-def _said(note: str, *, reading: bool = False) -> Json:
-    return {"note": note, "reading": reading}
+def _changed_at(path: Path) -> int:
+    with suppress(FileNotFoundError):
+        return path.stat().st_mtime_ns
+    return 0

@@ -1,29 +1,24 @@
 """The runs that may be served, and the list of them. Nothing outside the results folder is."""
 
-import threading
-import time
-from functools import lru_cache
+from collections import defaultdict
+from functools import lru_cache, partial
 from pathlib import Path
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import dollars, duration
 from causalsweep.report.html.clipping import Json
-from causalsweep.sweep.status import newest_first, run_folders, run_summary
-from causalsweep.view.pacing import REST_PER_SECOND_OF_WORK
-from causalsweep.view.run import RunView
+from causalsweep.report.run import newest_first, summary
+from causalsweep.store.folder import run_folders
+from causalsweep.view.run import Paced, RunView
 
 _RUNS_IN_MEMORY = 4
-_WAIT_FOR_LIST_S = 0.5
 
 
 class Runs:
     def __init__(self, results: Path) -> None:
         self._results = results
         self._view = lru_cache(_RUNS_IN_MEMORY)(RunView)
-        self._lock = threading.Lock()
-        self._reader = threading.Thread()
-        self._summaries: dict[Path, Json] = {}
-        self._rest_until = 0.0
+        self._summaries = defaultdict[Path, Paced[Json]](Paced)
 
     def run(self, name: str) -> RunView:
         for folder in run_folders(self._results):
@@ -39,29 +34,18 @@ class Runs:
         raise InputError(f"{name} has no file {kind}/{file}.")
 
     def listed(self) -> Json:
-        """An unfinished run has to be read whole, so the list does not wait for a large one."""
-        with self._lock:
-            folders = run_folders(self._results)
-            if not self._reader.is_alive() and time.monotonic() >= self._rest_until:
-                self._reader = threading.Thread(target=self._read, args=[folders], daemon=True)
-                self._reader.start()
-                self._reader.join(_WAIT_FOR_LIST_S)
-        known = [self._summaries.get(f, {"name": f.name, "state": "being read"}) for f in folders]
+        known = [
+            self._summaries[folder].get(partial(self._summary, folder))
+            for folder in run_folders(self._results)
+        ]
         return {"folder": str(self._results), "runs": list(map(_row, newest_first(known)))}
-
-    def _read(self, folders: list[Path]) -> None:
-        began = time.monotonic()
-        # Those with tables are likely to be quick.
-        for folder in sorted(folders, key=lambda folder: not (folder / "tables").exists()):
-            self._summaries[folder] = self._summary(folder)
-        self._rest_until = began + REST_PER_SECOND_OF_WORK * (time.monotonic() - began)
 
     def _summary(self, folder: Path) -> Json:
         try:
             self._refuse_links(folder)
         except InputError as error:
             return {"name": folder.name, "state": "unreadable", "error": str(error)}
-        return run_summary(folder)
+        return summary(folder)
 
     def _refuse_links(self, folder: Path) -> None:
         for path in (folder, *folder.glob("*")):

@@ -59,7 +59,7 @@ def _application(runs: Runs) -> web.Application:
         )
 
     def overview(request: web.Request) -> bytes:
-        return runs.run(request.match_info["run"]).overview()
+        return encoded(runs.run(request.match_info["run"]).overview())
 
     def trials(request: web.Request) -> bytes:
         given = request.query

@@ -1,11 +1,11 @@
 """The list of a task's trials: a row each, with all that the page filters and sorts them by."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
+from causalsweep.report.exported import Export, layouts_of
 from causalsweep.report.html.clipping import Json, clipped
-from causalsweep.report.results import Results, layouts_of
 from causalsweep.report.tables.loading import IS_MODEL, is_scored, scan_task
 from causalsweep.task_api.layout import Axis, Layout
 
@@ -19,18 +19,17 @@ _MOST_CHOICES = 300
 
 def _axes(layout: Layout) -> list[Axis]:
     """A user's axis may have the name of a common filter, which then comes first."""
-    return [axis for axis in layout.axes if axis.column not in COMMON_FILTERS]
+    return [axis for axis in layout.axes if axis.column not in (*COMMON_FILTERS, "scored")]
 
 
-def needed_columns(layout: Layout) -> list[str]:
-    judging = [layout.headline, *layout.verdict_metrics().values()]
-    names = ["trial", "model", "strategy", "status", "case", "case_id", "error", layout.scored_if]
-    names += [*(axis.column for axis in _axes(layout)), *(metric.column for metric in judging)]
-    return list(dict.fromkeys(filter(None, names)))
+def listing_of(export: Export) -> Listing:
+    return {
+        layout: _listed(scan_task(export, layout).filter(IS_MODEL), layout)
+        for layout in layouts_of(export)
+    }
 
 
-def listed(rows: pl.LazyFrame, layout: Layout) -> pl.DataFrame:
-    """`rows` have the `needed_columns`."""
+def _listed(rows: pl.LazyFrame, layout: Layout) -> pl.DataFrame:
     verdicts = layout.verdict_metrics()
     correctness = pl.coalesce(
         pl.when((pl.col("status") == "failed") | ~is_scored(layout)).then(pl.lit("unscored")),
@@ -40,19 +39,14 @@ def listed(rows: pl.LazyFrame, layout: Layout) -> pl.DataFrame:
         ),
         pl.lit("wrong" if verdicts else "scored"),
     )
+    score = pl.when(is_scored(layout)).then(pl.col(layout.headline.column).cast(pl.Float64))
     return rows.select(
         pl.col("trial", "model", "strategy", "status", "case", "case_id", "error"),
         *(axis.column for axis in _axes(layout)),
         correctness=correctness,
-        score=pl.when(is_scored(layout)).then(pl.col(layout.headline.column).cast(pl.Float64)),
+        score=score,
+        scored=pl.when(score.is_null()).then(pl.lit("no")).otherwise(pl.lit("yes")),
     ).collect()
-
-
-def from_export(results: Results) -> Listing:
-    return {
-        layout: listed(scan_task(results, layout).filter(IS_MODEL), layout)
-        for layout in layouts_of(results)
-    }
 
 
 def as_labels(values: pl.Series) -> pl.Series:
@@ -62,7 +56,7 @@ def as_labels(values: pl.Series) -> pl.Series:
 
 
 def filter_columns(layout: Layout) -> list[str]:
-    return [*COMMON_FILTERS, *(axis.column for axis in _axes(layout)), "case", "case_id"]
+    return [*COMMON_FILTERS, *(axis.column for axis in _axes(layout)), "case", "case_id", "scored"]
 
 
 def filters(listing: Listing) -> Json:
@@ -80,7 +74,33 @@ def filters(listing: Listing) -> Json:
     return found
 
 
-def entries(layout: Layout, trials: pl.DataFrame) -> Iterable[Json]:
+def matching(listing: Listing, wanted: Mapping[str, str], order: str) -> pl.Series:
+    """The trials' numbers: rising or, if `order` says so, the `worst` or the `best` first."""
+    parts = [pl.DataFrame(schema={"trial": pl.Int64, "rank": pl.Float64})]
+    labels = {name: value for name, value in wanted.items() if name != "task"}
+    for layout, trials in listing.items():
+        if wanted.get("task", layout.name) == layout.name and {*labels} <= {
+            *filter_columns(layout)
+        }:
+            masks = [as_labels(trials[name]) == value for name, value in labels.items()]
+            scores = trials.select("trial", rank=pl.col("score") * layout.headline.sign)
+            parts.append(scores.filter(*masks) if masks else scores)
+    found = pl.concat(parts).sort("trial")
+    if order in ("worst", "best"):
+        found = found.sort("rank", descending=order == "best", nulls_last=True, maintain_order=True)
+    return found["trial"]
+
+
+def entries(listing: Listing, numbers: Sequence[int]) -> list[Json]:
+    found = {
+        entry["trial"]: entry
+        for layout, trials in listing.items()
+        for entry in _entries(layout, trials.filter(pl.col("trial").is_in(numbers)))
+    }
+    return [found[number] for number in numbers if number in found]
+
+
+def _entries(layout: Layout, trials: pl.DataFrame) -> Iterable[Json]:
     """Trials as the list shows them. `rank` runs from the worst score to the best."""
     metric, shown = layout.headline, [axis for axis in _axes(layout) if axis.main]
     labels = pl.DataFrame([as_labels(trials[name]) for name in filter_columns(layout)])

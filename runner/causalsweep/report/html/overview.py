@@ -13,7 +13,7 @@ from causalsweep.report.html.grids import grids
 from causalsweep.report.html.listing import Listing, filters
 from causalsweep.report.html.ranking import across_tasks, ranking
 from causalsweep.report.results import Results
-from causalsweep.report.run_status import Provenance, RunStatus, state_of
+from causalsweep.report.run_status import Provenance, RunStatus, known_spend
 from causalsweep.report.tables.build import tasks_in
 from causalsweep.report.tables.table import Table
 from causalsweep.report.warnings import warnings
@@ -47,7 +47,7 @@ def overview(
         drawn = [chart for chart in charts if chart.task == name]
         part["figures"] = list(map(_figure, drawn))
         part["opening"] = [_figure(chart) for chart in _opening(drawn, part["ranking"])]
-    return heading(provenance, running=False) | {
+    return heading(provenance) | {
         "warnings": lines(warnings(results, tables)),
         "sections": list(sections.values()),
         "filters": filters(listing),
@@ -61,20 +61,21 @@ def section(name: str, title: str) -> Json:
     return {"task": name, "title": title, "ranking": None, **{part: [] for part in parts}}
 
 
-def heading(status: RunStatus, *, running: bool) -> Json:
+def heading(status: RunStatus) -> Json:
     """What stands above every part of the page."""
     trials, cap = status["trials"], status["budget_usd"]
-    spent = None if status["unpriced_calls"] and not status["spent_usd"] else status["spent_usd"]
+    unsure = status["maybe_billed_usd"]
     totals = {
         "Trials": f"{trials['done']:,} of {trials['planned']:,}",
         "Failed": f"{trials['failed']:,}" if trials["failed"] else "",
         "Models": f"{len(status['trials_by_model']):,}",
-        "Spent": dollars(spent) + ("" if cap is None else f" of {dollars(cap)}"),
+        "Spent": dollars(known_spend(status)) + ("" if cap is None else f" of {dollars(cap)}"),
+        "Perhaps also billed": f"up to {dollars(unsure)}" if unsure else "",
         "Last start": "".join(str(start["started"])[:10] for start in status["starts"][-1:]),
     }
     return {
         "name": status["name"],
-        "state": state_of(status, running),
+        "state": status["state"],
         "done": trials["done"] / max(1, trials["planned"]),
         "totals": {label: value for label, value in totals.items() if value},
     }

@@ -15,17 +15,12 @@ def sample_json(listing: Listing, trials: TrialReader, seed: int, room: int) -> 
     """Texts and graphs are listed once and named by their position, since trials share them."""
     kinds = groups(listing, seed)
     drawn = in_turn(kinds)
-    rows = {
-        entry["trial"]: entry
-        for layout, frame in listing.items()
-        for entry in entries(layout, frame.filter(pl.col("trial").is_in(drawn)))
-    }
     counts = kinds.drop("drawn", "first").to_dicts()
     content: Json = {"seed": str(seed), "groups": counts, "trials": [], "shared": []}
     shared = _Shared()
     room -= len(encoded(content))
-    for number in drawn:
-        trial = rows[number] | trial_json(trials, number, MAILED, shared.position)
+    for entry in entries(listing, drawn):
+        trial = entry | trial_json(trials, entry["trial"], MAILED, shared.position)
         added = shared.listed[len(content["shared"]) :]
         room -= len(encoded([trial, *added]))
         if room < 0:

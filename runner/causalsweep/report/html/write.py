@@ -9,7 +9,7 @@ from causalsweep.core.files import replacing
 from causalsweep.report.figures.build import build_charts
 from causalsweep.report.figures.write import write_figures
 from causalsweep.report.html.clipping import Json
-from causalsweep.report.html.listing import from_export
+from causalsweep.report.html.listing import listing_of
 from causalsweep.report.html.overview import overview
 from causalsweep.report.html.page import encoded, page
 from causalsweep.report.html.sample import sample_json
@@ -28,7 +28,7 @@ def write_report(results: Results, tables: Mapping[str, Table], trials: TrialRea
     """Writes `figures/` and `report.html` in the run's folder, and returns the latter's path."""
     charts = build_charts(results, tables)
     write_figures(charts, results.folder / "figures")
-    listing, name = from_export(results), results.provenance["name"]
+    listing, name = listing_of(results), results.provenance["name"]
     content = overview(results, tables, charts, listing)
     data = {"run": encoded(content), "files": encoded(_files(results.folder, content["sections"]))}
     room = min(MOST_TRIAL_BYTES, MOST_BYTES - len(page(name, data | {"trials": b""})))

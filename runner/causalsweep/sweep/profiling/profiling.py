@@ -16,6 +16,7 @@ from causalsweep.engine.engine import Engine
 from causalsweep.engine.limits.gate import DEFAULT_CEILING
 from causalsweep.local.server import MOST_SLOTS
 from causalsweep.report.latency_profile import Level
+from causalsweep.report.run_status import open_batches_usd
 from causalsweep.report.trials import cache_of
 from causalsweep.store.cache import Cache
 from causalsweep.store.folder import running
@@ -28,7 +29,6 @@ from causalsweep.sweep.execution.running import Ready
 from causalsweep.sweep.folder import PROFILE, RunLog
 from causalsweep.sweep.profiling.level import measure
 from causalsweep.sweep.profiling.sample import LONGEST_TRIAL, Sample
-from causalsweep.sweep.status import open_batches_usd
 
 _LADDER = (1, 4, 16, 64)
 _LOCAL_LADDER = (1, 2, 4)

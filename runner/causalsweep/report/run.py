@@ -1,0 +1,199 @@
+"""The one reader of runs. Every command that shows a run, and `cs.load`, opens it here.
+
+The run's store is the truth. Its exported files are used while they hold all that is stored, and
+otherwise a snapshot is exported to a temporary folder. Reading changes nothing in the run's folder.
+"""
+
+import atexit
+import json
+import shutil
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any, Self
+
+import polars as pl
+
+from causalsweep.core.errors import InputError
+from causalsweep.report.export import export
+from causalsweep.report.exported import PROVENANCE, Export, layouts_of
+from causalsweep.report.html.listing import Listing, listing_of
+from causalsweep.report.run_status import known_spend, open_batches_usd, run_status, times
+from causalsweep.report.tables.loading import ARM, IS_MODEL, Trials, best_first
+from causalsweep.report.tables.scores import score_tables
+from causalsweep.report.tables.table import tidy
+from causalsweep.report.trials import TrialReader, cache_of, layouts_in
+from causalsweep.store.cache import Cache
+from causalsweep.store.database import StoreError
+from causalsweep.store.folder import RESCORED, is_running
+from causalsweep.store.run_facts import ModelActivity
+from causalsweep.store.run_store import FILE_NAME, RunStore
+from causalsweep.task_api.layout import Layout, Row
+
+_COMMONEST_ERRORS = 5
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A run's trials and scores at one moment."""
+
+    listing: Listing
+    rankings: Mapping[Layout, pl.DataFrame]
+    """The models' rows of each task's overall table, from the best down."""
+
+    @classmethod
+    def read(cls, files: Export) -> "Scores":
+        rankings = {}
+        for layout in layouts_of(files):
+            if (trials := Trials.read(files, layout)).frame.height:
+                overall = tidy(next(score_tables(trials)).frame).filter(IS_MODEL)
+                ranking = best_first(overall, layout)
+                rankings[layout] = ranking.select(*ARM, layout.headline.column, "n")
+        return cls(listing_of(files), rankings)
+
+    def arms(self) -> list[Row]:
+        return [
+            {"task": layout.name, "model": model, "strategy": strategy, "n": n}
+            | {"metric": layout.headline.name, "score": mean, "shown": layout.headline.shown(mean)}
+            for layout, ranking in self.rankings.items()
+            for model, strategy, mean, n in ranking.rows()
+        ]
+
+    @cached_property
+    def counts(self) -> dict[tuple[str, str], int]:
+        """Trials by model and status."""
+        groups = self._endings().group_by("model", "status").len().sort("model", "status")
+        return {(model, status): n for model, status, n in groups.rows()}
+
+    @cached_property
+    def errors(self) -> dict[str, int]:
+        """The commonest last lines of the failed trials' errors."""
+        errors = self._endings().filter(status="failed")["error"].drop_nulls()
+        last_lines = errors.str.strip_chars().str.split("\n").list.last()
+        return dict(Counter(last_lines).most_common(_COMMONEST_ERRORS))
+
+    def _endings(self) -> pl.DataFrame:
+        return pl.concat(rows.select("model", "status", "error") for rows in self.listing.values())
+
+
+class Run:
+    """Safe to open while the run goes on. `cache` is needed only if that has moved.
+
+    It has the scores that `report` last gave, unless the run has started since or `as_run` is set.
+    """
+
+    def __init__(self, folder: Path, cache: Path | None = None, *, as_run: bool = False) -> None:
+        self.folder = folder
+        with ExitStack() as stack:
+            self.store = stack.enter_context(closing(RunStore(folder)))
+            self.cache = cache_of(self.store, cache)  # refuses a store that holds no run
+            self.running = self._is_going()
+            self.start = self.store.starts()[-1]
+            if not as_run and (folder / RESCORED / FILE_NAME).is_file():
+                rescored = stack.enter_context(closing(RunStore(folder / RESCORED)))
+                if rescored.starts()[-1].id == self.start.id:
+                    self.store = rescored
+            self._opened = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+    def _is_going(self) -> bool:
+        """It leaves the lock of a run that has ended alone, so that a start never has to wait."""
+        return self.store.starts()[-1].ended_at is None and is_running(self.folder)
+
+    @cached_property
+    def is_exported(self) -> bool:
+        """Whether the files in the run's folder hold all that is stored."""
+        with suppress(OSError, ValueError, LookupError):
+            found = json.loads((self.folder / PROVENANCE).read_bytes())
+            starts = list(map(times, self.store.starts()))
+            return not (self.running or found["running"]) and found["starts"] == starts
+        return False
+
+    def export(self, folder: Path, layouts: list[Layout] | None = None) -> None:
+        """`layouts` are needed only for the further frames of a user's own tasks."""
+        with ExitStack() as stack:
+            store = self.store
+            if self.running:  # so that all files are of one moment
+                scratch = Path(stack.enter_context(TemporaryDirectory()))
+                store = stack.enter_context(closing(store.copy_to(scratch)))
+            export(store, layouts or layouts_in(store), folder, running=self.running)
+
+    def snapshot(self) -> Path | None:
+        """A folder of current files that lasts as long as this process, if the run needs one."""
+        if self.is_exported:
+            return None
+        folder = Path(mkdtemp(prefix="causalsweep-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        self.export(folder)
+        return folder
+
+    @cached_property
+    def trials(self) -> TrialReader:
+        return TrialReader(self.store, self._opened.enter_context(closing(Cache(self.cache))))
+
+    def scores(self) -> Scores:
+        with suppress(InputError):  # a file is damaged or gone
+            if self.is_exported:
+                return Scores.read(Export(self.folder))
+        with TemporaryDirectory() as name:
+            export(self.store, layouts_in(self.store), Path(name), running=False, whole=False)
+            return Scores.read(Export(self.folder, Path(name)))
+
+    def status(self, scores: Scores | None = None) -> dict[str, Any]:
+        """What `status --json` prints. `scores` that were read a moment ago save time."""
+        scores = scores or self.scores()
+        found = run_status(self.store, running=self.running, counts=scores.counts)
+        doing, held = self._activity(), None
+        with suppress(StoreError):  # the rest is worth knowing without the cache
+            held = open_batches_usd(self.store, self.cache)
+        return {
+            **found,
+            "open_batches_usd": held,
+            "seconds_left": _seconds_left(doing),
+            "activity": doing,
+            "scores": scores.arms(),
+            "errors": scores.errors,
+        }
+
+    def _activity(self) -> dict[str, ModelActivity]:
+        """What each model of a running sweep is doing. In its first seconds, nothing is known."""
+        note = self.store.facts().get("activity")
+        return note["models"] if self.running and note and note["start"] == self.start.id else {}
+
+
+def _seconds_left(models: Mapping[str, ModelActivity]) -> float | None:
+    """Models work side by side, so the slowest decides. One with no estimate is left out."""
+    return max(filter(None, (model["seconds_left"] for model in models.values())), default=None)
+
+
+def summary(folder: Path) -> dict[str, Any]:
+    """A run's row in a list of runs. One that can't be read says why, and spoils no other."""
+    named = {"name": folder.name, "folder": str(folder)}
+    try:
+        with Run(folder) as run:
+            found: Any = run.status()
+    except InputError as error:
+        return named | {"state": "unreadable", "error": str(error)}
+    best: dict[str, Row] = {}
+    for arm in found["scores"]:
+        best.setdefault(arm["task"], arm)
+    kept = ("state", "stopped", "trials", "seconds_left", "maybe_billed_usd")
+    return named | {
+        **{key: found[key] for key in kept},
+        "started": found["starts"][-1]["started"],
+        "spent_usd": known_spend(found),
+        "best": list(best.values()),
+    }
+
+
+def newest_first(summaries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(summaries, key=lambda run: run.get("started", ""), reverse=True)
