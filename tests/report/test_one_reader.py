@@ -86,7 +86,7 @@ def test_a_live_a_killed_and_a_finished_run(workspace, server):
     server.respond = respond
     with workspace.start("run", workspace.write(content), "--no-report") as process:
         try:
-            wait_until(lambda: len(turns) == 6 and trials() == dict(planned=6, done=4, failed=1))
+            wait_until(lambda: len(turns) == 6 and [*trials().values()] == [6, 4, 1])
             assert_all_read(readings(workspace, "adjustment"), "running", 4, 0.75)
         finally:
             process.kill()
