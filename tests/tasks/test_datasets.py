@@ -222,7 +222,7 @@ def test_report_scores_again_but_runs_a_scorer_only_when_asked(workspace, server
     )
     assert run(workspace, server, [{"q": "?", "a": 1}], scorer="own.py:near").mine["correct"].item()
     own.write_text("def near(answer, target):\n    return False")
-    assert "only with --run-code" in command(workspace.folder, "report", "test").err
+    assert command(workspace.folder, "report", "test").status == 0
     assert workspace.load().mine["correct"].item()
     command(workspace.folder, "report", "test", "--run-code")
     assert not workspace.load().mine["correct"].item()

@@ -49,7 +49,7 @@ def test_the_manuals_example(workspace, server):
 def test_changed_scoring_makes_no_call_and_report_runs_it_only_when_asked(workspace, server):
     assert misses(workspace.run(using(server))) == [3] * 3
     edit(workspace, "abs(outcome", "2 * abs(outcome")
-    assert "only with --run-code" in command(workspace.folder, "report", "test").err
+    assert command(workspace.folder, "report", "test").status == 0
     assert misses(workspace.load()) == [3] * 3
     assert command(workspace.folder, "report", "test", "--run-code").err == ""
     assert misses(workspace.load()) == [6] * 3
