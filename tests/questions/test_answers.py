@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from causalsweep.core.asking import NoAnswer
+from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag
+from causalsweep.graphs.algorithms.formulas.grading import formula_value
 from causalsweep.task_api.case import Outcome
-from causalsweep.tasks.questions.formulas import formula_value
-from causalsweep.tasks.questions.model import Model
 from causalsweep.tasks.questions.queries import value
 from causalsweep.tasks.questions.reading import UNDETERMINED, parse_answer
 from causalsweep.tasks.questions.strategies import edges_in
@@ -80,11 +80,12 @@ MODEL = Model(Dag.of("ZXY", ["ZX", "ZY", "XY"]), [[0.2], [0.3, 0.6], [0.1, 0.5, 
         r"P(Y=1 \mid do(X=1)) = \sum_z P(Y=1 \mid X=1, Z=z) \cdot P(Z=z)",
         r"$\sum_{Z} \frac{P(Y=1, X=1, Z)}{P(X=1 | Z)}$",
         r"\sum_{\text{Z}} \bigl[P(\text{Y}=1 \,\vert\, \text{X}=1, \text{Z}) P(\text{Z})\bigr]",
+        "-P(Z=1) + sum_z P(Y=1|X=1,z) P(z) + 0.2",
         "Σ_Z P(Y=1|X=1,Z) P(Z) + 1 - sum_{X, Z} P(X, Z)",
     ],
 )
 def test_an_estimand_is_read_by_its_value(text):
-    assert formula_value(text, MODEL, "ZXY", 0) == pytest.approx(0.8 * 0.5 + 0.2 * 0.9)
+    assert formula_value(text, MODEL, 0) == pytest.approx(0.8 * 0.5 + 0.2 * 0.9)
 
 
 @pytest.mark.parametrize(
@@ -96,14 +97,14 @@ def test_an_estimand_is_read_by_its_value(text):
         "P(Y=2)",
         "1/0",
         "P(#7=1)",
-        "sum_Z " * 40 + "1",
+        "sum_Z " * 60 + "1",
         "(" * 999,
     ],
     ids=lambda text: text[:20],
 )
 def test_what_is_no_estimand(text):
-    with pytest.raises(ValueError, match=r"formula|terms"):
-        formula_value(text, MODEL, "ZXY", 0)
+    with pytest.raises(ValueError):
+        formula_value(text, MODEL, 0)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,9 @@ def test_what_is_no_estimand(text):
     ],
 )
 def test_names_in_latex(names, text):
-    assert formula_value(text, MODEL, names, 0) == pytest.approx(0.5)
+    assert formula_value(
+        text, replace(MODEL, dag=replace(MODEL.dag, names=tuple(names))), 0
+    ) == pytest.approx(0.5)
 
 
 def test_arrows_in_latex(cases):
@@ -124,8 +127,8 @@ def test_arrows_in_latex(cases):
 
 
 def test_an_estimand_may_not_use_an_unobserved_variable():
-    with pytest.raises(ValueError, match="unobserved"):
-        formula_value("P(Z=1)", MODEL, "ZXY", 1)
+    with pytest.raises(ValueError, match="observed"):
+        formula_value("P(Z=1)", MODEL, 1)
 
 
 def first(cases, query, determined=True):

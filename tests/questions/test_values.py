@@ -2,16 +2,17 @@
 
 import gzip
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from causalsweep.graphs.algorithms.causal_model import Model, row_of, values_in
 from causalsweep.graphs.algorithms.dag import Dag
+from causalsweep.graphs.algorithms.formulas.grading import formula_value
 from causalsweep.tasks.questions.exporting import export
 from causalsweep.tasks.questions.fitting import conditions
-from causalsweep.tasks.questions.formulas import formula_value
 from causalsweep.tasks.questions.graphs import Graph
-from causalsweep.tasks.questions.model import Model, row_of, values_in
 from causalsweep.tasks.questions.queries import RUNGS, Question, value
 from tests.support.question_solver import solve
 
@@ -65,7 +66,7 @@ def test_the_estimand_gives_the_truth(cases):
     for case in cases:
         if not case.problem.rival:
             found = formula_value(
-                case.estimand, case.problem.model, case.names, case.problem.latent
+                case.estimand, replace(case.problem.model, dag=case.dag), case.problem.latent
             )
             assert found == pytest.approx(case.target, abs=1e-8)
 

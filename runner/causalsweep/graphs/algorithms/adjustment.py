@@ -46,6 +46,18 @@ class Query:
         z = self.dag.ancestors(self.ends) & ~(causal | self.ends | self.latent)
         return z if self._separates(z, causal) else None
 
+    def minimal(self) -> int | None:
+        """A valid set from which no node can be dropped, or None if no set is valid."""
+        if (z := self.canonical()) is None:
+            return None
+        causal = self.causal()
+        if self._separates(0, causal):
+            return 0
+        for node in members(z):
+            if self._separates(z & ~(1 << node), causal):
+                z &= ~(1 << node)
+        return z
+
     def is_valid(self, z: int) -> bool:
         return self.validity_test()(z)
 

@@ -10,7 +10,7 @@ from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, members
 from causalsweep.graphs.algorithms.estimands import estimand
 from causalsweep.graphs.algorithms.formulas.grading import Limits, grade
-from causalsweep.graphs.algorithms.formulas.parsing import Unreadable
+from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 from causalsweep.graphs.marks import is_latent
 
 if TYPE_CHECKING:

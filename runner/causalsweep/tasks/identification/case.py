@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from causalsweep.core.asking import NoAnswer
-from causalsweep.graphs.algorithms.estimands import estimand, written_name
+from causalsweep.graphs.algorithms.estimands import estimand
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, grade
+from causalsweep.graphs.algorithms.formulas.tree import written_name
 from causalsweep.graphs.algorithms.identification import Projection, Stratum, stratum_of
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row

@@ -7,10 +7,10 @@ from itertools import count
 from typing import TypeVar
 
 from causalsweep.core.asking import NoAnswer
+from causalsweep.core.names import Names
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, grade
-from causalsweep.graphs.algorithms.formulas.notation import QUOTED, plain
-from causalsweep.graphs.algorithms.formulas.symbols import Names
+from causalsweep.graphs.algorithms.formulas.parsing import QUOTED, plain
 from causalsweep.task_api.answer_line import read_answer_line
 from causalsweep.task_api.replies import ending, without_thinking
 
@@ -123,5 +123,5 @@ def _sets(text: str, query: Query) -> list[list[str]]:
         # An invented name is a mistake, but several words with no comma between are prose.
         if not nodes or (None in nodes.values() and len(nodes) > group.count(",") + 1):
             raise ValueError("not a list of nodes")
-        found.append(sorted({w if v is None else query.dag.names[v] for w, v in nodes.items()}))
+        found.append(sorted({v or w for w, v in nodes.items()}))
     return sorted(found)

@@ -4,7 +4,7 @@ from typing import Any
 
 from causalsweep.graphs.algorithms.estimands import adjustment_formula
 from causalsweep.graphs.algorithms.formulas.grading import grade
-from causalsweep.graphs.algorithms.formulas.parsing import Unreadable
+from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.graph_axes import GRAPH_COLUMNS

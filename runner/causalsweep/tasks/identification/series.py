@@ -10,7 +10,7 @@ from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.estimands import estimand
 from causalsweep.graphs.algorithms.formulas.grading import grade
-from causalsweep.graphs.algorithms.formulas.parsing import Unreadable
+from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 from causalsweep.graphs.encodings import Encodings
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.showing import show_query

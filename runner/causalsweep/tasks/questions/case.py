@@ -7,6 +7,7 @@ from math import isfinite
 from typing import Any
 
 from causalsweep.core.asking import NoAnswer
+from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.manifest.base import Level
 from causalsweep.task_api.answer_line import read_answer_line
@@ -14,7 +15,6 @@ from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.graph_cases import GraphCase, short_hash
 from causalsweep.tasks.questions.estimands import counterfactual_estimand, estimand
-from causalsweep.tasks.questions.model import Model
 from causalsweep.tasks.questions.queries import RUNGS, Question, associational, value
 from causalsweep.tasks.questions.reading import UNDETERMINED, Answer, parse_answer
 from causalsweep.tasks.questions.sampling import Problem

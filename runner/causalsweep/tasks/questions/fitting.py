@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from math import floor, fsum
 
+from causalsweep.graphs.algorithms.causal_model import Model, row_of
 from causalsweep.graphs.algorithms.dag import Dag, members
-from causalsweep.tasks.questions.model import Model, extended, row_of
 
 Percents = Mapping[int, Sequence[int]]
 """For each observed node, how often it is 1 in each row of its `conditions`."""
@@ -34,10 +34,11 @@ def fitted(
     By default they are the model's own, rounded. Rounding alone could show numbers that no model
     of the graph gives, and that two right formulas turn into different answers.
     """
-    joint, tables, shown = {0: 1.0}, list(model.p), {}
+    tables, shown = list(model.p), {}
+    near = Model(model.dag, tables, model.flipped)
     for node, parents in enumerate(model.parents):
         if model.dag.parents[node] & latent and not latent >> node & 1:
-            mixtures = _mixtures(joint, conditions(model.dag, latent, node), parents)
+            mixtures = _mixtures(near, conditions(model.dag, latent, node), parents)
             own = [_percent(_dot(mixture, tables[node])) for mixture in mixtures]
             shown[node] = percents[node] if percents else own
             table = _nearest(tables[node], mixtures, [percent / 100 for percent in shown[node]])
@@ -46,20 +47,17 @@ def fitted(
             tables[node] = table
         elif not latent >> node & 1:
             shown[node] = [_percent(p) for p in tables[node]]
-        joint = extended(joint, node, parents, tables[node])
-    return Model(model.dag, tables, model.flipped), shown
+    return near, shown
 
 
 def _percent(p: float) -> int:
     return floor(p * 100 + 0.5 + 1e-7)  # a tie goes up, whatever the last bit is
 
 
-def _mixtures(
-    joint: Mapping[int, float], shown: Sequence[int], parents: Sequence[int]
-) -> list[list[float]]:
+def _mixtures(model: Model, shown: Sequence[int], parents: Sequence[int]) -> list[list[float]]:
     """For each row of `shown`, the distribution over the rows of `parents`."""
     weights = [[0.0] * (1 << len(parents)) for _ in range(1 << len(shown))]
-    for state, weight in joint.items():
+    for state, weight in model.joint([*shown, *parents]).items():
         weights[row_of(shown, state)][row_of(parents, state)] += weight
     return [[weight / total for weight in row] for row in weights if (total := fsum(row))]
 

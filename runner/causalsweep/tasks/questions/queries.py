@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import fsum
 
-from causalsweep.tasks.questions.model import AS_IN_FIRST, Model, Values
+from causalsweep.graphs.algorithms.causal_model import AS_IN_FIRST, Model, Values
 
 RUNGS = {
     **dict.fromkeys(("marginal", "conditional", "correlation", "explaining_away"), 1),

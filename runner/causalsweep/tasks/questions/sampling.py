@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from random import Random
 
+from causalsweep.graphs.algorithms.causal_model import Model, row_of
 from causalsweep.graphs.algorithms.dag import Dag, members
 from causalsweep.tasks.questions.estimands import estimand
 from causalsweep.tasks.questions.fitting import Percents, conditions, fitted
 from causalsweep.tasks.questions.graphs import Graph, pick, some
-from causalsweep.tasks.questions.model import Model, row_of
 from causalsweep.tasks.questions.queries import RUNGS, Question, associational, value
 
 # A little over the round number, so that no draw hangs on the last bit of a float.

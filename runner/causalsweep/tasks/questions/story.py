@@ -5,6 +5,7 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
+from causalsweep.graphs.algorithms.causal_model import Values, values_in
 from causalsweep.graphs.algorithms.dag import members
 from causalsweep.graphs.metadata.levels import show
 from causalsweep.graphs.metadata.vocabulary import draw_words
@@ -14,7 +15,6 @@ from causalsweep.manifest.base import Level
 from causalsweep.tasks.questions.estimands import ancestors_avoiding
 from causalsweep.tasks.questions.fitting import conditions
 from causalsweep.tasks.questions.graphs import pick, some
-from causalsweep.tasks.questions.model import Values, values_in
 from causalsweep.tasks.questions.sampling import Problem
 
 _STARTS = ("bl", "dr", "fr", "gl", "kr", "mer", "pl", "quil", "sn", "tr", "vel", "yor", "zar")

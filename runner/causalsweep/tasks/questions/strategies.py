@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from causalsweep.core.asking import Ask, Strategy
+from causalsweep.core.names import Names
+from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, formula_value
+from causalsweep.graphs.algorithms.formulas.parsing import QUOTED, plain
 from causalsweep.task_api.answer_line import read_answer_line
 from causalsweep.task_api.case import ask_answer
 from causalsweep.task_api.chain import Chain, Step
 from causalsweep.tasks.questions.case import QuestionCase, is_within
-from causalsweep.tasks.questions.formulas import LONGEST_FORMULA, formula_value, numbered
 from causalsweep.tasks.questions.queries import RUNGS
 from causalsweep.tasks.questions.reading import UNDETERMINED, parse_answer
 
-_ARROW = r"[\s*\"]*(?:-+>|=>|→|⟶|\\to|\\(?:long)?rightarrow)[\s*\"]*"
+_ARROW = r"[\s*]*(?:-+>|=>|→|⟶|\\to|\\(?:long)?rightarrow)[\s*]*"
 
 
 async def simple(case: QuestionCase, ask: Ask) -> Any:
@@ -33,15 +36,16 @@ async def multi_step(case: QuestionCase, ask: Ask, *, conversation: bool = False
 
 def edges_in(case: QuestionCase, text: str) -> set[tuple[str, str]]:
     """The arrows between the story's variables, also in a path such as `A -> B -> C`."""
-    pairs = re.findall(rf"#(\d+)(?={_ARROW}#(\d+))", numbered(text, case.names))
-    return {(case.names[int(a)], case.names[int(b)]) for a, b in pairs}
+    name, find = rf"({QUOTED}|\b\w+)", Names(case.names).find
+    pairs = re.findall(rf"{name}(?={_ARROW}{name})", plain(text, case.names))
+    return {(cause, effect) for a, b in pairs if (cause := find(a)) and (effect := find(b))}
 
 
 def _names_the_query(case: QuestionCase, text: str) -> bool:
     """Its name must be the only one, or else stand first and before its explanation."""
-    plain = re.sub(r"(explaining|collider)\W+(?=away|bias)", r"\1_", text.lower().replace("\\", ""))
-    named = [word for word in re.findall(r"\w+", re.split("[:(]", plain)[0]) if word in RUNGS]
-    return set(named or RUNGS.keys() & re.findall(r"\w+", plain)) == {case.problem.question.query}
+    words = re.sub(r"(explaining|collider)\W+(?=away|bias)", r"\1_", text.lower().replace("\\", ""))
+    named = [word for word in re.findall(r"\w+", re.split("[:(]", words)[0]) if word in RUNGS]
+    return set(named or RUNGS.keys() & re.findall(r"\w+", words)) == {case.problem.question.query}
 
 
 def _has_the_value(case: QuestionCase, text: str) -> bool:
@@ -49,7 +53,7 @@ def _has_the_value(case: QuestionCase, text: str) -> bool:
     try:
         if case.target == UNDETERMINED:
             return parse_answer(text) == UNDETERMINED
-        found = formula_value(text, case.problem.model, case.names, case.problem.latent)
+        found = formula_value(text, replace(case.problem.model, dag=case.dag), case.problem.latent)
     except (ValueError, ArithmeticError):
         return False
     return is_within(found, case.target, 1e-6)
@@ -57,7 +61,7 @@ def _has_the_value(case: QuestionCase, text: str) -> bool:
 
 def _text(answer: str) -> str:
     """A step's answer goes on as it was written, so better judging never changes a prompt."""
-    if not 0 < len(answer) <= LONGEST_FORMULA:
+    if not 0 < len(answer) <= REPLY_LIMITS.length:
         raise ValueError(answer)
     return answer
 

@@ -1,1 +1,1 @@
-"""Reads a formula for P(y | do(x)), and grades it by its value."""
+"""Formulas in probabilities: one expression tree, its parser and writer, and its value."""

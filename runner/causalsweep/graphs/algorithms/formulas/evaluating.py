@@ -1,14 +1,17 @@
-"""The value of a formula, and the true effect, on a random model of a graph."""
+"""The value of a formula, by variable elimination: on a random model, or on a given one."""
 
 import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import members, reach
-from causalsweep.graphs.algorithms.formulas.parsing import Node
+from causalsweep.graphs.algorithms.causal_model import Model
+from causalsweep.graphs.algorithms.dag import Dag, members, reach
+from causalsweep.graphs.algorithms.formulas import tree
 from causalsweep.graphs.algorithms.formulas.symbols import Symbol, Symbols
 from causalsweep.graphs.algorithms.formulas.tables import Plan, Table
 
@@ -21,12 +24,12 @@ class Value(NamedTuple):
     """Equal for formulas of equal value."""
 
 
-def evaluate(query: Query, formula: Node, symbols: Symbols, max_cost: int) -> Value:
+def evaluate(query: Query, formula: tree.Formula, symbols: Symbols, max_cost: int) -> Value:
     """Raises `ZeroDivisionError` if the formula divides by zero."""
     plan = Plan(max_cost)
-    model = _Model(query, symbols, plan)
-    value = _with_ends_named(plan.product(model.factors(formula)), query)
-    error = plan.combined(np.subtract, value, model.effect())
+    planner = _Planner(query.dag, symbols, plan, {})
+    value = _with_ends_named(plan.product(planner.factors(formula)), query)
+    error = plan.combined(np.subtract, value, planner.effect(query))
     varying = plan.varying(value)
     try:
         run = plan.run(seed=0)
@@ -40,40 +43,50 @@ def evaluate(query: Query, formula: Node, symbols: Symbols, max_cost: int) -> Va
     return Value(not run.values[error.step].any(), others, digest.hexdigest()[:16])
 
 
-class _Model:
+def evaluate_on(model: Model, formula: tree.Formula, symbols: Symbols, max_cost: int) -> float:
+    """Raises `ValueError` unless every term is 0, 1 or an index, and nothing is divided by 0."""
+    plan = Plan(max_cost, model.p)
+    states = {one: int(one.label) for one in symbols.of.values() if one.label in ("0", "1")}
+    value = plan.product(_Planner(model.dag, symbols, plan, states).factors(formula))
+    if value.axes or not np.isfinite(number := float(plan.run(0).values[value.step])):
+        raise ValueError("the formula has no one value")
+    return number
+
+
+@dataclass(frozen=True)
+class _Planner:
     """Plans the tables of one formula. A node's own table has the symbol without a label."""
 
-    def __init__(self, query: Query, symbols: Symbols, plan: Plan) -> None:
-        self._query, self._symbols, self._plan = query, symbols, plan
-        self._mechanisms: dict[int, Table] = {}
-        self._conditionals: dict[tuple[int, int], Table] = {}
+    _dag: Dag
+    _symbols: Symbols
+    _plan: Plan
+    _states: Mapping[Symbol, int]
+    """The symbols that stand for one known state."""
+    _mechanisms: dict[int, Table] = field(default_factory=dict)
+    _conditionals: dict[tuple[int, int], Table] = field(default_factory=dict)
 
-    def effect(self) -> Table:
+    def effect(self, query: Query) -> Table:
         """P(y | do(x)), by the truncated factorisation."""
-        query = self._query
         parents = [0 if node == query.x else mask for node, mask in enumerate(query.dag.parents)]
         return self._marginal(reach(parents, 1 << query.y) & ~(1 << query.x), query.ends)
 
-    def factors(self, formula: Node) -> list[Table]:
+    def factors(self, formula: tree.Formula) -> list[Table]:
         """Tables whose product is the formula's value."""
-        plan = self._plan
-        parts = [self.factors(part) for part in formula.parts]
-        match formula.kind:
-            case "number":
-                above, below = map(plan.constant, formula.detail.as_integer_ratio())
+        plan, symbols = self._plan, self._symbols
+        parts = [(self.factors(part), sign) for part, sign in formula.parts]
+        match formula:
+            case tree.Number():
+                above, below = map(plan.constant, formula.value.as_integer_ratio())
                 return [above, plan.inverse(below)]
-            case "probability":
-                event, given = ({self._symbols.of[t] for t in side} for side in formula.detail)
-                return [self._probability(event - given, given)]
-            case "sum":
-                over = {self._symbols.bound_by(index, formula.terms) for index in formula.detail}
-                return plan.summed(parts[0], over)
-            case "inverse":
-                return [plan.inverse(table) for table in parts[0]]
-            case "product":
-                return [table for part in parts for table in part]
+            case tree.Probability(event=event, given=given):
+                known = {symbols.of[term] for term in given}
+                return [self._probability({symbols.of[term] for term in event} - known, known)]
+            case tree.Product():
+                tables = (t if sign > 0 else plan.inverse(t) for part, sign in parts for t in part)
+                over = {symbols.bound_by(index, formula.terms) for index in formula.over}
+                return plan.summed(tables, over)
         total = plan.constant(0)
-        for sign, part in zip(formula.detail, parts, strict=True):
+        for part, sign in parts:
             total = plan.combined(np.add if sign > 0 else np.subtract, total, plan.product(part))
         return [total]
 
@@ -81,16 +94,17 @@ class _Model:
         above, below = (sum(1 << symbol.node for symbol in side) for side in (event, given))
         if (above, below) not in self._conditionals:
             plan = self._plan
-            table = self._marginal(self._query.dag.ancestors(above | below), above | below)
+            table = self._marginal(self._dag.ancestors(above | below), above | below)
             if below:
                 total = plan.product(plan.summed([table], map(Symbol, members(above))))
                 table = plan.product([table, plan.inverse(total)])
             self._conditionals[above, below] = table
-        return Table(self._conditionals[above, below].step, tuple(sorted(event | given)))
+        table = Table(self._conditionals[above, below].step, tuple(sorted(event | given)))
+        return self._plan.at(table, self._states) if self._states else table
 
     def _marginal(self, nodes: int, kept: int) -> Table:
         """The product of the mechanisms of `nodes`, summed over all that are not `kept`."""
-        plan, parents = self._plan, self._query.dag.parents
+        plan, parents = self._plan, self._dag.parents
         for node in members(nodes):
             if node not in self._mechanisms:
                 self._mechanisms[node] = plan.mechanism(node, members(parents[node]))

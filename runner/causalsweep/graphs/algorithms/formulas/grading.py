@@ -1,14 +1,16 @@
-"""Whether a formula equals P(y | do(x)) in every model of a graph, and if not, why."""
+"""Grades a formula by its value: against P(y | do(x)) in every model, or in one model."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.formulas.notation import last_member, plain
-from causalsweep.graphs.algorithms.formulas.parsing import DO, Node, Unreadable, parse
+from causalsweep.graphs.algorithms.causal_model import Model
+from causalsweep.graphs.algorithms.formulas.parsing import DO, parse
 from causalsweep.graphs.algorithms.formulas.symbols import Symbols, UnknownName
+from causalsweep.graphs.algorithms.formulas.tree import Formula, Unreadable
 from causalsweep.graphs.algorithms.identification import Projection
 
 Fault = Literal[
@@ -48,19 +50,14 @@ def grade(query: Query, text: str, limits: Limits = REPLY_LIMITS) -> Grade:
     """Raises `Unreadable`, before any arithmetic, if the text is no formula or past the limits."""
     from causalsweep.graphs.algorithms.formulas.evaluating import evaluate  # loads numpy
 
-    if len(text) > limits.length:
-        raise Unreadable(f"it is longer than {limits.length:,} characters")
     names = query.dag.names
-    member = last_member(plain(text, names))
-    formula, spelling = parse(member), "".join(member.split())
+    formula, spelling = _parsed(text, names, limits), "".join(text.split())
     if DO in formula.terms:
         return Grade("do_operator", spelling)
     try:
-        symbols = Symbols(query, formula.terms)
-        if hidden := [node for node, _ in symbols.of.values() if query.latent >> node & 1]:
-            return Grade("latent_node", spelling, names[hidden[0]])
-        if (twice := _node_with_two_values(formula, symbols)) is not None:
-            return Grade("two_values", spelling, names[twice])
+        symbols = Symbols(names, formula.terms, x=query.x, y=query.y)
+        for fault, node in _misused(formula, symbols, query.latent):
+            return Grade(fault, spelling, names[node])
         value = evaluate(query, formula, symbols, limits.cost)
     except UnknownName as unknown:
         return Grade("unknown_name", spelling, str(unknown))
@@ -74,10 +71,29 @@ def grade(query: Query, text: str, limits: Limits = REPLY_LIMITS) -> Grade:
     return Grade("wrong_value", value.digest)
 
 
-def _node_with_two_values(formula: Node, symbols: Symbols) -> int | None:
-    """A node that has two values within one probability."""
-    if formula.kind == "probability":
-        nodes = sorted(symbol.node for symbol in {symbols.of[term] for term in formula.terms})
-        return next((a for a, b in pairwise(nodes) if a == b), None)
-    found = (_node_with_two_values(part, symbols) for part in formula.parts)
-    return next((node for node in found if node is not None), None)
+def formula_value(text: str, model: Model, latent: int) -> float:
+    """The value of a formula such as `sum_{Z} P(Y=1 | X=1, Z) P(Z)`, in a binary model.
+
+    Raises `ValueError` if it is no formula in the observed variables, or is past the limits.
+    """
+    from causalsweep.graphs.algorithms.formulas.evaluating import evaluate_on  # loads numpy
+
+    formula = _parsed(text, model.dag.names, REPLY_LIMITS)
+    symbols = Symbols(model.dag.names, formula.terms)
+    if DO in formula.terms or any(_misused(formula, symbols, latent)):
+        raise ValueError("not a formula in the observed distribution")
+    return evaluate_on(model, formula, symbols, REPLY_LIMITS.cost)
+
+
+def _parsed(text: str, names: Sequence[str], limits: Limits) -> Formula:
+    if len(text) > limits.length:
+        raise Unreadable(f"it is longer than {limits.length:,} characters")
+    return parse(text, names)
+
+
+def _misused(formula: Formula, symbols: Symbols, latent: int) -> Iterator[tuple[Fault, int]]:
+    """The latent nodes, and then those that have two values within one probability."""
+    yield from (("latent_node", node) for node, _ in symbols.of.values() if latent >> node & 1)
+    for one in formula.probabilities:
+        nodes = sorted(symbol.node for symbol in {symbols.of[term] for term in one.terms})
+        yield from (("two_values", a) for a, b in pairwise(nodes) if a == b)

@@ -1,20 +1,24 @@
-"""The grammar of formulas."""
+"""Reads a formula in plain text, LaTeX or Unicode into its expression tree."""
 
 import json
+import re
+import unicodedata
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any
 
-from causalsweep.graphs.algorithms.formulas.notation import QUOTED
-
-if TYPE_CHECKING:
-    from lark import Lark
+from causalsweep.graphs.algorithms.formulas import tree
+from causalsweep.graphs.algorithms.formulas.tree import Formula, Term, Terms, Unreadable
 
 MAX_DEPTH = 50
+QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
+DO = Term("do", "()")
+"""Stands in a probability for an intervention."""
 
 _GRAMMAR = rf"""
 ?start: addition
-?addition: product | product (SIGN product)+
+?addition: SIGN? product (SIGN product)*
 ?product: factor (OPERATOR? factor)* (OPERATOR? sum)? | sum
 sum: "∑" indices OPERATOR? product
 ?factor: probability | number | fraction | group
@@ -43,100 +47,134 @@ SIGN: "+" | "-"
 OPERATOR: "*" | "/"
 %ignore /\s+/
 """
+_STYLES = (
+    "text|textrm|textit|textbf|texttt|textsf|mathrm|mathit|mathbf|mathsf|mathtt|mathbb|mathcal"
+    "|boldsymbol|bm|operatorname"
+)
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\\(?:begin|end)\{\w++\*?\}|\\\\|\\[,;:! ()\[\]]|[$&`~]|\*\*", " "),
+        (r"\\(?:left|right|middle|[bB]igg?[lrm]?|(?:no)?limits)(?![a-zA-Z])\.?", ""),
+        (r"\\(?:q?quad|displaystyle|textstyle|boxed|substack)(?![a-zA-Z])", " "),
+        (r"\\(?:mid|vert)(?![a-zA-Z])|\\\||∣", "|"),
+        (r"\\(?:cdot|times|ast)(?![a-zA-Z])|[·⋅×∗•]", "*"),
+        (r"\\div(?![a-zA-Z])|[÷∕⁄]", "/"),
+        (r"[−–]", "-"),
+        (r"\\equiv(?![a-zA-Z])|≡|:=|\{=\}", "="),
+        (r"\\[dtc]frac", r"\\frac"),
+        (r"\\in(?![a-zA-Z])", "∈"),
+        (r"\\prime|[′’]", "'"),
+        # After the commands, since the text would run into the name of one that stands before it.
+        (r"\\([_*{}]|Pr(?![a-zA-Z]))", r"\1"),
+        (rf"\\(?:{_STYLES})\s*+\{{\s*+([^{{}}]*+)\}}", r"\1"),
+        (r"\^\s*+(?:\{\s*+('++|\*)\s*+\}|('++|\*))", lambda m: (m[1] or m[2]).replace("*", "°")),
+        (r"(?<=\w)\*(?=\s*+[,|)}])", "°"),
+        (r"\\(?:tilde|bar)\s*+(?:\{(\w++)\}|(\w++))", r"\1\2~"),
+        (r"(?:\\sum|\\Sigma|[Σ∑])\s*+_?", "∑"),
+        # A node may be called "sum", so the word is a sign only where a subscript follows it.
+        (r"(?i:(?<!\w)sum(?:_(?=[{(]|\w++'*+(?:,\w++'*+)*+\s*+[^\s,|)}=])|\s*+(?=[{(])))", "∑"),
+        (r"(?i:\bsum over ([\w', ]{1,80}?)(?: of\b|:|(?= P\()))", r"∑{\1}"),
+        (r"(?<=[\w'°~])_\{\s*+(\w++)('*+)\s*+\}", r"_\1\2"),
+        (r"(?<=\w)(['°~]++)(_\w++|\d++)", r"\2\1"),
+    )
+]
+_SIGN = re.compile(rf"{QUOTED}|[=(\[{{)\]}}]")
 
 
-class Unreadable(ValueError):
-    """Text that is no formula, might mean two things, or is past a limit."""
-
-
-class Term(NamedTuple):
-    """`z'` or `Z = z'`, as it was written."""
-
-    value: str
-    marks: str
-    variable: str | None = None
-
-
-class Node(NamedTuple):
-    """A part of a formula, with all the terms in it."""
-
-    kind: Literal["number", "probability", "sum", "product", "inverse", "addition"]
-    parts: tuple["Node", ...] = ()
-    detail: Any = None
-    """A number's value, a probability's two sides, a sum's indices or an addition's signs."""
-    terms: frozenset[Term] = frozenset()
-    depth: int = 0
-
-
-DO = Term("do", "()")
-"""Stands in a probability for an intervention."""
-
-
-def parse(text: str) -> Node:
-    """The tree of a formula in plain notation."""
+def parse(text: str, names: Iterable[str]) -> Formula:
+    """The tree of the last member of a chain of equalities. Raises `Unreadable`."""
     from lark import UnexpectedInput
 
+    text = _last_member(plain(text, names))
     try:
-        formula: Any = _parser().parse(text)
+        formula: Formula = _parser().parse(text)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         rest = text[error.pos_in_stream :][:30]
         raise Unreadable("it ends too soon" if ended else f"it can't be read at {rest!r}") from None
-    assert isinstance(formula, Node)
     return formula
 
 
+def plain(text: str, names: Iterable[str] = ()) -> str:
+    """The text in the grammar's notation. Quoted names are kept, and odd `names` get quotes."""
+    phrases = [name for name in names if any(map(str.isalpha, name)) and not name.isidentifier()]
+    longest_first = "|".join(map(re.escape, sorted(phrases, key=len, reverse=True)))
+    protected = QUOTED + (rf"|(?<![^\W_])(?i:{longest_first})(?!\w)" if phrases else "")
+    kept: list[str] = []
+
+    def set_aside(name: re.Match[str]) -> str:
+        kept.append(name[0] if name[0].startswith('"') else json.dumps(name[0], ensure_ascii=False))
+        return "\0"
+
+    text = re.sub(protected, set_aside, text.replace("\0", " "))
+    text = unicodedata.normalize("NFKC", text)
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    restored = iter(kept)
+    return re.sub("\0", lambda _: next(restored), text).strip(" \t\n.,;")
+
+
+def _last_member(text: str) -> str:
+    """What follows the last `=` of a chain of equalities, which may stand in brackets."""
+    outer = len(text) - len(text.lstrip("{[( "))
+    wrapping = depth = len(text[:outer].replace(" ", ""))
+    start = unclosed = 0
+    for sign in _SIGN.finditer(text, outer):
+        depth += (sign[0] in "([{") - (sign[0] in ")]}")
+        wrapping = min(wrapping, depth)
+        if sign[0] == "=" and depth == wrapping:
+            start, unclosed = sign.end(), depth
+    member = text[start:]
+    for _ in range(unclosed):
+        member = re.sub(r"[)\]}]$", "", member.rstrip())
+    return member.strip(" \t\n.,;")
+
+
 @cache
-def _parser() -> "Lark":
+def _parser() -> Any:
     from lark import Lark
 
     return Lark(_GRAMMAR, parser="lalr", transformer=_Builder(), maybe_placeholders=False)
 
 
-def _node(kind: Any, parts: list[Node], detail: Any = None) -> Node:
-    depth = 1 + max(part.depth for part in parts)
-    if depth > MAX_DEPTH:
+def _node(kind: type[Formula], found: list[Any], minus: str, *over: Terms) -> Formula:
+    """The formulas among `found`. One that follows `minus` has the power or the sign -1."""
+    pairs = zip([None, *found], found, strict=False)
+    parts = ((part, 1 - 2 * (sign == minus)) for sign, part in pairs if isinstance(part, Formula))
+    formula = kind(tuple(parts), *over)
+    if formula.depth > MAX_DEPTH:
         raise Unreadable(f"its sums, products and ratios are nested over {MAX_DEPTH} deep")
-    terms = frozenset().union(*(part.terms for part in parts))
-    return Node(kind, tuple(parts), detail, terms, depth)
+    return formula
 
 
 class _Builder:
     """Lark calls the method of each rule with what the rule matched."""
 
-    def addition(self, found: list[Any]) -> Node:
-        return _node("addition", found[::2], (1, *(-1 if s == "-" else 1 for s in found[1::2])))
+    def addition(self, found: list[Any]) -> Formula:
+        return _node(tree.Addition, found, "-")
 
-    def product(self, found: list[Any]) -> Node:
-        factors = [
-            _node("inverse", [part]) if before == "/" else part
-            for before, part in zip([None, *found], found, strict=False)
-            if isinstance(part, Node)
-        ]
-        return _node("product", factors)
+    def product(self, found: list[Any]) -> Formula:
+        return _node(tree.Product, found, "/")
 
-    def sum(self, found: list[Any]) -> Node:
+    def sum(self, found: list[Any]) -> Formula:
         if found[1] == "/":
             raise Unreadable("a sum starts with a division")
-        return _node("sum", found[-1:], found[0])
+        return _node(tree.Product, found, "/", found[0])
 
-    def fraction(self, found: list[Node]) -> Node:
-        return _node("product", [found[0], _node("inverse", found[1:])])
+    def fraction(self, found: list[Formula]) -> Formula:
+        return self.product([found[0], "/", found[1]])
 
-    def number(self, found: list[str]) -> Node:
-        return Node("number", detail=Fraction(found[0]))
+    def number(self, found: list[str]) -> Formula:
+        return tree.Number((), Fraction(found[0]))
 
-    def probability(self, found: list[tuple[Term, ...]]) -> Node:
-        event, given = (*found, ())[:2]
-        return Node("probability", detail=(event, given), terms=frozenset(event + given))
+    def probability(self, found: list[Terms]) -> Formula:
+        return tree.p(*found)
 
-    def indices(self, found: list[Any]) -> tuple[Term, ...]:
-        return tuple(found) if isinstance(found[0], Term) else found[0]
+    def indices(self, found: list[Any]) -> Terms:
+        return Terms(found if isinstance(found[0], Term) else found[0])
 
-    def terms(self, found: list[Term]) -> tuple[Term, ...]:
-        return tuple(found)
-
-    listed = terms
+    terms = listed = Terms
 
     def action(self, found: list[Any]) -> Term:
         return DO

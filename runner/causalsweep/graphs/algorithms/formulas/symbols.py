@@ -1,12 +1,10 @@
 """Which node, and which of its values, each term of a formula stands for."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.formulas.parsing import Term, Unreadable
+from causalsweep.core.names import Names
+from causalsweep.graphs.algorithms.formulas.tree import Term, Unreadable
 
 
 class Symbol(NamedTuple):
@@ -15,39 +13,15 @@ class Symbol(NamedTuple):
     """Tells the values of one node apart. It is empty for the value that bears the node's name."""
 
 
-class UnknownName(Exception):
+class UnknownName(ValueError):
     """A name that is no node of the graph."""
 
 
-class Names:
-    """Finds a node by its exact name, or else regardless of case, gaps and underscores."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._exact = {name: [node] for node, name in enumerate(names)}
-        self._loose: dict[str, list[int]] = {}
-        for node, name in enumerate(names):
-            self._loose.setdefault(_loose(name), []).append(node)
-
-    def matches(self, name: str) -> list[int]:
-        return self._exact.get(name) or self._loose.get(_loose(name), [])
-
-    def find(self, name: str) -> int | None:
-        found = self.matches(name)
-        if len(found) > 1:
-            raise Unreadable(f"{name!r} could be two nodes whose names differ only in spelling")
-        return found[0] if found else None
-
-
-def _loose(name: str) -> str:
-    return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFKC", name).casefold())
-
-
 class Symbols:
-    """The symbol of each term of one formula."""
+    """The symbol of each term of one formula. `ends` are the nodes that `x` and `y` may name."""
 
-    def __init__(self, query: Query, terms: Iterable[Term]) -> None:
-        self._names = Names(query.dag.names)
-        self._ends = {"x": query.x, "y": query.y}
+    def __init__(self, names: Sequence[str], terms: Iterable[Term], **ends: int) -> None:
+        self._names, self._ends = Names(names), ends
         self._paired: dict[str, set[int]] = {}
         ordered = sorted(terms, key=lambda term: (term.variable is None, str(term)))
         self.of: dict[Term, Symbol] = {}
@@ -67,13 +41,18 @@ class Symbols:
 
     def _symbol(self, term: Term) -> Symbol:
         node = self._node(term.value if term.variable is None else term.variable)
-        named = self._names.matches(term.value) or [self._ends.get(term.value.lower(), -1)]
+        named = self._matches(term.value) or [self._ends.get(term.value.lower(), -1)]
         is_own = node in named and not (term.variable and term.value.isdigit())
         return Symbol(node, term.marks if is_own else term.value + term.marks)
 
+    def _matches(self, name: str) -> list[int]:
+        return [self._names.position[node] for node in self._names.matches(name)]
+
     def _node(self, name: str) -> int:
-        if (node := self._names.find(name)) is not None:
-            return node
+        if len(found := self._matches(name)) > 1:
+            raise Unreadable(f"{name!r} could be two nodes whose names differ only in spelling")
+        if found:
+            return found[0]
         if len(paired := self._paired.get(name, set())) > 1:
             raise Unreadable(f"{name!r} stands for the values of two nodes")
         if paired:

@@ -1,13 +1,13 @@
-"""Arithmetic on tables modulo a prime. It is planned first, so that its cost is known."""
+"""Arithmetic on tables. It is planned first, so that its cost is known."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from causalsweep.graphs.algorithms.formulas.parsing import Unreadable
 from causalsweep.graphs.algorithms.formulas.symbols import Symbol
+from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 
 PRIME = 2**31 - 1
 """The product of two residues fits in 64 bits."""
@@ -15,7 +15,7 @@ PRIME = 2**31 - 1
 _STEP_COST = 2000  # the time that Python takes over a step, in table cells
 _INVERSE_COST = 4  # products for each cell
 
-Values = NDArray[np.int64]
+Values = NDArray[Any]
 
 
 class Table(NamedTuple):
@@ -26,7 +26,7 @@ class Table(NamedTuple):
 
 
 class Run:
-    """The values of a plan's steps on one random model."""
+    """The values of a plan's steps on one model."""
 
     def __init__(self, states: int, seed: int) -> None:
         self.states, self.seed = states, seed
@@ -39,34 +39,48 @@ class Run:
 
 
 class Plan:
-    """Steps on tables. Adding one raises `Unreadable` if even two states a node cost too much."""
+    """Steps on tables. Adding one raises `Unreadable` if even two states a node cost too much.
 
-    def __init__(self, max_cost: int) -> None:
-        self._max_cost = max_cost
+    They work on a random model modulo `PRIME`, or in floats on the binary model that has `chances`.
+    """
+
+    def __init__(self, max_cost: int, chances: Sequence[Sequence[float]] = ()) -> None:
+        self._max_cost, self._chances = max_cost, chances
         self._steps: list[Callable[[Run], Any]] = []
         self._cost = {3: 0, 2: 0}
 
     def run(self, seed: int) -> Run:
-        """Carry out the steps, with three states for each node if that is within the cost."""
-        run = Run(3 if self._cost[3] <= self._max_cost else 2, seed)
-        for step in self._steps:
-            run.values.append(np.asarray(step(run), np.int64))
+        """Carry out the steps. A random model gets three states a node if the cost allows."""
+        run = Run(2 if self._chances or self._cost[3] > self._max_cost else 3, seed)
+        with np.errstate(all="ignore"):  # a float that is divided by 0 may be in no cell we need
+            for step in self._steps:
+                values = np.asarray(step(run), float if self._chances else np.int64)
+                run.values.append(values if self._chances else np.asarray(values % PRIME))
         return run
 
     def constant(self, value: int) -> Table:
-        return self._add((), lambda run: value % PRIME)
+        return self._add((), lambda run: value)
 
     def mechanism(self, node: int, parents: Iterable[int]) -> Table:
-        """Random residues that sum to 1 over the node's states, for each state of its parents."""
+        """Values that sum to 1 over the node's states, for each state of its parents."""
         axes = tuple(map(Symbol, sorted([node, *parents])))
 
         def draw(run: Run) -> Values:
-            rng = np.random.default_rng([run.seed, node])
-            rows = rng.integers(1, PRIME, (run.states,) * len(axes))
-            rows[0] = (1 - rows[1:].sum(axis=0)) % PRIME
+            shape = (run.states,) * len(axes)
+            if self._chances:
+                rows: Values = np.resize(self._chances[node], shape)
+            else:
+                rows = np.random.default_rng([run.seed, node]).integers(1, PRIME, shape)
+            rows[0] = 1 - rows[1:].sum(axis=0)
             return np.moveaxis(rows, 0, axes.index(Symbol(node)))
 
         return self._add(axes, draw, steps=3)
+
+    def at(self, table: Table, states: Mapping[Symbol, int]) -> Table:
+        """The cells in which these axes have these states."""
+        cells = tuple(states.get(axis, slice(None)) for axis in table.axes)
+        axes = tuple(axis for axis in table.axes if axis not in states)
+        return self._add(axes, lambda run: run.values[table.step][cells])
 
     def product(self, tables: Iterable[Table]) -> Table:
         result, *rest = sorted(tables, key=lambda table: len(table.axes))
@@ -77,15 +91,15 @@ class Plan:
     def combined(self, operation: np.ufunc, left: Table, right: Table) -> Table:
         axes = tuple(sorted({*left.axes, *right.axes}))
         return self._add(
-            axes, lambda run: operation(run.spread(left, axes), run.spread(right, axes)) % PRIME
+            axes, lambda run: operation(run.spread(left, axes), run.spread(right, axes))
         )
 
     def inverse(self, table: Table) -> Table:
-        """Running it raises `ZeroDivisionError` if a cell is 0."""
+        """Running it raises `ZeroDivisionError` if a residue is 0."""
 
         def invert(run: Run) -> Values:
             values = run.values[table.step]
-            return _inverses(values.ravel()).reshape(values.shape)
+            return 1 / values if self._chances else _inverses(values.ravel()).reshape(values.shape)
 
         return self._add(table.axes, invert, _INVERSE_COST, steps=2 + len(table.axes))
 
@@ -126,7 +140,7 @@ class Plan:
         def add_up(run: Run) -> Values:
             blocks = run.values[table.step].reshape(run.states**place, run.states, -1)
             total: Values = sum(blocks[:, state] for state in range(1, run.states)) + blocks[:, 0]
-            return (total % PRIME).reshape((run.states,) * len(axes))
+            return total.reshape((run.states,) * len(axes))
 
         return self._add(axes, add_up, 2)
 
@@ -141,7 +155,7 @@ class Plan:
         return Table(len(self._steps) - 1, axes)
 
 
-def _inverses(values: Values) -> Values:
+def _inverses(values: NDArray[np.int64]) -> NDArray[np.int64]:
     """Inverts the products of pairs, and so needs three products a cell and few real inversions."""
     if len(values) <= 4:
         if not values.all():

@@ -1,7 +1,7 @@
-"""A structural causal model of binary variables, solved by enumeration."""
+"""A structural causal model of binary variables, solved by variable elimination in causal order."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -29,17 +29,6 @@ def values_in(nodes: Sequence[int], row: int) -> dict[int, int]:
     return {node: row >> (len(nodes) - 1 - place) & 1 for place, node in enumerate(nodes)}
 
 
-def extended(
-    joint: Mapping[int, float], node: int, parents: Sequence[int], table: Sequence[float]
-) -> dict[int, float]:
-    """The joint distribution with one more node. A state is the bit mask of the nodes at 1."""
-    larger = {}
-    for state, weight in joint.items():
-        p = table[row_of(parents, state)]
-        larger[state], larger[state | 1 << node] = weight * (1 - p), weight * p
-    return larger
-
-
 @dataclass(frozen=True)
 class Model:
     """Causes come before their effects. A node is 1 if its own uniform noise is below `p`."""
@@ -54,30 +43,38 @@ class Model:
     def parents(self) -> list[list[int]]:
         return [list(members(mask)) for mask in self.dag.parents]
 
-    @cached_property
-    def joint(self) -> dict[int, float]:
-        joint = {0: 1.0}
-        for node, table in enumerate(self.p):
-            joint = extended(joint, node, self.parents[node], table)
-        return joint
-
     def probability(self, event: Values, given: Values | None = None) -> float:
         """Raises `ZeroDivisionError` if `given` never happens."""
         given = given or {}
-        is_possible = all(given.get(node, value) == value for node, value in event.items())
-        return is_possible * self._mass({**given, **event}) / self._mass(given)
+        joint = self.joint([*event, *given]).items()
+        known = [(s, w) for s, w in joint if all(s >> n & 1 == v for n, v in given.items())]
+        both = (w for s, w in known if all(s >> n & 1 == v for n, v in event.items()))
+        return fsum(both) / fsum(weight for _, weight in known)
 
-    def _mass(self, values: Values) -> float:
-        mask, ones = sum(1 << node for node in values), sum(v << n for n, v in values.items())
-        return fsum(weight for state, weight in self.joint.items() if state & mask == ones)
+    def joint(self, nodes: Iterable[int]) -> dict[int, float]:
+        """The distribution of `nodes`. A state is the bit mask of those that are 1."""
+        joint = {0: 1.0}
+        for node, kept in self._eliminating(nodes):
+            larger: dict[int, float] = defaultdict(float)
+            for state, weight in joint.items():
+                p = self.p[node][row_of(self.parents[node], state)]
+                larger[state & kept] += weight * (1 - p)
+                larger[(state | 1 << node) & kept] += weight * p
+            joint = larger
+        return joint
+
+    def _eliminating(self, nodes: Iterable[int]) -> Iterator[tuple[int, int]]:
+        """`nodes` and their ancestors, each with the nodes that are still needed after it."""
+        needed, steps = sum(1 << node for node in set(nodes)), []
+        for node in reversed(list(members(self.dag.ancestors(needed)))):
+            steps.append((node, needed))
+            needed |= self.dag.parents[node]
+        return reversed(steps)
 
     def worlds(self, nodes: Iterable[int], *settings: Values) -> dict[tuple[int, ...], float]:
-        """The joint distribution of one unit's states under several interventions.
-
-        Only `nodes` and their ancestors are filled in.
-        """
+        """The joint distribution of one unit's states of `nodes` under several interventions."""
         joint = {(0,) * len(settings): 1.0}
-        for node in members(self.dag.ancestors(sum(1 << node for node in set(nodes)))):
+        for node, kept in self._eliminating(nodes):
             larger: dict[tuple[int, ...], float] = defaultdict(float)
             forced = [setting.get(node) for setting in settings]
             for states, weight in joint.items():
@@ -87,7 +84,9 @@ class Model:
                     for world, value in enumerate(forced):
                         if value is not None:
                             ones[world] = ones[0] if value == AS_IN_FIRST else value
-                    after = tuple(s | one << node for s, one in zip(states, ones, strict=True))
+                    after = tuple(
+                        (s | one << node) & kept for s, one in zip(states, ones, strict=True)
+                    )
                     larger[after] += weight * (high - low)
             joint = larger
         return joint
