@@ -30,7 +30,7 @@ _NUMBERS = Behaviour(replies="number")
 _WORK = (
     _Work(
         "Discovery, `all_pairs`",
-        '[discovery]\nstrategies = ["all_pairs"]\nsizes = [8]\ncases = {0}',
+        '[discovery]\nstrategies = ["all_pairs"]\nsizes = [8]\nmetadata = "L3"\ncases = {0}',
         Behaviour(replies="pairs"),
     ),
     _Work(
@@ -56,7 +56,7 @@ _WORK = (
     ),
     _Work(
         "Discovery, `pairwise`",
-        '[discovery]\nstrategies = ["pairwise"]\nsizes = [8]\ncases = {0}',
+        '[discovery]\nstrategies = ["pairwise"]\nsizes = [8]\nmetadata = "L3"\ncases = {0}',
         Behaviour(replies="probability"),
         calls_per_case=112,
     ),

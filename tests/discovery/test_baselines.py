@@ -24,7 +24,7 @@ from causalsweep.tasks.discovery.report.comparisons import ORIENTS, SETTING
 from causalsweep.tasks.discovery.report.findings import best_settings
 from causalsweep.tasks.discovery.samples import from_csv
 from causalsweep.tasks.discovery.scoring import tally
-from tests.support.commands import CANCER, command, knowing
+from tests.support.commands import CANCER, knowing
 from tests.support.discovery_solver import solver
 from tests.support.sweeps import manifest
 
@@ -171,24 +171,6 @@ def test_a_missing_extra_is_named(build, monkeypatch):
 def test_baselines_change_no_prompt(build):
     (plain,), with_pc = build(), build(baselines="pc", sample_size=[20, 50])
     assert {series.case(0).description for series in with_pc} == {plain.case(0).description}
-
-
-@pytest.mark.parametrize(
-    ("table", "warns"),
-    [
-        ({"sizes": [4], "metadata": ["L2", "L3"]}, True),
-        ({"sizes": [4], "metadata": "L3", "hint_share": 0}, True),
-        ({"sizes": [4], "metadata": "L3"}, False),
-        ({"sizes": [4], "evidence": "rows"}, False),
-        ({"metadata": "L0"}, False),
-    ],
-)
-def test_plan_says_when_random_dags_measure_only_chance(workspace, table, warns):
-    ended = command(
-        workspace.folder, "plan", workspace.write(discovery("http://127.0.0.1:9", **table))
-    )
-    assert ended.status == 0
-    assert ("can only measure chance" in " ".join((ended.out + ended.err).split())) == warns
 
 
 def test_a_model_that_goes_by_names_has_a_memorisation_gap(workspace, server):

@@ -18,8 +18,6 @@ def records(first, last=""):
     [
         (DESCRIBED, VARIABLES, {}, None),
         (DESCRIBED, VARIABLES, {"metadata": "L1"}, "are in no prompt"),
-        (DESCRIBED, VARIABLES, {"metadata": "L0"}, "can only be chance"),
-        (DESCRIBED, VARIABLES, {"baselines": "pc"}, "which has no records"),
         ("name,descripton\na,Rain\nb,Mud", VARIABLES, {}, "see only the names"),
         (records(lambda row: row % 20), DATA, {"baselines": "pc"}, None),
         (records(lambda row: row % 3, "4+,1"), DATA, {}, None),
@@ -46,3 +44,29 @@ def test_records_that_cannot_name_the_variables_are_refused(build, tmp_path, tex
     (tmp_path / "f.csv").write_text(text)
     with pytest.raises(InputError, match=problem):
         build(graphs=[DATA])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"sizes": [4]},
+        {"sizes": [4], "graphs": ["asia"], "metadata": ["L0", "L1", "L2"]},
+        {"sizes": [4], "metadata": "L3", "hint_share": 0},
+        {"graphs": [VARIABLES], "metadata": "L0"},
+    ],
+)
+def test_a_graph_that_could_only_be_guessed_is_refused(build, tmp_path, table):
+    (tmp_path / "f.csv").write_text(DESCRIBED)
+    with pytest.raises(InputError, match="evidence") as refusal:
+        build(**table)
+    assert len(refusal.value.problems) == 1
+
+
+@pytest.mark.parametrize("table", [{"metadata": ["L1", "L3"]}, {"evidence": ["none", "rows"]}])
+def test_a_guess_may_be_the_control_for_hints_or_evidence(build, table):
+    assert len(build(sizes=[4], **table)) == 2
+
+
+def test_baselines_with_no_records_are_refused(build):
+    with pytest.raises(ValueError, match="`data`"):
+        build(graphs=[VARIABLES], baselines="pc")

@@ -31,7 +31,7 @@ def test_votes_and_discovery_share_a_batch(workspace, server):
     solve = solver([])
     server.respond = lambda r: solve(r.prompt) if "Claim:" in r.prompt else faultless(r)
     votes = {"strategies": [{"name": "self_consistency", "samples": 3}]}
-    pairs = {"strategies": ["pairwise"], "sizes": [3], "cases": 1}
+    pairs = {"strategies": ["pairwise"], "sizes": [3], "cases": 1, "metadata": "L3"}
 
     results = workspace.run(batched(server, adjustment=votes, discovery=pairs))
 

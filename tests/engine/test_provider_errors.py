@@ -57,7 +57,7 @@ def test_the_cap_and_alternatives_of_logprobs_can_be_set(workspace, server):
     server.respond = lambda request: CUT_OFF if request.max_tokens < 4 else "Yes"
     content = manifest(server.url) | {"adjustment": None}
     strategies = [{"name": "pairwise", "logprobs": True}]
-    content["discovery"] = {"strategies": strategies, "sizes": [3], "cases": 1}
+    content["discovery"] = {"strategies": strategies, "sizes": [3], "cases": 1, "metadata": "L3"}
     assert "logprobs_max_tokens" in why_stopped(workspace.run(content))
     server.respond = lambda request: "Yes" if request.body["top_logprobs"] == 5 else Error(400)
     content["models"][0] |= {"logprobs_max_tokens": 4, "top_logprobs": 5}

@@ -52,7 +52,7 @@ def test_adjustment_calls_are_those_of_the_run(plan, workspace, server, structur
 def test_calls_that_strategies_and_labels_share_are_counted_once(plan, workspace, server):
     solve = solver([])
     server.respond = lambda request: solve(request.prompt)
-    discovery = {"strategies": DISCOVERY, "sizes": [3], "cases": 2}
+    discovery = {"strategies": DISCOVERY, "sizes": [3], "cases": 2, "metadata": "L3"}
     content = {**manifest(server.url, discovery=discovery, repeats=2), "adjustment": None}
     content["models"].append({"provider": "lab", "id": "m", "name": "again"})
     before = plan(content)

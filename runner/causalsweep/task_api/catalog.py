@@ -107,8 +107,10 @@ def completed(task: AnyTask, series: Sequence[Series[Any]]) -> AnyTask:
     if missing := [column for column in named if column not in known]:
         hint = did_you_mean(missing[0], known)
         raise InputError(f"neither the cases' `fields` nor `columns` has {missing[0]!r}. {hint}")
-    columns = {column: _type_of(column, examples) for column in named}
-    columns |= {**{metric.column: float for metric in task.metrics}, **task.columns}
+    inferred = {column: _type_of(column, examples) for column in named}
+    inferred |= {metric.column: float for metric in task.metrics}
+    columns = {column: kind for column, kind in inferred.items() if column not in task.columns}
+    columns |= task.columns
     for column, kind in columns.items():
         if column in RESERVED_COLUMNS or not re.fullmatch(r"\w[^\n]*", column):
             raise InputError(f"{column!r} can't be the name of a column. Choose another.")

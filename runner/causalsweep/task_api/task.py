@@ -1,6 +1,6 @@
 """The contract between a task and the rest of the program."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -76,6 +76,15 @@ def _draw(context: Context, make: Callable[[Random], Any], labels: Row, index: i
     return replace(case, templates=context.templates) if isinstance(case, TextCase) else case
 
 
+async def prepare_case(series: Any, index: int, stage: Stage, process: SecondProcess) -> None:
+    """Lets a series that has a `prepare` method do a stage's heavy work in the second process.
+
+    Only a run awaits it, so the series must be able to do the same work itself.
+    """
+    if hasattr(series, "prepare"):
+        await series.prepare(index, stage, process)
+
+
 @dataclass(frozen=True, slots=True)
 class Frame:
     """A further Parquet file, with several rows for each trial."""
@@ -125,20 +134,20 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     """By file name. They need `restore`."""
     case_files: Callable[[CaseT], Iterable[tuple[str, bytes]]] | None = None
     """A restored case's output files, as relative paths with their bytes."""
-    prepare: Callable[[Any, int, Stage, SecondProcess], Awaitable[None]] | None = None
-    """Given a series and a case's number, works out in the process what that stage will need.
-
-    Only a run awaits it, so the series must be able to do the same work itself.
-    """
     notices: Callable[[Sequence[Any]], Iterable[str]] | None = None
     """Warnings about the task's series, which `plan` and `run` give before any call."""
     code: tuple[str, ...] = ()
     """Where the user's Python that it runs comes from. Set when the task is loaded."""
 
     @property
-    def is_always_at_hand(self) -> bool:
-        """Whether any command may score and explain its stored trials. If not, views are stored."""
+    def can_rescore(self) -> bool:
+        """Whether stored trials can be scored and explained without running a user's code.
+
+        If not, each trial's explanation and drawing are stored with it.
+        """
         return self.restore is not None and not self.code
+
+    is_always_at_hand = can_rescore
 
 
 AnyTask = Task[Any, Any]

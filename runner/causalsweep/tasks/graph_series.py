@@ -103,7 +103,7 @@ class Pool(ABC, Generic[CaseT, SettingsT]):
     def baselines(self, case: CaseT) -> dict[str, Any]: ...
 
     async def prepare(self, index: int, view: Row, stage: Stage, process: SecondProcess) -> None:
-        """As `Series.prepare`. Most tasks have no heavy work."""
+        """See `prepare_case`. Most tasks have no heavy work."""
 
 
 @dataclass(frozen=True, eq=False)

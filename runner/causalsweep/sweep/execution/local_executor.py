@@ -20,7 +20,7 @@ from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.trial import case_row, run_trial
-from causalsweep.task_api.task import Stage
+from causalsweep.task_api.task import Stage, prepare_case
 
 _POLL_S = 0.1
 
@@ -113,6 +113,4 @@ class LocalExecutor:
                 pool.start(work(trial))
 
     async def _prepare(self, trial: Trial, stage: Stage) -> None:
-        block = self._grid.blocks[trial.block]
-        if block.task.prepare:
-            await block.task.prepare(block.series, trial.case, stage, self._process)
+        await prepare_case(self._grid.blocks[trial.block].series, trial.case, stage, self._process)

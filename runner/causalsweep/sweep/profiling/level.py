@@ -17,6 +17,7 @@ from causalsweep.store.replies import StoredReply
 from causalsweep.sweep.grid import Grid
 from causalsweep.sweep.profiling.sample import Job
 from causalsweep.sweep.trial import run_trial
+from causalsweep.task_api.task import prepare_case
 
 _SPARE_JOBS = 4
 
@@ -75,8 +76,7 @@ async def measure(grid: Grid, jobs: Iterable[Job], client: Client, concurrency: 
             if job.question:
                 await replier.reply(client.target.call(job.question, job.trial.repeat, 0))
                 return
-            if task.prepare:
-                await task.prepare(block.series, job.trial.case, "prompts", process)
+            await prepare_case(block.series, job.trial.case, "prompts", process)
             trial = await run_trial(grid, job.trial, replier)
         except CallFailed as error:
             level.errors.append(str(error))

@@ -1,4 +1,4 @@
-"""What a user should know of the cases before money is spent on them."""
+"""Doubts about a user's own variables and records, which only that user can settle."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,22 +13,11 @@ _MOST_LEFT_OUT = 0.1
 
 
 def notices(series: Sequence[Any]) -> Iterator[str]:
-    if levels := dict.fromkeys(one.view["metadata"] for one in series if _is_guesswork(one)):
-        yield (
-            f"Random DAGs at {' and '.join(levels)} with no evidence can only measure chance: "
-            'nothing in the prompt tells of their edges. Use metadata "L3", which has hints, or '
-            "add `evidence`, or name a network in `graphs`."
-        )
     for graphs in dict.fromkeys(one.pool for one in series):
         if graphs.named:
             if not graphs.has_truth:
                 yield from _unknown_graph(graphs, graphs.named)
             yield from _own_records(graphs, graphs.named)
-
-
-def _is_guesswork(series: Any) -> bool:
-    has_hints = series.view["metadata"] == "L3" and series.pool.settings.hint_share > 0
-    return not (series.pool.named or has_hints or series.view["evidence"] != "none")
 
 
 def _unknown_graph(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
@@ -38,12 +27,7 @@ def _unknown_graph(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
             f"The file of graph {name} has no edge, so it is taken as a list of "
             "variables: it is asked about and not scored."
         )
-    if graphs.levels == ("L0",) and graphs.settings.evidence == ("none",):
-        yield (
-            f"L0 hides the names of the variables of {name}, so with no evidence the consensus "
-            "can only be chance. Remove `metadata`, or add `evidence`."
-        )
-    elif named.entry.variables and not named.is_described:
+    if named.entry.variables and not named.is_described:
         yield (
             f"The models see only the names of the variables of {name}. To describe them, give "
             f"{named.entry.variables} a column or field `description`."
@@ -53,8 +37,6 @@ def _unknown_graph(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
             f"The descriptions of the variables of {name} are in no prompt. "
             'Add "L2" to `metadata` to show them.'
         )
-    if graphs.settings.baselines and not named.own.records:
-        yield f"`baselines` are not run on {name}, which has no records. Give it `data`."
 
 
 def _own_records(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:

@@ -34,6 +34,9 @@ from causalsweep.tasks.discovery.settings import DiscoverySettings
 from causalsweep.tasks.discovery.truth import Truth, without_latents
 from causalsweep.tasks.graph_series import Pool
 
+_SHOW_DATA = 'Add evidence = "rows", or metadata = "L3" for hints, or name a network in `graphs`.'
+_SHOW_NAMES = "Remove `metadata`, since L0 hides the variables' names, or add `evidence`."
+
 
 @dataclass(frozen=True, eq=False)
 class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
@@ -92,6 +95,11 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
         problems, sizes = Problems(), {point.sample_size for point in self.recipes}
         if not self.recipes:
             problems.add('it has no records to show. Give it `data`, or add "none" to `evidence`.')
+        elif not any(map(self._is_informative, self.views())):
+            problems.add(
+                "no prompt would say anything about the edges, so every answer would be a guess. "
+                + (_SHOW_NAMES if self.named else _SHOW_DATA)
+            )
         if any(sizes) and not self.own.records:
             with problems.at():
                 _check_can_sample(self)
@@ -187,6 +195,14 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
             await _OBSERVED.prepare(process, *self._observed_key(recipe, index))
         if stage == "baselines" and self.keeps_records:
             await _SAMPLES.prepare(process, *self._sample_key(recipe, index))
+
+    def _is_informative(self, view: Row) -> bool:
+        """A view that is not may still be the control for one that is."""
+        if view["evidence"] != "none":
+            return True
+        if self.named:
+            return self.has_truth or view["metadata"] != "L0"
+        return bool(view["metadata"] == "L3" and self.settings.hint_share > 0)
 
     def _observed_key(self, recipe: Recipe, index: int) -> tuple[Self, Recipe, int]:
         """Digits change only how figures are written, so like levels they share the costly part."""

@@ -105,6 +105,8 @@ class DiscoverySettings(GraphTaskSettings):
                 f"`{'`, `'.join(unused)}` would have no effect without `evidence`. "
                 'Add "rows", "summary" or "ci_tests" to it'
             )
+        if self.baselines and not (self.sizes or any(g.source or g.data for g in self.graphs)):
+            raise ValueError("`baselines` need records. Give the graph `data`, or remove them")
         if "ci_tests" not in self.evidence and any(graph.ci_tests for graph in self.graphs):
             raise ValueError('a graph names a `ci_tests` file, so add "ci_tests" to `evidence`')
         return self

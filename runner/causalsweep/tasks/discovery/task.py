@@ -11,7 +11,6 @@ from causalsweep.tasks.discovery.series import DiscoveryPool
 from causalsweep.tasks.discovery.settings import DiscoverySettings
 from causalsweep.tasks.discovery.strategies import FromTemplate, all_pairs, by_source, pairwise
 from causalsweep.tasks.graph_axes import EDGE_PROBABILITY, GRAPH_AXES
-from causalsweep.tasks.graph_series import GraphSeries
 
 _ABBREVIATIONS = ("shd", "sid", "aid", "tp", "fp", "fn", "tn", "ue", "un", "pc", "ges")
 
@@ -63,7 +62,6 @@ TASK: Task[DiscoveryCase, DiscoverySettings] = Task(
     settings=DiscoverySettings,
     series=DiscoveryPool.series,
     notices=notices,
-    prepare=GraphSeries.prepare,
     strategies={"all_pairs": all_pairs, "by_source": by_source, "pairwise": pairwise},
     from_template=FromTemplate,
     # No one reply can name every graph's pairs, but no strategy stops at a call that it can't read.
