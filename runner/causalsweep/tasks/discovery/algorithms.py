@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Collection, Iterable
 from importlib.util import find_spec
-from itertools import permutations
 from typing import Any
 
 from causalsweep.core.errors import InputError
@@ -70,22 +69,16 @@ def learn(
         return frozenset()
     with warnings.catch_warnings(action="ignore"):
         try:
-            if algorithm == "pc":
-                test = "fisherz" if is_continuous else "chisq"
-                graph = _pc(data, test, nodes, required, forbidden)
-            else:
-                from causallearn.search.ScoreBased.GES import ges
-
-                graph = ges(data, "local_score_BIC" if is_continuous else "local_score_BDeu")["G"]
+            ends = _search(algorithm, data, is_continuous)
         except ValueError:  # as when one column is the sum of others
             return None
-    ends = graph.graph  # ends[i, j] is the mark at i on its edge with j: -1 a tail, 1 a head
-    return frozenset(
+    arrows = frozenset(
         (source, target)
         for i, source in enumerate(nodes)
         for j, target in enumerate(nodes)
         if ends[i, j] == -1 or ends[i, j] == ends[j, i] == 1
     )
+    return informed(arrows, required, forbidden)
 
 
 def decision_on(pair: Edge, arrows: Arrows) -> Decision:
@@ -105,19 +98,27 @@ def oriented(arrows: Arrows, believed: Collection[Edge]) -> Arrows:
     return arrows - {(b, a) for a, b in believed if (a, b) in arrows and (b, a) not in believed}
 
 
-def _pc(
-    data: Any, test: str, nodes: list[str], required: Collection[Edge], forbidden: Collection[Edge]
-) -> Any:
-    from causallearn.graph.GraphNode import GraphNode
-    from causallearn.search.ConstraintBased.PC import pc
-    from causallearn.utils.PCUtils.BackgroundKnowledge import BackgroundKnowledge
+def informed(arrows: Arrows, believed: Collection[Edge], rejected: Collection[Edge]) -> Arrows:
+    """The graph's adjacencies under background knowledge. True knowledge never makes it worse.
 
-    node = {name: GraphNode(f"X{number}") for number, name in enumerate(nodes, 1)}
-    knowledge = BackgroundKnowledge()
-    for source, target in permutations(nodes, 2):
-        if (source, target) in required:
-            knowledge.add_required_by_node(node[source], node[target])
-        if (source, target) in forbidden:
-            knowledge.add_forbidden_by_node(node[source], node[target])
-    given = knowledge if required or forbidden else None
-    return pc(data, SIGNIFICANCE, test, background_knowledge=given, show_progress=False).G
+    The search itself gets none: causal-learn would give a forbidden pair an empty separating set,
+    and so find false colliders. Nor is a direction propagated, since the tests can be wrong.
+    """
+    allowed = {pair for a, b in arrows for pair in ((a, b), (b, a)) if pair not in rejected}
+    kept = {(a, b) for a, b in allowed if (a, b) in arrows or (b, a) not in allowed}
+    return oriented(frozenset(kept | allowed.intersection(believed)), believed)
+
+
+def _search(algorithm: Algorithm, data: Any, is_continuous: bool) -> Any:
+    """`ends[i, j]` is the mark at i on its edge with j: -1 a tail, 1 a head."""
+    import numpy as np
+    from causallearn.search.ConstraintBased.PC import pc
+    from causallearn.search.ScoreBased.GES import ges
+
+    if algorithm == "pc":
+        test = "fisherz" if is_continuous else "chisq"
+        return pc(data, SIGNIFICANCE, test, show_progress=False).G.graph
+    if is_continuous or data.shape[1] > 2:
+        return ges(data, "local_score_BIC" if is_continuous else "local_score_BDeu")["G"].graph
+    # On two variables BDeu's prior on structures is log(0). A constant third makes it uniform.
+    return -abs(_search(algorithm, np.column_stack([data, np.zeros(len(data))]), False))
