@@ -2,19 +2,19 @@ from dataclasses import replace
 
 import pytest
 
+from causalsweep.core.templates import shipped_templates
 from causalsweep.report.findings import findings
 from causalsweep.report.tables.build import build_tables
+from causalsweep.strategies.deliberation import self_consistency
 from tests.support.batch_sweeps import PRICE, assert_paid_once
 from tests.support.commands import CANCER, by_models, command, knowing
 from tests.support.engine_runs import statuses, trials
 from tests.support.every_task import own_tasks, responder
+from tests.support.provider_calls import APIS
 from tests.support.server_script import Reply
 from tests.support.sweeps import faultless, manifest
 
-FOLLOW_UP = (
-    "I could not read an answer in your reply. Give your answer alone, with no reasoning, in "
-    "exactly the form that my last message asks for."
-)
+FOLLOW_UP = shipped_templates().render("reask")
 MUMBLE = "Well, it depends.\nOn many things."
 
 
@@ -30,13 +30,14 @@ def mumbling(respond=faultless, when=lambda request: True):
 
 
 def reasking(server, *strategies, cases=1, **model):
-    table = {"strategies": strategies, "cases": cases, "reask": True}
+    table = {"strategies": strategies, "cases": cases}
     return manifest(server.url, adjustment=table, model={"price": PRICE, **model})
 
 
 def test_scores_are_given_with_and_without_the_follow_up(workspace, server):
     server.respond = mumbling(when=lambda request: request.number % 2)
-    assert statuses(workspace.run(manifest(server.url))) == {"ok": 3, "unparsed": 3}
+    without = manifest(server.url, adjustment={"reask": False})
+    assert statuses(workspace.run(without)) == {"ok": 3, "unparsed": 3}
     results = workspace.run(reasking(server, "simple", cases=6))
     rows = trials(results)
     assert server.served == results.calls.height == 9
@@ -62,11 +63,72 @@ def test_there_is_only_one_follow_up(workspace, server, second):
     assert_paid_once(workspace)
 
 
-def test_a_reply_that_is_cut_off_or_wrong_gets_none(workspace, server):
-    replies = [Reply("A", "truncated"), "Canonical Adjustment Set: ['nobody']"]
+def test_a_reply_that_is_cut_off_refused_or_wrong_gets_none(workspace, server):
+    replies = [Reply("A", "truncated"), Reply("No.", "refused"), "Answer: ['nobody']"]
     server.respond = lambda request: replies[request.number]
-    assert trials(workspace.run(reasking(server, "simple", cases=2)))["reasks"].sum() == 0
-    assert server.served == 2
+    assert trials(workspace.run(reasking(server, "simple", cases=3)))["reasks"].sum() == 0
+    assert server.served == 3
+
+
+@pytest.mark.parametrize("first", ["One can see that\nthe usual set will do.", ""])
+def test_a_model_that_is_always_right_in_prose_scores_1(workspace, server, first):
+    server.respond = lambda request: mumbling()(request).replace(MUMBLE, first)
+    rows = trials(workspace.run(manifest(server.url)))
+    assert rows["valid", "reasks"].unique().rows() == [(True, 1)]
+    assert all(message["content"] for message in server.requests[-1].messages)
+
+
+async def experimenting(case, ask):
+    done = []
+
+    def experiment(dose: int):
+        done.append(dose)
+        return f"effect {dose}"
+
+    reply = await ask(case.render("adjustment/simple"), tools=[experiment])
+    ask.note(experiments=len(done))
+    return reply
+
+
+def notes_of(workspace, results):
+    shown = command(workspace.folder, "show", "test", trials(results)["trial"][0], "--json")
+    return shown.json["notes"]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_follow_up_keeps_the_tool_results_and_the_notes(workspace, server, own, api):
+    def respond(request):
+        if request.number < 3:
+            return Reply(None, calls=[("experiment", {"dose": request.number})])
+        return MUMBLE if request.number == 3 else "Answer: []"
+
+    server.respond = respond
+    results = workspace.run(own(experimenting, provider={"api": api}))
+    assert results.calls["step"].to_list() == ["answer", "tools_1", "tools_2", "tools_3", "reask"]
+    assert trials(results)["status", "reasks"].rows() == [("ok", 1)]
+    follow_up, effects = server.requests[-1], ["effect 0", "effect 1", "effect 2"]
+    assert list(follow_up.tool_results) == effects
+    assert follow_up.body["tool_choice"] in ("none", {"type": "none"})
+    notes = notes_of(workspace, results)
+    assert (notes["experiments"], [row["result"] for row in notes["transcript"]]) == (3, effects)
+    assert_paid_once(workspace)
+
+
+def test_a_vote_keeps_the_notes_of_a_winning_sample(workspace, server, own):
+    async def noting(case, ask):
+        ask.note(said=(reply := await ask("Go")))
+        return reply
+
+    async def voting(case, ask):
+        async def in_turn(work, items):
+            return [await work(item) for item in items]
+
+        ask.each = in_turn
+        return await self_consistency(case, ask, base=noting, samples=3)
+
+    server.respond = lambda request: "Answer: []" if request.number else "Answer: [X1]"
+    notes = notes_of(workspace, workspace.run(own(voting, model={"temperature": 1})))
+    assert (notes["said"], notes["agreement"]) == ("Answer: []", 2 / 3)
 
 
 def test_each_step_of_a_chain_gets_its_own(workspace, server):
@@ -79,7 +141,7 @@ def test_each_step_of_a_chain_gets_its_own(workspace, server):
 
 
 def test_each_sample_of_a_vote_gets_its_own(workspace, server):
-    wrong = "Canonical Adjustment Set: ['nobody']"
+    wrong = "Answer: ['nobody']"
     server.respond = lambda request: mumbling()(request) if request.number else wrong
     vote = {"name": "self_consistency", "samples": 3, "base": "simple"}
     (row,) = trials(workspace.run(reasking(server, vote, temperature=1))).to_dicts()
@@ -96,7 +158,7 @@ def test_only_the_last_reply_of_a_critique_gets_one(workspace, server):
 
 def test_each_lost_call_of_discovery_gets_its_own(workspace, server):
     server.respond = mumbling(knowing(), when=lambda request: request.number < 5)
-    table = CANCER | {"strategies": ["by_source"], "reask": True}
+    table = CANCER | {"strategies": ["by_source"]}
     results = workspace.run(manifest(server.url, discovery=table) | {"adjustment": None})
     (row,) = by_models(results.discovery).to_dicts()
     assert (row["reasks"], server.served, row["f1"]) == (5, 15, 1)
@@ -105,7 +167,7 @@ def test_each_lost_call_of_discovery_gets_its_own(workspace, server):
 
 def test_a_users_task_takes_it_too(workspace, server):
     server.respond = mumbling(responder())
-    table = own_tasks(workspace.folder)["chains"] | {"strategies": ["cot"], "reask": True}
+    table = own_tasks(workspace.folder)["chains"] | {"strategies": ["cot"]}
     content = manifest(server.url, tasks={"chains": table | {"cases": 1}}) | {"adjustment": None}
     rows = by_models(workspace.run(content).chains)
     assert rows.select("status", "reasks", "miss_without_reask").rows() == [("ok", 1, None)] * 2

@@ -20,7 +20,7 @@ from causalsweep.core.turns import Message, Prompt, Turn, split_prompt
 from causalsweep.manifest.base import Count
 from causalsweep.strategies.reasking import mark_unreadable
 from causalsweep.task_api.case import Case
-from causalsweep.task_api.replies import as_quoted
+from causalsweep.task_api.markup import without_reasoning
 
 _MAX_SAMPLES = 1000
 
@@ -41,7 +41,7 @@ class _Question:
     async def discuss(self, prompt: str, stage: str, sample: int = 0) -> str:
         """Free text, to be quoted in a later prompt."""
         options = self.options | {"schema": None, "logprobs": False}
-        return as_quoted(await self._ask(prompt, stage, sample, options)).strip()
+        return without_reasoning(await self._ask(prompt, stage, sample, options))
 
     async def _ask(self, prompt: str, stage: str, sample: int, options: Options) -> Reply:
         own_step = options.get("step", "answer")
@@ -57,11 +57,14 @@ class _Delegating(AskWrapper):
     """An `ask` that hands each question to `handle`."""
 
     def __init__(
-        self, ask: Ask, handle: Callable[[_Question], Awaitable[Reply]], *, keeps_notes: bool = True
+        self,
+        ask: Ask,
+        handle: Callable[[_Question], Awaitable[Reply]],
+        note: Callable[..., None] | None = None,
     ) -> None:
         super().__init__(ask)
         self._handle = handle
-        self._keeps_notes = keeps_notes
+        self._note = note or ask.note
 
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         system, earlier, text = split_prompt(prompt, options.get("system"))
@@ -70,8 +73,7 @@ class _Delegating(AskWrapper):
         return await self._handle(_Question(self.ask, earlier, text, options))
 
     def note(self, **facts: Any) -> None:
-        if self._keeps_notes:
-            self.ask.note(**facts)
+        self._note(**facts)
 
 
 async def self_consistency(
@@ -81,17 +83,27 @@ async def self_consistency(
     base: Strategy,
     samples: Annotated[Count, Field(le=_MAX_SAMPLES)] = 5,
 ) -> Any:
-    """Several samples of `base`, and a vote. The first is `base`'s own trial, and so is free."""
+    """Several samples of `base`, and a vote. The first is `base`'s own trial, and so is free.
 
-    async def draw(sample: int) -> Any:
+    The trial keeps the notes of the earliest sample that gave the winning answer, if one did.
+    """
+    notes: list[dict[str, Any]] = [{} for _ in range(samples)]
+
+    async def draw(sample: int) -> tuple[int, Any]:
         async def resample(question: _Question) -> Reply:
             return await question.answer(question.prompt, sample=sample)
 
-        return case.answer(await base(case, _Delegating(ask, resample, keeps_notes=False)))
+        sampling = _Delegating(ask, resample, notes[sample].update)
+        return sample, case.answer(await base(case, sampling))
 
-    answers = await _survivors(ask, draw, samples)
-    winner, agreement = case.vote(answers)
-    ask.note(agreement=agreement, votes=len(answers))
+    try:
+        answers = dict(await _survivors(ask, draw, samples))
+    except NoAnswer:
+        ask.note(**notes[0])
+        raise
+    winner, agreement = case.vote(list(answers.values()))
+    kept = next((sample for sample, answer in answers.items() if answer == winner), min(answers))
+    ask.note(**notes[kept] | {"agreement": agreement, "votes": len(answers)})
     return winner
 
 
@@ -99,7 +111,7 @@ async def self_critique(case: Case, ask: Ask, *, base: Strategy) -> Any:
     """Answer, check the answer against the definition, revise."""
 
     async def critique(question: _Question) -> Reply:
-        draft = as_quoted(await question.answer(question.prompt, "draft")).strip()
+        draft = without_reasoning(await question.answer(question.prompt, "draft"))
         shown = {"question": question.prompt, "draft": draft}
         check = await question.discuss(case.render("deliberation/critique", **shown), "critique")
         revision = case.render("deliberation/revise", critique=check, **shown)
@@ -139,7 +151,7 @@ async def debate(
                     "deliberation/rebut", question=prompt, own=said.get(agent), others=others
                 )
             reply = await question.answer(prompt, f"round_{number}", (number - 1) * agents + agent)
-            return agent, as_quoted(reply).strip()
+            return agent, without_reasoning(reply)
 
         return dict(await _survivors(ask, turn, agents))
 

@@ -1,11 +1,11 @@
-"""`reask = true`: one follow-up turn for each reply that a strategy can't parse.
+"""`reask`: one follow-up turn for each finished reply that a strategy can't parse.
 
 Parsing happens inside the strategy, so the strategy is first run as it is. That gives the outcome
-without follow-ups, and marks the replies that it could not read. It is then run again on the same
-replies, with each marked one replaced by the reply to its follow-up, until no more are marked.
+without follow-ups, and marks the replies that it could not read. It is then run again, with each
+marked reply replaced by the reply to its follow-up, until no more are marked. A trial makes each
+call once, so a further run costs nothing, and its tools run again as they do in any replay.
 """
 
-import hashlib
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -29,24 +29,29 @@ from causalsweep.task_api.case import Case, Outcome
 
 
 @dataclass(slots=True)
-class _Asked:
-    result: Reply | NoAnswer
+class _Call:
+    prompt: Prompt
+    options: Options
+    is_finished: bool = False
+    """False if the reply was cut off or refused."""
     is_unreadable: bool = False
-    is_due: bool = False
-    """Whether an earlier run marked it. The run that marks it goes on without a follow-up."""
-    was_followed_up: bool = False
+
+    @property
+    def identity(self) -> str:
+        tools = [getattr(tool, "__name__", "") for tool in self.options.get("tools") or ()]
+        return ascii((self.prompt, {**self.options, "tools": tools}))
 
 
-_latest: ContextVar[list[_Asked] | None] = ContextVar("latest", default=None)
+_latest: ContextVar[list[_Call] | None] = ContextVar("latest", default=None)
 """The calls of the current piece of work: the strategy itself, or one item of `ask.each`."""
 
 
 def mark_unreadable(lost: NoAnswer) -> None:
     """Asks for a follow-up to the step's last reply. For code that goes on without an answer."""
     if lost.status == "unparsed":
-        for asked in reversed(_latest.get() or ()):
-            if lost.step in ("", asked.result.step):
-                asked.is_unreadable = isinstance(asked.result, Reply)
+        for call in reversed(_latest.get() or ()):
+            if lost.step in ("", call.options.get("step", "answer")):
+                call.is_unreadable = call.is_finished and not call.options.get("logprobs")
                 return
 
 
@@ -55,76 +60,68 @@ async def with_reask(strategy: Strategy, case: Case, ask: Ask) -> Any:
     reasking = _Reasking(ask, case)
     first = outcome = await reasking.run(strategy)
     while reasking.schedule_follow_ups():
-        before = reasking.follow_ups
-        outcome = await reasking.run(strategy)
-        if reasking.follow_ups == before:
-            break  # the strategy asks something else each time
-    without = {"without": vars(first)} if reasking.follow_ups else {}
-    ask.note(**outcome.notes, reask={"follow_ups": reasking.follow_ups, **without})
+        before = len(reasking.followed_up)
+        again = await reasking.run(strategy)
+        if len(reasking.followed_up) == before:
+            break  # The strategy asks something else each time, and gets no second try from that.
+        outcome = again
+    without = {"without": vars(first)} if reasking.followed_up else {}
+    ask.note(**outcome.notes, reask={"follow_ups": len(reasking.followed_up), **without})
     if outcome.status != "ok" and outcome.status != "failed":
         raise NoAnswer(outcome.status, outcome.step or "")
     return outcome.answer
 
 
 class _Reasking(AskWrapper):
-    """Remembers every reply, so that each call is made and costed once over all runs."""
-
     def __init__(self, ask: Ask, case: Case) -> None:
         super().__init__(ask)
-        self.follow_ups = 0
+        self.followed_up: set[str] = set()
         self._case = case
-        self._asked: dict[bytes, _Asked] = {}
+        self._due: set[str] = set()
+        self._calls: list[_Call] = []
         self._notes: dict[str, Any] = {}
 
     async def run(self, strategy: Strategy) -> Outcome:
         async def answer(case: Case) -> Any:
             return case.answer(await strategy(case, self))
 
-        self._notes = {}
+        self._calls, self._notes = [], {}
         try:
             return Outcome("ok", await _watched(answer, self._case), self._notes)
         except NoAnswer as lost:
             return Outcome(lost.status, None, self._notes, lost.step)
 
     def schedule_follow_ups(self) -> bool:
-        """Whether the next run has any to send."""
-        due = [a for a in self._asked.values() if a.is_unreadable and not a.was_followed_up]
-        for asked in due:
-            asked.is_due = True
-        return bool(due)
+        """Whether the next run has any new ones to send."""
+        marked = {call.identity for call in self._calls if call.is_unreadable} - self._due
+        self._due |= marked
+        return bool(marked)
 
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
-        key = _identity(prompt, options)
-        if (asked := self._asked.get(key)) is None:
-            try:
-                asked = _Asked(await self.ask(prompt, **options))
-            except NoAnswer as lost:
-                asked = _Asked(lost)
-            asked = self._asked.setdefault(key, asked)
-        elif asked.is_due and not asked.was_followed_up:
-            await self._follow_up(asked, prompt, options)
-        if not options.get("logprobs") and (latest := _latest.get()) is not None:
-            latest.append(asked)
-        if isinstance(asked.result, NoAnswer):
-            raise asked.result
-        return asked.result
+        # A strategy may go on to change its list of messages.
+        call = _Call(prompt.copy() if isinstance(prompt, list) else prompt, options)
+        self._calls.append(call)
+        if (latest := _latest.get()) is not None:
+            latest.append(call)
+        reply = await self.ask(prompt, **options)
+        call.is_finished = True
+        if self._due and call.identity in self._due:
+            self.followed_up.add(call.identity)
+            with suppress(NoAnswer):  # If the follow-up is cut off or refused, the reply stands.
+                reply = await self._follow_up(reply, prompt, options)
+        return reply
 
-    async def _follow_up(self, asked: _Asked, prompt: Prompt, options: Options) -> None:
-        """If the follow-up is cut off or refused, the first reply stands."""
-        asked.was_followed_up = True
-        self.follow_ups += 1
+    async def _follow_up(self, reply: Reply, prompt: Prompt, options: Options) -> Reply:
+        """The whole exchange is sent again, with its tool results, but no more tools may run."""
         system, earlier, text = split_prompt(prompt, options.get("system"))
-        turns = [
-            *(turn for turn in earlier if isinstance(turn, Message)),
-            Message("user", text),
-            Message("assistant", str(asked.result)),
-            Message("user", self._case.render("reask")),
-        ]
-        step = options.get("step", "answer")
-        changed: Options = {"step": substep(step, "reask"), "system": system, "tools": ()}
-        with suppress(NoAnswer):
-            asked.result = await self.ask(turns, **options | changed)
-            asked.result.step = step
+        rounds = reply.turns[:-1]
+        said = Message("assistant", reply.strip() or "(no reply)")  # Hosts refuse an empty turn.
+        request = Message("user", self._case.render("reask"))
+        changed: Options = {"step": substep(reply.step, "reask"), "system": system, "max_rounds": 0}
+        turns = [*earlier, Message("user", text), *rounds, said, request]
+        second = await self.ask(turns, **options | changed)
+        second.step, second.turns = reply.step, (*rounds, *second.turns)
+        return second
 
     async def each(
         self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
@@ -144,8 +141,3 @@ async def _watched(work: Callable[[Item], Awaitable[Result]], item: Item) -> Res
         raise
     finally:
         _latest.reset(token)
-
-
-def _identity(prompt: Prompt, options: Options) -> bytes:
-    tools = [getattr(tool, "__name__", "") for tool in options.get("tools") or ()]
-    return hashlib.sha256(ascii((prompt, {**options, "tools": tools})).encode()).digest()

@@ -1,6 +1,7 @@
 """Turns an outcome into the row that is stored for a trial."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -30,6 +31,8 @@ def scored(task: AnyTask, case: Any, outcome: Outcome, settings: Any, labels: Ro
         first = row
         if "without" in reask:
             before = Outcome(**reask["without"])
+            if transcript := outcome.notes.get("transcript"):
+                before = replace(before, notes={**before.notes, "transcript": transcript})
             first = {"status": before.status, **own_columns(task, case, before, settings)}
         row |= {name + WITHOUT_REASK: first.get(name) for name in ("status", *task.compared)}
         row["reasks"] = reask["follow_ups"]

@@ -17,7 +17,7 @@ from causalsweep.core.asking import (
     Tool,
     substep,
 )
-from causalsweep.core.turns import Message, Prefixed, Prompt, ToolRound, split_prompt
+from causalsweep.core.turns import Message, Prefixed, Prompt, ToolResult, ToolRound, split_prompt
 from causalsweep.engine.calls.pool import Demand, Pool
 from causalsweep.engine.calls.stopping import CallFailed
 from causalsweep.engine.calls.target import Call, Target
@@ -45,6 +45,9 @@ class TrialAsk(Ask):
         self._replier = replier
         self._trial = trial
         self._repeat = repeat
+        # `reask` runs a strategy again, and each call is still made and logged once.
+        self._replies: dict[bytes, StoredReply] = {}
+        self._transcript: dict[tuple[int, str, str], list[dict[str, Any]]] = {}
 
     @property
     def structured(self) -> bool:
@@ -78,12 +81,13 @@ class TrialAsk(Ask):
         self, question: Question, toolbox: Toolbox, max_rounds: int, step: str, sample: int
     ) -> Reply:
         """Runs the tools that each reply calls, until a reply calls none."""
-        if type(max_rounds) is not int or max_rounds < 1 or question.logprobs:
-            raise ValueError("`tools` needs `max_rounds` of at least 1, and no `logprobs`")
+        if type(max_rounds) is not int or max_rounds < 0 or question.logprobs:
+            raise ValueError("`tools` needs a whole number as `max_rounds`, and no `logprobs`")
         question = replace(question, tools=toolbox.specs, rounds_left=max_rounds)
         completion = await self._complete(question, step, sample)
         while question.rounds_left and (calls := completion.tool_calls):
             results = await toolbox.run(calls)
+            self._transcribe(question, results, step, sample)
             if question.rounds_left == 1:  # not a message of its own, which some hosts refuse here
                 results[-1] = replace(results[-1], text=results[-1].text + _LAST_ROUND)
             done = ToolRound(completion.text, completion.raw["turn"], tuple(results))
@@ -104,14 +108,16 @@ class TrialAsk(Ask):
                 question = replace(question, max_tokens=cap)
             call = target.call(question, self._repeat, sample)
             try:
-                stored = await self._replier.reply(call)
+                stored = self._replies.get(call.key) or await self._replier.reply(call)
             except CallFailed:
                 self.last_step = step
                 raise
             finish = stored.completion.finish
             if question.logprobs and finish == "truncated":
                 finish = "ok"  # one token is all that was asked for
-            self._record(stored, call.question.text, step, sample, cap, finish)
+            if call.key not in self._replies:
+                self._replies[call.key] = stored
+                self._record(stored, call.question.text, step, sample, cap, finish)
             if finish != "truncated":
                 break
         self.last_step = step
@@ -145,6 +151,18 @@ class TrialAsk(Ask):
 
     def note(self, **facts: Any) -> None:
         self.notes.update(facts)
+
+    def _transcribe(
+        self, question: Question, results: list[ToolResult], step: str, sample: int
+    ) -> None:
+        """Keeps every tool call of the trial, with its result, in the note `transcript`."""
+        where = {"step": step, "sample": sample}
+        self._transcript[sample, step, question.text] = [
+            where | {"tool": one.call.name, "arguments": one.call.arguments, "result": one.text}
+            for one in results
+        ]
+        by_sample = sorted(self._transcript, key=lambda key: key[0])
+        self.note(transcript=[row for key in by_sample for row in self._transcript[key]])
 
     def _record(
         self, stored: StoredReply, prompt: str, step: str, sample: int, cap: int | None, finish: str

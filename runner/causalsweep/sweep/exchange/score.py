@@ -128,6 +128,7 @@ async def _narrowed(
         given = {key.lower(): table.pop(key) for key in list(table) if key.lower() in _REPLACED}
         if isinstance(listed := given.get("strategies"), list):
             given["strategies"] = [listed[position] for position in sorted(strategies[task])]
+        table["reask"] = False  # There is no model to ask.
         table.update({"strategies": given["strategies"]} if "strategies" in given else {})
     content |= outside_models(dict.fromkeys(model for by in replies.values() for model in by))
     # Other replies under the same name are then a changed run, whose trials are scored again.
