@@ -40,7 +40,7 @@ _SENTENCES = (
 )
 
 
-def reasoned_reply(seed: int, labels: Sequence[str] = ("Canonical Adjustment Set",)) -> str:
+def reasoned_reply(seed: int, labels: Sequence[str] = ("Answer",)) -> str:
     draw = Random(seed)
     ending = "".join(
         f"\n{label}: {sorted(draw.sample(NODES, draw.randrange(4)))}" for label in labels

@@ -24,7 +24,6 @@ from benchmarks.sweeps import CONCURRENCY, Sweep, adjustment, new_folder
 from causalsweep.core.text import dollars
 from causalsweep.report.results import Results
 from causalsweep.store.cache import Cache
-from causalsweep.tasks.adjustment.reading import ANSWER_LABEL
 from causalsweep.tasks.adjustment.strategies import LABELS
 from tests.support import server_script as scripted
 from tests.support.server import ModelServer
@@ -105,7 +104,7 @@ class _Model:
             return fault
         self.sold.append(identity)
         self.distinct.add(identity)
-        return reasoned_reply(zlib.crc32(identity), [*LABELS.values(), ANSWER_LABEL])
+        return reasoned_reply(zlib.crc32(identity), [*LABELS.values(), "Answer"])
 
 
 def run(options: Options) -> str:

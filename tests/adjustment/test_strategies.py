@@ -88,14 +88,14 @@ async def test_every_step_reads_the_placeholder_and_none_reads_an_echo(strategy,
     assert (await trial(strategy, case, echo)).status == "unparsed"
 
 
-async def test_schemas_are_strict_and_put_reasoning_first():
+async def test_schemas_are_strict_and_put_the_explanation_first():
     ask = FakeAsk(structured=True)
     await trial("multi_step", case_of(MEDIATED), ask)
     for step, schema in ask.schemas.items():
         assert schema["required"] == list(schema["properties"])
-        assert schema["required"][0] == "reasoning"
+        assert schema["required"][0] == "explanation"
         assert schema["additionalProperties"] is False
-        assert all(f'"{key}"' in ask.prompts[step] for key in schema["required"])
+        assert all(f'"{key}"' in ask.prompts[step] for key in schema["required"][1:])
 
 
 async def test_a_quoted_prompt_is_solved_whatever_follows_it():
@@ -121,11 +121,12 @@ async def test_a_template_makes_a_strategy_that_pickles():
 @pytest.mark.parametrize(
     ("strategy", "digest"),
     [
-        ("simple", "4e72f31caa2c"),
-        ("instructions", "40597cdece9d"),
-        ("cot", "47b789eb3888"),
-        ("multi_step", "008ff3920d2a"),
-        ("multi_step_fine", "099824d4e69c"),
+        ("simple", "f5edde5dab4f"),
+        ("direct", "73b6aa6e467b"),
+        ("instructions", "11b889274886"),
+        ("cot", "ece230bb95c4"),
+        ("multi_step", "cdf6db66d324"),
+        ("multi_step_fine", "59efced85bc9"),
     ],
 )
 async def test_shipped_prompts_never_change(strategy, digest):
@@ -134,9 +135,10 @@ async def test_shipped_prompts_never_change(strategy, digest):
 
 
 async def prompts_digest(strategy):
-    drawn = cases(sizes=8, cases=1, truth="outcome_ancestors")
-    drawn += cases(sizes=8, cases=1, encodings=ENCODINGS, shuffles=1)
-    drawn += cases(sizes=5, graphs="asia", cases=1, metadata=["L0", "L1", "L2", "L3"])
+    one = {"cases": 1, "sampling": "stratified"}
+    drawn = cases(sizes=8, **one, truth="outcome_ancestors")
+    drawn += cases(sizes=8, **one, encodings=ENCODINGS, shuffles=1)
+    drawn += cases(sizes=5, graphs="asia", **one, metadata=["L0", "L1", "L2", "L3"])
     asks = [
         (case, FakeAsk(structured=structured)) for case in drawn for structured in (False, True)
     ]

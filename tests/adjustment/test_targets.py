@@ -6,7 +6,6 @@ import json
 
 import pytest
 
-from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.scoring import own_columns
@@ -90,10 +89,10 @@ def test_optimal_is_refused_where_it_is_undefined(tmp_path, graph, settings, mes
 @pytest.mark.parametrize(
     ("kind", "digest"),
     [
-        ("hard", "9cd56219aa1c"),
-        ("hard, thesis", "c7bda6281e04"),
-        ("minimal", "4fb24ce18de4"),
-        ("optimal", "b5b6bca1ec46"),
+        ("hard", "b90638447a08"),
+        ("hard, thesis", "b7f956b9de54"),
+        ("minimal", "f9b5ad8b82dc"),
+        ("optimal", "0552d7dc9d9f"),
     ],
 )
 async def test_a_faultless_model_is_exact_and_the_prompts_never_change(kind, digest):
@@ -136,26 +135,3 @@ async def test_the_placeholder_is_read_and_an_echo_is_not(strategy):
     (case,) = cases(sizes=6, cases=1, sampling="hard", truth="minimal")
     assert (await trial(strategy, case, FakeAsk(lambda _: TASK.placeholder))).status == "ok"
     assert (await trial(strategy, case, FakeAsk(lambda prompt: prompt))).status == "unparsed"
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer"),
-    [
-        ("Canonical adjustment set: [X1, X2]\nAnswer: [X1]", ["X1"]),
-        ("The canonical set is {X1, X2}. So the minimal adjustment set is {X2}.", ["X2"]),
-        ("**Answer:** no valid set", None),
-        ('Answer: "no valid set".', None),
-        ("Answer: [no valid set]", None),
-        ("Answer: []", []),
-        ("Answer: [X1]\nAnswer: no valid set", "unparsed"),
-        ("Answer: [X1]\nWait, that is wrong.", "unparsed"),
-        ("Answer: [X1] or no valid set", "unparsed"),
-        ("The canonical set is {X1, X2}.", "unparsed"),
-    ],
-)
-def test_reading_the_answer_line(reply, answer):
-    (case,) = cases(sizes=6, cases=1, truth="minimal")
-    try:
-        assert case.answer(reply) == answer
-    except NoAnswer as ending:
-        assert ending.status == answer

@@ -109,7 +109,7 @@ def test_order_gives_nothing_away(build):
 
 
 async def test_prompts_do_not_depend_on_the_edges(build, prompts):
-    series = build(sizes=5, metadata="L0")[0]
+    series = build(sizes=5, metadata=["L0", "L3"])[0]
     first, second = series.case(0), series.case(1)
     assert first.truth.edges != second.truth.edges
     every = (TASK.strategies.values(), PROMPTINGS)
@@ -132,4 +132,4 @@ async def test_shipped_prompts_are_unchanged(build, prompts, fake_ask):
     ask = fake_ask(lambda _: {"Yes": 0.0})
     await pairwise(case, ask, logprobs=True, prompting="few_shot")
     digest = hashlib.sha256(json.dumps(seen + ask.prompts).encode()).hexdigest()[:16]
-    assert digest == "80978c23fa4b4acd"
+    assert digest == "75c1a9f5fdca2eea"

@@ -79,7 +79,7 @@ async def test_prompts_are_pinned():
                 ask = FakeAsk(solve, structured)
                 assert (await trial(strategy, case, ask))[0]["correct"]
                 sent.append([ask.prompts, ask.schemas])
-    assert digest(sent) == "aa2aab6e4dc9679a"
+    assert digest(sent) == "3f36b6a5f36c115d"
 
 
 async def test_the_prompt_holds_all_that_is_needed(tmp_path):

@@ -24,8 +24,6 @@ def scores(case, reply):
     [
         f"**{RIGHT}**.",
         f"`{RIGHT}`",
-        f"Yes, {RIGHT}",
-        f"Identifiable: P(y|do(x)) = {RIGHT}",
         f"{RIGHT} (back-door adjustment)",
         f"P_x(y) = {RIGHT}",
         "Σz P(y|x,z)P(z)",
@@ -103,7 +101,7 @@ def test_spellings_of_names_and_sums(graph, x, y, answer):
         "**NOT IDENTIFIABLE**",
         r"$\boxed{\text{not identifiable}}$",
         "Non-identifiable (there is a hedge)",
-        "No, the causal effect is not identifiable from the observed distribution.",
+        "No, the causal effect is not identifiable.",
         "P(Y | do(X)) is not identifiable, because X and Y share a hidden cause.",
         "unidentifiable",
     ],

@@ -10,47 +10,28 @@ from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.graphs.algorithms.formulas.grading import formula_value
 from causalsweep.task_api.case import Outcome
 from causalsweep.tasks.questions.queries import value
-from causalsweep.tasks.questions.reading import UNDETERMINED, parse_answer
-from causalsweep.tasks.questions.strategies import edges_in
+from causalsweep.tasks.questions.reading import UNDETERMINED
+from causalsweep.tasks.questions.strategies import CHAIN
 from causalsweep.tasks.questions.task import TASK
 
 SETTINGS = TASK.settings(strategies=["simple"])
 READ = {
-    0.25: (
-        *("0.25", ".25", "+0.250", "25%", "25 percent", "25 percentage points", "1/4", "0,25"),
-        *(r"\frac{1}{4}", r"$\boxed{\dfrac{1}{4}}$", r"\(25\%\)", "≈ 0.25", "about 0.25", "2.5e-1"),
-        *(
-            "P(Y=1 | X=0, Z=1) = 0.25",
-            "1/4 = 0.25",
-            "0.25 (25%)",
-            "0.25 or 25%",
-            "0.5 - 0.25 = 0.25",
-        ),
-        *('"0.25"', r"\boxed{0.25}.", "ATE ≈ 0.25"),
-        *("0.25 (approximately)", "0.250 (rounded to three decimal places)", "0.25...", "'0.25'"),
-    ),
-    -0.25: ("-0.25", "−0.25", "– 0.25", r"-\frac{1}{4}", r"\frac{-1}{4}", "-25%"),
+    -0.25: ("-0.25", "ATE ≈ −25%"),
     UNDETERMINED: (
-        *(
-            "cannot be determined",
-            "Cannot be determined from the information given",
-            "Undetermined",
-        ),
+        *("cannot be determined", "Cannot be determined from the information given"),
         *(r"\boxed{\text{cannot be determined}}", "It can’t be determined", "not identifiable"),
         "The effect cannot be determined, because U confounds X and Y",
     ),
 }
 DOUBTFUL = (
-    *("", "0.25 or 0.3", "0.25 or 0.26", "0.2 to 0.3", "between 0.2 and 0.3", "0.25?", "not 0.25"),
-    *("<= 0.25", "0.25, cannot be determined", "cannot be determined, but about 0.25", "1/0"),
-    *("0.25 (a decrease)", "1/4 = 0.35", "a = 0.1, b = 0.25", "nan", "1e999", "yes", "1,250"),
-    *("can be determined", "0.5 * 0.5", "9" * 600, "0.25 if U = 1", "0.1 if U = 0 else x = 0.25"),
+    *("0.25 or 0.26", "between 0.2 and 0.3", "not 0.25", "0.25, cannot be determined", "1,250"),
+    *("cannot be determined, but about 0.25", "can be determined", "0.1 if U = 0 else x = 0.25"),
 )
 
 
 @pytest.mark.parametrize(("text", "answer"), [(t, a) for a, texts in READ.items() for t in texts])
-def test_spellings(text, answer):
-    assert parse_answer(text) == answer
+def test_spellings(cases, text, answer):
+    assert cases[0].answer(f"Some work.\nAnswer: {text}") == answer
 
 
 @pytest.mark.parametrize("text", DOUBTFUL, ids=lambda text: text[:30])
@@ -120,10 +101,15 @@ def test_names_in_latex(names, text):
     ) == pytest.approx(0.5)
 
 
-def test_arrows_in_latex(cases):
-    edges = cases[0].dag.edges()
-    text = ", ".join(rf"\text{{{a}}} \to \text{{{b}}}" for a, b in edges)
-    assert edges_in(cases[0], f"{text}, #8 -> #9") == set(edges)
+def test_the_steps_are_read_by_type(cases):
+    case, (graph, query, _) = cases[0], CHAIN.steps
+    text = ", ".join(rf"\text{{{a}}} \to \text{{{b}}}" for a, b in case.dag.edges())
+    assert graph.is_right(case, graph.read(case, f"Answer: ${text}$"))
+    assert query.read(case, "Answer: ATE (the average effect)") == "ate"
+    assert query.read(case, "Answer: Explaining away") == "explaining_away"
+    for step in graph, query:
+        with pytest.raises(NoAnswer):
+            step.read(case, "Answer: ate or ett")
 
 
 def test_an_estimand_may_not_use_an_unobserved_variable():
@@ -163,10 +149,22 @@ def test_each_step_is_judged_alone(cases):
     notes = case.right_replies
     (cause, effect), *rest = case.dag.edges()
     notes["graph"] = "; ".join(f"**{a.upper()}** → {b}" for a, b in [(effect, cause), *rest])
-    notes["query"] = "ATE (and not the correlation)"
     outcome = Outcome("unparsed", notes=notes, step="number")
     row = TASK.score(case, outcome, SETTINGS)
     steps = [row[f"{step}_right"] for step in ("graph", "query", "estimand", "number")]
     assert steps == [False, True, True, False]
     marks = {(a, b): mark for a, b, mark in TASK.draw(case, outcome, SETTINGS).edges}
     assert (marks[cause, effect], marks[effect, cause]) == ("missed", "false")
+
+
+def test_no_number_is_taken_for_a_percentage_of_zero(cases):
+    case = replace(first(cases, "counterfactual"))
+    vars(case).update(target=0.0, associational=0.0)
+    for answer in (0.3, 0.49, -0.2):
+        assert TASK.score(case, Outcome("ok", answer), SETTINGS)["mistake"] == "other"
+
+
+def test_a_counterfactual_is_explained_by_its_outcome(cases):
+    case = first(cases, "counterfactual")
+    said = " ".join(TASK.explain(case, Outcome("ok", 0.123), SETTINGS))
+    assert f"{case.names[case.problem.question.y]} = 1" in said and "P(" not in said

@@ -37,7 +37,7 @@ def test_the_vote_gains_what_theory_predicts(workspace, server):
         asked[request.prompt] += 1  # seeded by this, so that the order of calls doesn't matter
         if Random(f"{asked[request.prompt]} {request.prompt}").random() < right:
             return faultless(request)
-        return "Canonical Adjustment Set: ['nobody']"
+        return "Answer: ['nobody']"
 
     server.respond = erring
     content = using(server, "cot", "self_consistency", cases=cases)
@@ -142,7 +142,7 @@ def test_sampling_at_temperature_0_is_warned_of(workspace, server, strategy, tem
 
 def test_the_prompts_are_unchanged(workspace, server):
     """A changed prompt or sample number makes every user pay again."""
-    server.respond = lambda _: 'Canonical Adjustment Set: []\n{"Smoker -> Cancer": 0.9}'
+    server.respond = lambda _: 'Answer: []\n{"Smoker -> Cancer": 0.9}'
     results = workspace.run(using(server, *STEPS, discovery={**CANCER, "strategies": list(STEPS)}))
     asked = {name: [] for name in STEPS}
     for row in command(workspace.folder, "show", "test", "--json").json:

@@ -11,42 +11,26 @@ import re
 import networkx as nx
 
 _NAME = re.compile(r'"(?:[^"\\]|\\.)*"|\w+')
-_ASKS = re.compile(r"^(Reply in JSON|Give your reasoning)", re.MULTILINE)
+_ASKS = re.compile("Reply in JSON|End your reply with")
 _EXAMPLES = re.compile(r"Worked example 1, .*?That ends the examples", re.DOTALL)
 _TARGET = re.compile("(?:canonical|minimal|optimal) adjustment set")
-_LABELS = {
-    "descendants": "Descendants",
-    "ancestors": "Ancestors",
-    "intersection": "Intersection",
-    "forbidden_set": "Forbidden set",
-    "candidate_set": "Candidate set",
-}
 
 
 def solve(prompt: str) -> str:
     """The reply to the first task prompt in `prompt`."""
     prompt = _EXAMPLES.sub("", prompt)
     asks = _ASKS.search(prompt, prompt.index("Latent (unobserved) nodes: "))
-    text, as_json = prompt[: asks.start()], asks[1] == "Reply in JSON"
+    text, as_json = prompt[: asks.start()], asks[0] == "Reply in JSON"
     problem = _Problem(text)
     if _TARGET.search(text.partition("Latent (unobserved) nodes: ")[2]):
-        return _final_reply(problem.answer(), as_json, '"Answer:"' in prompt[asks.start() :])
-    sets = {key: sorted(names) for key, names in problem.sets().items()}
+        answer = problem.answer()
+        sets = {"answer": "no valid set" if answer is None else sorted(answer)}
+    else:
+        sets = {key: sorted(names) for key, names in problem.sets().items()}
+        sets = sets if len(sets) > 1 else {"answer": sets.popitem()[1]}
     if as_json:
-        return json.dumps({"reasoning": "I followed the edges.", **sets})
-    return "\n".join(["I followed the edges.", *(f"{_LABELS[k]}: {v}" for k, v in sets.items())])
-
-
-def _final_reply(answer: set[str] | None, as_json: bool, on_one_line: bool) -> str:
-    names = sorted(answer or ())
-    if as_json:
-        fields = {"valid_set_exists": answer is not None, "adjustment_set": names}
-        return json.dumps({"reasoning": "I followed the recipe.", **fields})
-    if on_one_line:
-        return f"I followed the recipe.\nAnswer: {'no valid set' if answer is None else names}"
-    if answer is None:
-        return "I followed the recipe.\nNo valid adjustment set exists."
-    return f"I followed the recipe.\nCanonical Adjustment Set: {names}"
+        return json.dumps({"explanation": "I followed the edges.", **sets})
+    return "\n".join(["I followed the edges.", *(f"{k.title()}: {v}" for k, v in sets.items())])
 
 
 class _Problem:

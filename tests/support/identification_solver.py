@@ -32,7 +32,7 @@ def solve(prompt):
     else:
         answer = problem.formula() or "not identifiable"
     if "Reply in JSON" in prompt:
-        return json.dumps({"reasoning": "I followed the procedure.", "answer": answer})
+        return json.dumps({"explanation": "I followed the procedure.", "answer": answer})
     text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
     return f"I followed the procedure.\nAnswer: {text}"
 

@@ -107,8 +107,8 @@ def _spoilt(reply: str) -> str:
     if lists := list(re.finditer(r"\[([^\[\]]+)\]", reply)):
         last = lists[-1]
         return f"{reply[: last.start()]}[{last[1].rpartition(',')[0]}]{reply[last.end() :]}"
-    none = "No valid adjustment set exists."
-    return "Canonical Adjustment Set: []" if none in reply else none
+    none = "Answer: no valid set"
+    return "Answer: []" if none in reply else none
 
 
 def _blurred(reply: str, model: Simulated, rng: Random) -> str:

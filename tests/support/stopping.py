@@ -11,7 +11,7 @@ def skilled(request):
     """Right with the chance of the prompt's strategy, or else of the model."""
     skill = SKILLS.get(request.prompt.split()[0]) or SKILLS[request.body["model"]]
     is_right = Random(f"{skill}/{request.prompt}").random() < skill
-    return faultless(request) if is_right else "Canonical Adjustment Set: ['nobody']"
+    return faultless(request) if is_right else "Answer: ['nobody']"
 
 
 def contest(server, folder, strategies=("first", "best", "never"), cases=120, **top):

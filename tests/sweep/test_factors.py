@@ -13,7 +13,7 @@ from tests.support.commands import by_models, command
 from tests.support.result_folders import skilled_run
 from tests.support.sweeps import faultless, manifest
 
-WRONG = "Canonical Adjustment Set: ['nobody']"
+WRONG = "Answer: ['nobody']"
 
 
 def test_the_shipped_study_states_the_planted_effect_first(workspace, server):

@@ -98,9 +98,7 @@ def test_a_provider_named_local_with_an_address_is_the_users_own_server(workspac
 
 def test_a_server_that_cuts_long_prompts_is_warned_of(workspace, server):
     def cutting(request):
-        return Reply(
-            "Canonical Adjustment Set: []", input_tokens=min(len(request.prompt) // 3, 300)
-        )
+        return Reply("Answer: []", input_tokens=min(len(request.prompt) // 3, 300))
 
     server.respond = cutting
     workspace.write(manifest(server.url, adjustment={"strategies": ["simple", "cot"]}))

@@ -146,7 +146,7 @@ def test_a_pilot_is_reported_as_partial(workspace, server):
 
 def test_compare_pairs_the_cases_that_two_runs_share(workspace, server):
     workspace.run(manifest(server.url, name="good", adjustment={"cases": 14}))
-    server.respond = lambda _: "Canonical Adjustment Set: ['nobody']"
+    server.respond = lambda _: "Answer: ['nobody']"
     workspace.run(manifest(server.url, name="bad", model={"id": "n"}, adjustment={"cases": 12}))
 
     printed = command(workspace.folder, "compare", "good", "bad", "--out", "both")

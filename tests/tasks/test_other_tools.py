@@ -90,7 +90,7 @@ def test_a_strategy_is_chosen_and_found_again_by_its_ids(workspace, server, thre
     assert {"nodes", "edges", "treatment", "outcome", "latent"} <= cases[0]["metadata"].keys()
     assert scored(workspace, right(cases)).status == 0
     assert by_models(workspace.load().adjustment)["strategy", "exact"].rows() == [("cot", True)] * 3
-    wrong = [{**reply, "reply": "Canonical Adjustment Set: [nobody]"} for reply in right(cases)]
+    wrong = [{**reply, "reply": "Answer: [nobody]"} for reply in right(cases)]
     ended = scored(workspace, wrong[1:])
     assert ended.status == 1 and "lacks a reply" in ended.err
     assert by_models(workspace.load().adjustment)["exact"].to_list() == [None, False, False]

@@ -69,8 +69,8 @@ def schemas(layouts: Sequence[Layout]) -> dict[str, pl.Schema]:
 
 
 def _reask(layout: Layout) -> dict[str, Any]:
-    """Null unless the task has `reask = true`."""
-    kinds = {"status": str, **{name: layout.columns.get(name, float) for name in layout.compared}}
+    """Null if the task has `reask = false`."""
+    kinds = {"status": str, **{name: layout.columns.get(name, float) for name in layout.scores}}
     return {"reasks": int, **{name + WITHOUT_REASK: kind for name, kind in kinds.items()}}
 
 

@@ -11,7 +11,7 @@ import orjson
 
 from causalsweep.core.names import Names
 from causalsweep.task_api.markup import unwrap
-from causalsweep.task_api.reading import HEDGE, REMARK, TAKEN_BACK, InDoubt
+from causalsweep.task_api.reading import REMARK, InDoubt, casts_doubt
 
 YES_NO = {"yes": "yes", "no": "no", "true": "yes", "false": "no"}
 ARROW = re.compile(r"-{1,3}>|=>|[→⟶⇒➔➜]")
@@ -43,11 +43,11 @@ def text(answer: str, *, like: str = "") -> str:
 
 
 def yes_no(answer: str) -> str:
-    """ "yes" or "no", which may go on as in "No, it does not"."""
+    """Either "yes" or "no", which may go on as in "No, it does not"."""
     word, *rest = re.split(r"[,.:;!] ", plain(answer), maxsplit=1)
     if word not in YES_NO:
         raise ValueError(answer)
-    if rest and (_casts_doubt(rest[0]) or re.search(r"\b(?:yes|no)(?:[,.;!]|$)", rest[0])):
+    if rest and (casts_doubt(rest[0]) or re.search(r"\b(?:yes|no)(?:[,.;!]|$)", rest[0])):
         raise InDoubt(answer)
     return YES_NO[word]
 
@@ -64,11 +64,7 @@ def choice(options: Mapping[str, str], answer: str) -> str:
     (label,), words = _named({label: label for label in options}, both[1]), both[2]
     if label in (named := _named(options, words)):
         return label
-    if (
-        named
-        or _casts_doubt(words)
-        or re.search(r"(?:^|[ (])\w(?:\)|$)", words.replace(" a ", " "))
-    ):
+    if named or casts_doubt(words) or re.search(r"(?:^|[ (])\w(?:\)|$)", words.replace(" a ", " ")):
         raise InDoubt(answer)
     return label
 
@@ -76,10 +72,6 @@ def choice(options: Mapping[str, str], answer: str) -> str:
 def _named(options: Mapping[str, str], said: str) -> list[str]:
     spellings = said, said.strip("()[]")
     return [label for label, words in options.items() if words and plain(words) in spellings]
-
-
-def _casts_doubt(remark: str) -> bool:
-    return bool(HEDGE.search(remark) or TAKEN_BACK.search(remark))
 
 
 def number(answer: str, *, percent: bool = True) -> float:
@@ -91,7 +83,7 @@ def number(answer: str, *, percent: bool = True) -> float:
     said = re.sub("[−–‐‑]", "-", plain(answer[:501])).rstrip("…")
     *before, last = re.split("[=≈]", said)
     lead = re.sub(r"\([^()]*+\)|\[[^\[\]]*+\]", "", "=".join(before))
-    if len(answer) > 500 or HEDGE.search(lead) or re.search(r"[,;<>!≤≥]|\b(?:and|not)\b", lead):
+    if len(answer) > 500 or casts_doubt(lead) or re.search(r"[,;<>!≤≥]|\b(?:and|not)\b", lead):
         raise ValueError(answer)
     value = _exact(last, percent)
     previous = value
@@ -160,7 +152,7 @@ def _items(answer: str, names: Iterable[str] = ()) -> list[str]:
     inner = re.sub(r"^\w{1,20} ?= ?(?=[\[{∅])", "", answer.strip())
     if is_bracketed := inner[:1] + inner[-1:] in ("[]", "{}", "()"):
         inner = inner[1:-1].strip()
-    if plain(inner) in _EMPTY_SETS and inner not in names:
+    if plain(inner) in _EMPTY_SETS and inner.strip(_QUOTES) not in names:
         return []
     phrases = sorted((name for name in names if not name.isidentifier()), key=len, reverse=True)
     known = "|".join(map(re.escape, phrases)) or "(?!)"
@@ -169,8 +161,8 @@ def _items(answer: str, names: Iterable[str] = ()) -> list[str]:
     for quoted, bare in re.findall(rf"[ \t]*+{item}", inner):
         unknown = re.sub(rf"(?i:{known})|_\{{\w++\}}", "", bare)
         if re.search(r"[\[\]{}?]|\b(?:or|not|maybe)\b", unknown) or REMARK.search(unknown):
-            # After a closed list comes a remark, but an open one may go on within the remark.
-            is_closed = not is_bracketed and inner.startswith(("[", "{", "∅", "none", "None"))
-            raise ValueError(answer) if is_closed else InDoubt(answer)
+            # A list with no brackets may go on within a remark that has none either.
+            is_closed = inner.startswith(("[", "{", "∅", "none", "None")) or inner.endswith(")")
+            raise ValueError(answer) if is_closed and not is_bracketed else InDoubt(answer)
         items.append(quoted[1:-1] if quoted else bare.strip())
     return items

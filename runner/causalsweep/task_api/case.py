@@ -1,15 +1,17 @@
 """A case as strategies see it, the series that it comes in, and how a trial on it ends."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from causalsweep.core.asking import Ask, Schema, Status, Strategy
+import orjson
+
+from causalsweep.core.asking import Ask, NoAnswer, Schema, Status, Strategy
 from causalsweep.core.templates import Templates
-from causalsweep.task_api.answer_line import answer_schema, commonest
 from causalsweep.task_api.layout import Row
 
 _PROMPTS_KEPT = 32
@@ -84,7 +86,8 @@ class Case(ABC):
         if steps:
             schema, variables = steps[0].schema, {"expects": steps[0].expects, **variables}
         prompt = self.render(template, structured=structured, **variables)
-        return prompt, answer_schema(dict(schema), reasoning=True) if structured else None
+        explained = not variables.get("answer_only")
+        return prompt, reply_schema({"answer": dict(schema)}, explained) if structured else None
 
     @abstractmethod
     def answer(self, returned: Any) -> Any:
@@ -95,7 +98,11 @@ class Case(ABC):
 
     def vote(self, answers: list[Any]) -> tuple[Any, float]:
         """The commonest answer (the earliest, in a tie), and the share that agree with it."""
-        return commonest([self.answer(answer) for answer in answers])
+        if not (read := [self.answer(answer) for answer in answers]):
+            raise NoAnswer("unparsed")
+        keys = [orjson.dumps(answer, repr, orjson.OPT_SORT_KEYS) for answer in read]
+        winner, votes = Counter(keys).most_common(1)[0]
+        return read[keys.index(winner)], votes / len(read)
 
     def record(self) -> Row:
         """The case as the JSON that a run stores. `Task.restore` makes the case from it again."""
@@ -134,12 +141,31 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, list | tuple) and all(map(_is_plain, value))
 
 
+def reply_schema(properties: Mapping[str, Schema], explained: bool) -> Schema:
+    """The JSON schema of a structured reply, in the part of the standard that all hosts take.
+
+    Anthropic may refuse, and still bill, a schema that has a key such as "reasoning".
+    """
+    properties = {"explanation": {"type": "string"}, **properties} if explained else properties
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
 async def ask_answer(
     template: str, case: Case, ask: Ask, step: str = "answer", /, **variables: Any
 ) -> Any:
     """One call, whose prompt is the template and whose reply is read as the answer."""
     prompt, schema = case.request(template, ask.structured, **variables)
     return case.answer(await ask(prompt, step=step, schema=schema))
+
+
+async def direct(case: Case, ask: Ask) -> Any:
+    """The question, and a request for the answer alone."""
+    return await ask_answer(f"{case.folder}/direct", case, ask, answer_only=True)
 
 
 def from_template(template: str) -> Strategy:

@@ -19,14 +19,16 @@ from causalsweep.task_api.markup import boxes, unwrap, without_markup, without_r
 
 T = TypeVar("T")
 
-_MOST_CHARACTERS = 60_000
+MOST_CHARACTERS = 60_000
 _MOST_MARKS = 4
 """Only a reply's end and its last few marks are read, so that no reply holds up other calls."""
 
 REMARK = re.compile(
     r" \(([^()]++)\)$|(?:[.;!] | [-–—] |—|,? (?=because |since )|, (?=as |which ))(.+)"
 )
-HEDGE = re.compile(r"\b(?:or|if|unless|maybe|perhaps|possibly|but|however|also|depends)\b|\?", re.I)
+_HEDGE = re.compile(
+    r"\b(?:or|if|unless|maybe|perhaps|possibly|but|however|also|depends)\b|\?", re.I
+)
 CORRECTION = re.compile(
     r"\b(?:final|correct(?:ed|ion)|revised|updated|wait|actually|mistake)\b", re.I
 )
@@ -39,7 +41,8 @@ TAKEN_BACK = re.compile(
     re.I | re.M,
 )
 HYPOTHETICAL = re.compile(
-    r"^\W*+(?:example|if|unless|suppose|had|were|otherwise)\b(?! we\b)|\bfor (?:example|instance)\b"
+    r"^\W{0,9}(?:example|if|unless|suppose|had|were|otherwise)\b(?! we\b)"
+    r"|\bfor (?:example|instance)\b"
     r"|\b(?:looks? like|whether|wrong|incorrect|naive|draft)\b|(?:n't|\bnot) (?:think|sure|say)",
     re.I,
 )
@@ -81,13 +84,13 @@ def read_answer(reply: str, parse: Callable[[str], T], label: str = "Answer") ->
 
 def _read(text: str, parse: Callable[[str], T], label: str) -> T:
     text, in_json = _split_json(text, label)
-    text = text[-_MOST_CHARACTERS:].replace("<answer>", "\nAnswer: ").replace("</answer>", "\n\n")
+    text = text[-MOST_CHARACTERS:].replace("<answer>", "\nAnswer: ").replace("</answer>", "\n\n")
     lines = [line.strip() for line in text.strip().splitlines()]
     marks = [*_marks(lines, label), *(_Mark(one, len(lines), len(lines)) for one in in_json)]
     if not marks and label == "answer":
         (line,) = (line for line in lines if line and not _FENCE.fullmatch(line))
         if len(line) <= 120 or not _PROSE.search(line):
-            return _parsed(unwrap(line), parse)
+            return parse_unwrapped(unwrap(line), parse)
     read = [(mark, _attempt(mark.answer, parse)) for mark in marks[-_MOST_MARKS:]]
     if any(mark.is_label for mark, _ in read):  # Prose may go on to talk about the answer.
         read = [(mark, values) for mark, values in read if values or mark.is_label]
@@ -121,11 +124,11 @@ def _lead_in(mark: _Mark, lines: list[str]) -> str:
 def _attempt(text: str, parse: Callable[[str], T]) -> list[T]:
     """The answer, or nothing."""
     with suppress(ValueError, ArithmeticError):
-        return [_parsed(text, parse)]
+        return [parse_unwrapped(text, parse)]
     return []
 
 
-def _parsed(text: str, parse: Callable[[str], T]) -> T:
+def parse_unwrapped(text: str, parse: Callable[[str], T]) -> T:
     """The whole text or, if that is no answer, what stands before a remark that casts no doubt."""
     if not text:
         raise ValueError("it is empty")
@@ -137,9 +140,13 @@ def _parsed(text: str, parse: Callable[[str], T]) -> T:
     answer, remark = parse(unwrap(text[: found.start()])), found[1] or found[2]
     # A lone word may be a second answer, or a scale such as "million".
     is_plain = " " in remark or remark.startswith(("approx", "round")) or parse(remark) == answer
-    if not is_plain or HEDGE.search(remark) or TAKEN_BACK.search(remark):
+    if not is_plain or remark.startswith(("and ", "plus ")) or casts_doubt(remark):
         raise ValueError("the remark casts doubt on it")
     return answer
+
+
+def casts_doubt(remark: str) -> bool:
+    return bool(_HEDGE.search(remark) or TAKEN_BACK.search(remark))
 
 
 def _split_json(text: str, label: str) -> tuple[str, list[str]]:
@@ -189,8 +196,10 @@ def _patterns(label: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
 
 def _extent(start: str, lines: list[str], end: int) -> tuple[str, int]:
     """The answer that begins with `start` and may go on from line `end`, and the line after it."""
-    parts = [start.strip(" *")]
-    if not parts[0]:  # It stands below its label: a list, or else the next paragraph or block.
+    parts = [start.strip()]
+    if not start.strip(
+        " *"
+    ):  # It stands below its label: a list, or else the next paragraph or block.
         parts, is_list = [], False
         while end < len(lines):
             line, bullet = lines[end], _BULLET.fullmatch(lines[end])

@@ -34,7 +34,7 @@ def scored(task: AnyTask, case: Any, outcome: Outcome, settings: Any, labels: Ro
             if transcript := outcome.notes.get("transcript"):
                 before = replace(before, notes={**before.notes, "transcript": transcript})
             first = {"status": before.status, **own_columns(task, case, before, settings)}
-        row |= {name + WITHOUT_REASK: first.get(name) for name in ("status", *task.compared)}
+        row |= {name + WITHOUT_REASK: first.get(name) for name in ("status", *task.scores)}
         row["reasks"] = reask["follow_ups"]
     return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 

@@ -13,7 +13,7 @@ from causalsweep.core.offload import SecondProcess
 from causalsweep.core.templates import Templates
 from causalsweep.manifest.base import TaskSettings
 from causalsweep.task_api import text_case
-from causalsweep.task_api.case import CaseT, Exported, Outcome, Series, from_template
+from causalsweep.task_api.case import CaseT, Exported, Outcome, Series, direct, from_template
 from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.text_case import TextCase
 from causalsweep.task_api.view import Drawing
@@ -107,7 +107,7 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     """A trial's metrics and further columns. A missing column is null."""
     settings: type[TaskSettings] = TaskSettings
     strategies: Mapping[str, Strategy] = field(
-        default_factory=lambda: {"direct": text_case.direct, "cot": text_case.cot}
+        default_factory=lambda: {"direct": direct, "cot": text_case.cot}
     )
     bases: Mapping[str, str] = field(default_factory=dict)
     """The default `base` of each shared strategy. Otherwise it is the task's first strategy."""

@@ -9,9 +9,9 @@ import orjson
 
 from causalsweep.core.asking import Ask
 from causalsweep.core.templates import Templates, shipped_templates
-from causalsweep.task_api.answer_line import answer_schema, read_answer_line
 from causalsweep.task_api.case import Case, Exported, Outcome, ask_answer
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.reading import read_answer
 from causalsweep.task_api.view import why_unanswered
 
 _MOST_CHARACTERS_SHOWN = 300
@@ -59,7 +59,7 @@ class TextCase(Case):
     def answer(self, returned: Any) -> Any:
         if not isinstance(returned, str) or isinstance(returned, _Parsed):
             return returned
-        answer = read_answer_line(returned, self.parse)
+        answer = read_answer(returned, self.parse)
         return _Parsed(answer) if isinstance(answer, str) else answer
 
     def export(self) -> Exported:
@@ -82,13 +82,6 @@ def _stable(value: Any) -> Any:
         return {key: _stable(item) for key, item in value.items()}
     is_plain = isinstance(value, str) or " at 0x" not in repr(value)
     return value if is_plain else type(value).__name__
-
-
-async def direct(case: TextCase, ask: Ask) -> Any:
-    """The question, and a request for the answer alone."""
-    schema = answer_schema(case.schema, reasoning=False) if ask.structured else None
-    prompt = case.render("text/direct", structured=ask.structured)
-    return case.answer(await ask(prompt, schema=schema))
 
 
 async def cot(case: TextCase, ask: Ask) -> Any:

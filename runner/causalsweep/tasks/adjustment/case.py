@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 from typing import Any
 
-from causalsweep.core.asking import NoAnswer, Reply, Schema
-from causalsweep.task_api.case import Exported
+from causalsweep.core.asking import Reply, Schema
+from causalsweep.core.names import Names
+from causalsweep.task_api import answer_types
+from causalsweep.task_api.case import Exported, reply_schema
 from causalsweep.task_api.layout import Row
-from causalsweep.tasks.adjustment.answers import read_target
-from causalsweep.tasks.adjustment.names import Names
-from causalsweep.tasks.adjustment.reading import ANSWER_LABEL, read_answer, read_labelled
+from causalsweep.task_api.reading import read_answer
+from causalsweep.tasks.adjustment.reading import NO_VALID_SET, parse_answer
 from causalsweep.tasks.adjustment.settings import Truth
 from causalsweep.tasks.adjustment.strata import Stratum, stratum_of
 from causalsweep.tasks.adjustment.targets import ancestors_for, minimal_within, true_set
-from causalsweep.tasks.adjustment.written_sets import Said
 from causalsweep.tasks.graph_cases import QueryCase, restored_query
 
 Answer = list[str] | None
 """Node names, or None for "no valid set exists"."""
 
+_NO_VALID_SET = {"type": "string", "enum": [NO_VALID_SET]}
 _LONGEST_ENUM = 100  # providers cap the number of values in a schema
 
 
@@ -32,8 +33,6 @@ class AdjustmentCase(QueryCase):
     """By the query's node numbers."""
     edge_probability: float | None = None
     twins: str | None = None
-    answer_line: bool = field(default=False, repr=False)
-    """Whether prompts ask for a last line `Answer: ...`."""
     solved_examples: tuple[Row, ...] = field(default=(), repr=False)
 
     @property
@@ -87,8 +86,7 @@ class AdjustmentCase(QueryCase):
     @cached_property
     def facts(self) -> Row:
         target = "canonical" if self.truth == "outcome_ancestors" else self.truth
-        own = {"truth": self.truth, "target": target, "answer_line": self.answer_line}
-        return super().facts | own
+        return super().facts | {"truth": self.truth, "target": target}
 
     @cached_property
     def examples(self) -> str:
@@ -106,40 +104,31 @@ class AdjustmentCase(QueryCase):
         prompt = self.render(template, structured=structured, **variables)
         if self.solved_examples:
             prompt = f"{self._examples(labels) if steps else self.examples}\n\n{prompt}"
-        keys = keys or ("valid_set_exists", "adjustment_set")
-        return prompt, _schema(self.nodes, keys) if structured else None
+        if not structured:
+            return prompt, None
+        listed = self._list_schema
+        answer = listed if steps else {"anyOf": [listed, _NO_VALID_SET]}
+        properties = dict.fromkeys(keys, listed) if len(keys) > 1 else {"answer": answer}
+        return prompt, reply_schema(properties, not variables.get("answer_only"))
 
     def answer(self, returned: Any) -> Answer:
         """A reply, a collection of names or None, as the answer that is stored and scored."""
         if isinstance(returned, str):
-            if self.answer_line:
-                value = read_target(returned, self.facts["target"], self._names)
-            else:
-                value = read_answer(returned, self._names)
-            if isinstance(value, list):
-                return value
-            if value is Said.NONE:
-                return None
-            raise NoAnswer("unparsed", getattr(returned, "step", ""))
+            return read_answer(returned, partial(parse_answer, self._names))
         if returned is None:
             return None
         if isinstance(returned, Iterable) and not isinstance(returned, dict):
             names = list(returned)
             if all(type(name) is str or self._is_name(name) for name in names):
-                return self._names.tidy(names)
+                return self._names.in_order(names)
         raise TypeError(
             "an adjustment strategy returns a reply, a collection of node names, or None if no "
             f"valid set exists, not {returned!r:.80}"
         )
 
-    def read_set(self, reply: str, label: str) -> list[str]:
+    def read_set(self, reply: str, label: str = "Answer") -> list[str]:
         """The names that the reply gives as `label: [...]`. Raises `NoAnswer` if it gives none."""
-        value = read_labelled(reply, label, self._names)
-        if isinstance(value, list):
-            return value
-        if value is Said.NONE:
-            return []
-        raise NoAnswer("unparsed", getattr(reply, "step", ""))
+        return read_answer(reply, partial(answer_types.nodes, self._names), label)
 
     def record(self) -> Row:
         return self.graph() | {
@@ -149,7 +138,7 @@ class AdjustmentCase(QueryCase):
             "case_id": self.case_id,
             "edge_probability": self.edge_probability,
             "encoding": self.encoding,
-            **({"answer_line": True, "twins": self.twins} if self.answer_line else {}),
+            "twins": self.twins,
         }
 
     @classmethod
@@ -160,17 +149,10 @@ class AdjustmentCase(QueryCase):
             real_names=tuple(record["real_names"]),
             edge_probability=record["edge_probability"],
             twins=record.get("twins"),
-            answer_line=record.get("answer_line", False),
         )
 
     def export(self) -> Exported:
-        answer = self.true_answer
-        if self.answer_line:
-            reply = f"Answer: {'no valid set' if answer is None else answer}"
-        elif answer is None:
-            reply = "No valid adjustment set exists."
-        else:
-            reply = f"{ANSWER_LABEL}: {answer}"
+        reply = f"Answer: {NO_VALID_SET if self.true_answer is None else self.true_answer}"
         return Exported(reply, self.graph() | ({"twins": self.twins} if self.twins else {}))
 
     def _examples(self, labels: dict[str, str]) -> str:
@@ -190,27 +172,16 @@ class AdjustmentCase(QueryCase):
     def _names(self) -> Names:
         return Names(self.nodes)
 
+    @cached_property
+    def _list_schema(self) -> Schema:
+        name: Row = {"type": "string"}
+        if len(self.nodes) <= _LONGEST_ENUM and not set('"\\\n') & set("".join(self.nodes)):
+            name["enum"] = sorted(self.nodes)
+        return {"type": "array", "items": name}
+
 
 Solution = AdjustmentCase
 
 
 def _overlap(first: int, second: int) -> float:
     return (first & second).bit_count() / (first.bit_count() + second.bit_count() or 1)
-
-
-@lru_cache(maxsize=256)
-def _schema(nodes: tuple[str, ...], keys: tuple[str, ...]) -> Schema:
-    """Reasoning first, then the keys, in the part of JSON Schema that every provider takes."""
-    name: dict[str, Any] = {"type": "string"}
-    if len(nodes) <= _LONGEST_ENUM and not any(sign in "".join(nodes) for sign in '"\\\n'):
-        name["enum"] = sorted(nodes)
-    properties: dict[str, Any] = {"reasoning": {"type": "string"}}
-    for key in keys:
-        is_flag = key == "valid_set_exists"
-        properties[key] = {"type": "boolean"} if is_flag else {"type": "array", "items": name}
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from causalsweep.core.asking import Reply
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.chain import Chain, Step, is_names
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
@@ -14,7 +15,7 @@ LABELS = {
     "forbidden": "Forbidden set",
     "candidate": "Candidate set",
 }
-"""The sets that a chain asks for, and the label that each has in a reply."""
+"""The sets that a chain asks for, and the label that each has where one reply gives several."""
 
 
 def _step(part: str) -> Step[AdjustmentCase]:
@@ -22,10 +23,10 @@ def _step(part: str) -> Step[AdjustmentCase]:
         said, true = compared_sets(case, part, names)
         return said == true
 
-    label = LABELS[part]
-    return Step(
-        part, lambda case, reply: case.read_set(reply, label), is_right, is_names, expects=label
-    )
+    def read(case: AdjustmentCase, reply: Reply) -> list[str]:
+        return case.read_set(reply, LABELS[part] if reply.step == "sets" else "Answer")
+
+    return Step(part, read, is_right, is_names, expects=LABELS[part])
 
 
 CHAIN = Chain([_step(part) for part in LABELS], last="final")

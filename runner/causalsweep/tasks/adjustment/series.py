@@ -71,7 +71,6 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
             real_names=dag.names,
             edge_probability=drawn.edge_probability,
             twins=drawn.twins,
-            answer_line=settings.answer_line,
             solved_examples=self._examples[view["encoding"]],
         )
 

@@ -29,11 +29,6 @@ class AdjustmentSettings(GraphTaskSettings):
     shots: Annotated[Whole, Field(le=20)] = 0
     """How many worked examples stand before each prompt."""
 
-    @property
-    def answer_line(self) -> bool:
-        """Whether prompts ask for `Answer: ...`. The others' wording is in users' cache keys."""
-        return self.sampling == "hard" or self.truth in ("minimal", "optimal") or self.shots > 0
-
     def latents_at(self, size: int) -> int:
         if size in self.latents:
             return self.latents[size]

@@ -6,14 +6,13 @@ from typing import Any
 from causalsweep.core.asking import Ask, Strategy
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag
-from causalsweep.task_api.case import ask_answer
+from causalsweep.task_api.case import ask_answer, direct
 from causalsweep.tasks.adjustment.case import AdjustmentCase
 from causalsweep.tasks.adjustment.chain import CHAIN, LABELS
-from causalsweep.tasks.adjustment.reading import ANSWER_LABEL
 from causalsweep.tasks.adjustment.settings import Truth
 from causalsweep.tasks.adjustment.targets import ancestors_for, candidate_set, parents_of, true_set
 
-PLACEHOLDER = "\n".join(f"{label}: []" for label in [*LABELS.values(), ANSWER_LABEL])
+PLACEHOLDER = "\n".join(f"{label}: []" for label in [*LABELS.values(), "Answer"])
 
 
 async def simple(case: AdjustmentCase, ask: Ask) -> Any:
@@ -60,5 +59,5 @@ def _worked_example(truth: Truth) -> dict[str, Any]:
 
 STRATEGIES: dict[str, Strategy] = {
     strategy.__name__: strategy
-    for strategy in (simple, instructions, cot, multi_step, multi_step_fine)
+    for strategy in (simple, direct, instructions, cot, multi_step, multi_step_fine)
 }

@@ -11,13 +11,12 @@ import orjson
 
 from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
+from causalsweep.core.names import Names
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.discovery.evidence import Evidence
-from causalsweep.tasks.discovery.names import Names, schema_key
-from causalsweep.tasks.discovery.numbers import as_probability
-from causalsweep.tasks.discovery.reading import read_probabilities
+from causalsweep.tasks.discovery.reading import as_probability, read_probabilities, schema_key
 from causalsweep.tasks.discovery.samples import Sample, unpacked
 from causalsweep.tasks.discovery.truth import Truth
 from causalsweep.tasks.graph_cases import GraphCase
@@ -102,7 +101,7 @@ class DiscoveryCase(GraphCase):
     def read(self, reply: str, pairs: Sequence[Edge] | None = None) -> dict[Edge, float]:
         """The probabilities that a reply gives for `pairs` (default: all). It may omit some."""
         asked = self.pairs if pairs is None else pairs
-        return read_probabilities(reply, self._names, asked, getattr(reply, "step", ""))
+        return read_probabilities(reply, self._names, asked)
 
     def answer(self, returned: Any) -> Answer:
         """The answer for `(p_edge, p_no_edge)`: two mappings from pairs, or two whole replies."""

@@ -1,111 +1,133 @@
-"""Reads probabilities out of a reply, in whatever shape it has, in time linear in its length."""
+"""Reads the probabilities of pairs out of a reply, in time linear in its length.
 
+A pair's value is an entry of a JSON object, or else a line such as `a -> b: 0.8`.
+"""
+
+import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any
 
+from causalsweep.core.asking import NoAnswer
+from causalsweep.core.names import Names, folded
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.task_api import replies
-from causalsweep.tasks.discovery.names import ARROW, Names, simplified
-from causalsweep.tasks.discovery.numbers import (
-    MARKUP,
-    NUMBER,
-    ONLY_NUMBER,
-    are_equal,
-    as_probabilities,
-    stated_value,
+from causalsweep.task_api.answer_types import ARROW, number
+from causalsweep.task_api.markup import without_markup, without_reasoning
+from causalsweep.task_api.reading import (
+    CORRECTION,
+    HYPOTHETICAL,
+    MOST_CHARACTERS,
+    TAKEN_BACK,
+    parse_unwrapped,
+    read_answer,
 )
-from causalsweep.tasks.discovery.reply_json import JsonReader, bracketed, parsed
-from causalsweep.tasks.discovery.reply_tables import in_row, with_headings
+from causalsweep.tasks.discovery.scoring import probability
 
-_STATED_VALUE = re.compile(rf"[:=|]{MARKUP}(?P<number>{NUMBER})")
-_STATED_PROBABILITY = re.compile(
-    r"(?:(?P<kind>\b[a-z]++ )?\b(?:probability|answer)\b(?P<of>[^\n]{0,120}?)(?:[:=]|\bis\b)"
-    rf"|\\boxed\{{){MARKUP}(?P<number>{NUMBER})",
-    re.IGNORECASE,
-)
-_PLAIN_KINDS = ("", "the", "my", "final", "estimated", "overall", "revised", "updated", "so")
-_OF_THE_CLAIM = re.compile(r"((that|of)(the|this)(claim|statement)((is|being)true)?|estimate)?")
-_OF_SOMETHING_ELSE = re.compile(r"\bfalse\b|p-value|confidence", re.IGNORECASE)
-_LABELLED_VALUE = re.compile(
-    rf"\bprobability{MARKUP}[:=]{MARKUP}(?P<number>{NUMBER})", re.IGNORECASE
-)
-_OF_THE_DATA = re.compile(r"\bP\((?!.{0,200}\bcauses?\b)")
-_CLOSING_VALUE = re.compile(rf"(?: [-–—] |,){MARKUP}({NUMBER}){MARKUP}$")
-_WRAPPED = re.compile(rf"\\(?:text|mathrm)\{{([^{{}}]*+)\}}|< ?({NUMBER}) ?>")
-_KEY_PREFIX = re.compile(r"^[\s,;{\[|#]*+(?:[-*•] |\**\d+[.)] )?(?:(?:[*$]*|\\\( ?)P\()?")
-_NEXT_ENTRY = re.compile(r'(?<!"), ?(?=")')
-_DIGIT = re.compile(r"\d")
 _CHARACTERS_PER_PAIR = 100
+# Every string is matched, so that text within one is never taken for an entry.
+_ENTRY = re.compile(
+    r'"(?P<key>(?:[^"\\\n]|\\.)*+)"?(?:\s*+:\s*+(?P<value>(?:[^,{}\n]|,(?=\d))*+))?'
+)
+_LINE = re.compile(r"^[ |]*+(?:[-*•] |\d++[.)] )?(?P<key>[^\n:|]++)[:|](?P<value>.*)", re.M)
+# OpenAI's strict mode refuses these characters in a schema's keys.
+_SCHEMA_SAFE = str.maketrans({'"': "”", "\\": "＼"})
+
+_Entry = tuple[re.Match[str], Edge]
 
 
-class _Given(NamedTuple):
-    """A value that the reply gives to a pair. It is None if it is unclear."""
-
-    start: int
-    end: int
-    pair: Edge | None
-    value: Any
-
-
-def read_probabilities(
-    reply: str, names: Names, pairs: Sequence[Edge], step: str = ""
-) -> dict[Edge, float]:
+def read_probabilities(reply: str, names: Names, pairs: Sequence[Edge]) -> dict[Edge, float]:
     """The number in [0, 1] that the reply stands by for each of `pairs`, where there is one."""
-    size = replies.MOST_CHARACTERS + _CHARACTERS_PER_PAIR * len(pairs)
-    text = _WRAPPED.sub(r"\1\2", replies.ending(replies.visible_text(reply), size))
-    reader = _Reader(names, pairs, step)
-    in_json = list(reader.in_brackets(text))
-    given = [one for one in in_json if one.pair in reader.json.asked]
-    # Prose before the JSON holds passing thoughts, but prose after it may hold another answer.
-    if given or len(pairs) > 1 or not any(one.pair for one in in_json):
-        after = reader.in_prose(text, given[-1].end if given else 0)
-        given = _with_lead_in(given, reader, text) + after
-    return as_probabilities(_settled(given, text))
+    text = without_reasoning(reply)[-MOST_CHARACTERS - _CHARACTERS_PER_PAIR * len(pairs) :]
+    asked, only = set(pairs), pairs[0] if len(pairs) == 1 else None
+    entries = [entry for entry in _in_json(text, names, only) if entry[1] in asked]
+    if entries := entries or [entry for entry in _in_lines(text, names) if entry[1] in asked]:
+        return _on_one_scale(_settled(entries, text))
+    for label in ("Probability", "Answer") if only else ():
+        with suppress(NoAnswer):
+            return _on_one_scale({pairs[0]: read_answer(text, number, label)})
+    return {}
 
 
-def _with_lead_in(in_json: list[_Given], reader: "_Reader", text: str) -> list[_Given]:
-    """JSON that is an aside does not overrule the prose before it, and an example is no value."""
-    start = in_json[0].start if in_json else 0
-    if not (start and replies.is_aside(text, start)):
-        return in_json
-    if replies.is_example(text, start):
-        in_json = [one._replace(value=None) if one.start == start else one for one in in_json]
-    return reader.in_prose(text[:start], 0) + in_json
+def _in_json(text: str, names: Names, subject: Edge | None) -> Iterator[_Entry]:
+    """`subject` is the pair that the key "probability" is about, until another key names one."""
+    for entry in _ENTRY.finditer(text):
+        if (value := entry["value"]) is None:
+            continue
+        key = entry["key"]
+        with suppress(ValueError):
+            key = json.loads(f'"{key}"') if "\\" in key else key
+        if ARROW.search(key):
+            pair = _pair(key, names)
+            subject = None if value else pair
+        else:
+            pair = subject if key.lower() == "probability" else None
+        if pair and value:
+            yield entry, pair
 
 
-def _settled(given: list[_Given], text: str) -> dict[Edge, Any]:
-    """Each pair's value, unless it has two with no correction between, or it is taken back."""
-    if not given:
+def _in_lines(text: str, names: Names) -> Iterator[_Entry]:
+    for line in _LINE.finditer(text):
+        if pair := _pair(without_markup(line["key"]), names):
+            yield line, pair
+
+
+def _pair(key: str, names: Names) -> Edge | None:
+    """The pair in text such as `a -> b`. A name may itself hold an arrow."""
+    for arrow in list(ARROW.finditer(key))[:10]:
+        source, target = names.find(key[: arrow.start()]), names.find(key[arrow.end() :])
+        if source and target:
+            return source, target
+    return None
+
+
+def _settled(entries: list[_Entry], text: str) -> dict[Edge, float | None]:
+    """Each pair's last value, unless it is only supposed, or differs with no correction between."""
+    values: dict[Edge, float | None] = {}
+    given_at: dict[Edge, int] = {}
+    end, corrected_at, is_supposed, last = 0, -1, False, None
+    for entry, pair in entries:
+        if len(gap := text[end : entry.start()].strip(' \n{"')) > 3:
+            if last and TAKEN_BACK.search(gap):
+                values[last] = None
+            corrected_at = end if CORRECTION.search(gap) else corrected_at
+            lead = gap.removesuffix("```json").strip().rpartition("\n")[2].rpartition(". ")[2]
+            is_supposed = lead.endswith(":") and bool(HYPOTHETICAL.search(lead))
+        value, end, last = _value(entry["value"]), entry.end(), pair
+        stands = values.get(pair, value) == value or corrected_at >= given_at[pair]
+        values[pair], given_at[pair] = value if stands and not is_supposed else None, end
+    return {} if TAKEN_BACK.search(text[end:].strip("} \n`")) else values
+
+
+def _value(written: str) -> float | None:
+    with suppress(ValueError):
+        return parse_unwrapped(without_markup(written).strip(' \r"<>|*,'), number)
+    return None
+
+
+def _on_one_scale(values: Mapping[Edge, float | None]) -> dict[Edge, float]:
+    """Beside a 90, a 1 is no certainty, unless other numbers show that the scale ends at 1."""
+    numbers = [value for value in values.values() if value is not None]
+    if sum(value > 1 for value in numbers) > sum(0 < value < 1 for value in numbers):
         return {}
-    if given[0].end == len(text) and len({one.pair for one in given}) == len(given):
-        return {one.pair: one.value for one in given if one.pair}  # the usual case, quickly
-    corrections = replies.Corrections(text)
-    if corrections.retracts(given[-1].end, len(text)):
-        return {}
-    latest: dict[Edge | None, _Given] = {}
-    for one, following in zip(given, [*given[1:], given[-1]], strict=True):
-        earlier = latest.get(one.pair)
-        stands = (
-            earlier is None
-            or are_equal(earlier.value, one.value)
-            or (
-                corrections.between(earlier.end, one.start + 1)
-                and not replies.is_aside(text, one.start)
-            )
-        )
-        if not stands or corrections.retracts(one.end, following.start):
-            one = one._replace(value=None)
-        latest[one.pair] = one
-    return {pair: one.value for pair, one in latest.items() if pair}
+    return {pair: p for pair, value in values.items() if (p := probability(value)) is not None}
+
+
+def as_probability(value: Any) -> float | None:
+    """A number in [0, 1], or text such as "0.8" or "80%"."""
+    return probability(_value(value) if isinstance(value, str) else value)
+
+
+def schema_key(pair: Edge) -> str:
+    return " -> ".join(pair).translate(_SCHEMA_SAFE)
 
 
 def chance_of_yes(logprobs: Mapping[str, float]) -> float | None:
     """P(yes) among yes and no, from the likeliest first tokens in all their spellings."""
     mass = {"yes": 0.0, "no": 0.0}
     for token, logprob in logprobs.items():
-        word = simplified(token.lstrip("Ġ▁"))
+        word = folded(token.lstrip("Ġ▁"))
         if word in mass and not math.isnan(logprob):
             mass[word] += math.exp(min(logprob, 0))
     yes, no = mass["yes"], mass["no"]
@@ -115,89 +137,3 @@ def chance_of_yes(logprobs: Mapping[str, float]) -> float | None:
     if yes + no <= 0.5:
         return None
     return min(yes, 1.0) if yes else max(1 - no, 0.0)
-
-
-class _Reader:
-    def __init__(self, names: Names, pairs: Sequence[Edge], step: str) -> None:
-        self.names, self.step = names, step
-        self.json = JsonReader(names, pairs, step)
-
-    def in_brackets(self, text: str) -> Iterator[_Given]:
-        for start, end in bracketed(text):
-            span = text[start:end]
-            if not _DIGIT.search(span):
-                continue
-            if (content := parsed(span)) is None:
-                yield from (_Given(start, end, *one[2:]) for one in self._in_lines(span))
-            else:
-                yield from (_Given(start, end, *one) for one in self.json.values(content))
-
-    def in_prose(self, text: str, start: int) -> list[_Given]:
-        """The values of the asked pairs in lines, tables and sentences, from `start` on."""
-        text = text[start:]
-        lines = [one for one in self._in_lines(text) if one.pair in self.json.asked]
-        sentences = list(self._in_sentences(text)) if self.json.only_pair else []
-        # Without an arrow, a line such as `b: 10%` says less than a stated probability does.
-        found = sentences if sentences and not ARROW.search(text) else lines + sentences
-        moved = (_Given(one.start + start, one.end + start, *one[2:]) for one in found)
-        return sorted(moved, key=lambda one: one.end)
-
-    def _in_lines(self, text: str) -> Iterator[_Given]:
-        """Entries, and a `Probability: 0.8` that follows a pair's heading and some reasoning."""
-        heading = None
-        for at, line, columns in with_headings(text):
-            if columns:
-                for about, value in in_row(line, columns, self.names, self.json.step_keys):
-                    yield _Given(at, at + len(line), self.json.pair(about), value)
-                continue
-            yield from self._in_line(line, at)
-            pair = self._pair(_KEY_PREFIX.sub("", line.partition(":")[0]))
-            if pair or ARROW.search(line):  # any other arrow may have changed the subject
-                heading = pair
-            if heading and not self.json.only_pair:
-                for stated in _LABELLED_VALUE.finditer(line):
-                    yield from _stated(stated, heading, at)
-
-    def _in_line(self, line: str, at: int) -> Iterator[_Given]:
-        """Entries such as `a -> b: 0.8`, `| a | b | 0.8 |` and `a,b,0.8`."""
-        start = 0
-        for stated in _STATED_VALUE.finditer(line):
-            # What comes before the key may hold JSON entries that have no number.
-            before = _NEXT_ENTRY.split(line[start : stated.start()])[-1]
-            key, start = _KEY_PREFIX.sub("", before), stated.end()
-            if _OF_THE_DATA.search(before) and not ARROW.search(key):
-                return  # such as P(b = 1 | a = 1) = 0.8
-            if pair := self._pair(key):
-                yield from _stated(stated, pair, at)
-            elif not ARROW.search(key) and (node := self.names.node(key)):
-                yield from _stated(stated, self.json.pair((node,)), at)
-        if not start and (closing := _CLOSING_VALUE.search(line)):
-            pair = self._pair(_KEY_PREFIX.sub("", line[: closing.start()]))
-            yield _Given(at, at + len(line), pair, closing[1])
-
-    def _in_sentences(self, text: str) -> Iterator[_Given]:
-        """A lone pair's "The probability is 0.8", or a number that is alone on the last line."""
-        pair, answered = self.json.only_pair, False
-        for stated in _STATED_PROBABILITY.finditer(text):
-            kind, of = simplified(stated["kind"] or ""), stated["of"] or ""
-            is_claim = _OF_THE_CLAIM.fullmatch(simplified(of))
-            if kind in _PLAIN_KINDS and (is_claim or self._pair(of.removeprefix(" that")) == pair):
-                answered = True
-                yield from _stated(stated, pair, 0)
-            elif answered and not _OF_SOMETHING_ELSE.search(stated[0]):
-                yield _Given(stated.start(), stated.end(), pair, None)  # it may be a second answer
-        before, _, line = text.rstrip("` \n").rpartition("\n")
-        if last := ONLY_NUMBER.fullmatch(line):
-            yield _Given(len(before), len(text), pair, last[1])
-
-    def _pair(self, text: str) -> Edge | None:
-        """The pair in `text`, unless that words the claim of the other step."""
-        denies = " does not directly cause " in text.lower()
-        if (denies and self.step == "edge") or (" causes " in text and self.step == "no_edge"):
-            return None
-        return self.names.pair(text)
-
-
-def _stated(stated: re.Match[str], pair: Edge | None, at: int) -> Iterator[_Given]:
-    start, end = at + stated.start("number"), at + stated.end()
-    return (_Given(start, end, pair, value) for value in stated_value(stated))

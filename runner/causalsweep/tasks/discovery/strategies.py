@@ -12,9 +12,9 @@ from causalsweep.core.errors import InputError
 from causalsweep.core.turns import Prefixed
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.strategies.reasking import mark_unreadable
+from causalsweep.task_api.case import reply_schema
 from causalsweep.tasks.discovery.case import Answer, DiscoveryCase
-from causalsweep.tasks.discovery.names import schema_key
-from causalsweep.tasks.discovery.reading import chance_of_yes
+from causalsweep.tasks.discovery.reading import chance_of_yes, schema_key
 
 Prompting = Literal["zero_shot", "few_shot", "cot"]
 Batch = Sequence[Edge]
@@ -167,11 +167,4 @@ def _pairs_schema(prompting: Prompting) -> Callable[[Batch], Schema]:
 
 def _schema(keys: Iterable[str], prompting: Prompting) -> Schema:
     # No bounds on the numbers, and nothing optional or nullable: Anthropic refuses or limits those.
-    properties = {"reasoning": {"type": "string"}} if prompting == "cot" else {}
-    properties |= {key: {"type": "number"} for key in keys}
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    return reply_schema({key: {"type": "number"} for key in keys}, prompting == "cot")

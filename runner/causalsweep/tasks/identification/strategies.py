@@ -8,7 +8,7 @@ from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.graphs.algorithms.estimands import estimand, factor_formula
 from causalsweep.graphs.algorithms.identification import Projection
-from causalsweep.task_api.case import ask_answer
+from causalsweep.task_api.case import ask_answer, direct
 from causalsweep.task_api.chain import Chain, Step, is_names
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.identification.case import (
@@ -106,5 +106,5 @@ def _worked_example() -> Row:
 
 
 STRATEGIES: dict[str, Strategy] = {
-    strategy.__name__: strategy for strategy in (simple, instructions, cot, multi_step)
+    strategy.__name__: strategy for strategy in (simple, direct, instructions, cot, multi_step)
 }

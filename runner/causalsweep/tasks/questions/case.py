@@ -10,9 +10,9 @@ from causalsweep.core.asking import NoAnswer
 from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.manifest.base import Level
-from causalsweep.task_api.answer_line import read_answer_line
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.graph_cases import GraphCase, short_hash
 from causalsweep.tasks.questions.estimands import counterfactual_estimand, estimand
 from causalsweep.tasks.questions.queries import RUNGS, Question, associational, value
@@ -109,7 +109,7 @@ class QuestionCase(GraphCase):
     def answer(self, returned: Any) -> Answer:
         """A strategy may also return a number, or None for "cannot be determined"."""
         if isinstance(returned, str):
-            return read_answer_line(returned, parse_answer)
+            return read_answer(returned, parse_answer)
         if returned is None:
             return UNDETERMINED
         if isinstance(returned, int | float) and isfinite(returned):

@@ -29,7 +29,7 @@ COLUMNS = {
 MISTAKES = {
     "unsound": "It gives a number, but the story does not determine one",
     "gave_up": "It gives no number, but the story determines one",
-    "conditioning": "It is the associational answer: it conditions where it should intervene",
+    "conditioning": "It is the associational answer, which conditions where it should intervene",
     "total_effect": "It is the average total effect on all units",
     "other_query": "It is the value of a related query",
     "wrong_sign": "It has the right size but the wrong sign",
@@ -70,7 +70,10 @@ def _mistake(case: QuestionCase, answer: Answer, tolerance: float) -> tuple[str,
     for kind, which, number in _wrong_answers(case, case.target):
         if is_within(answer, number, tolerance):
             return kind, which
-    return "percent" if is_within(answer / 100, case.target, tolerance / 2) else "other", ""
+    # Any number up to 1 is within the tolerance of 0 once it is divided by 100.
+    is_telling = abs(answer) > 1 and abs(case.target) > tolerance
+    is_percent = is_telling and is_within(answer / 100, case.target, tolerance / 2)
+    return "percent" if is_percent else "other", ""
 
 
 def _wrong_answers(case: QuestionCase, target: float) -> Iterator[tuple[str, str, float]]:
@@ -95,6 +98,12 @@ def explain(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) ->
         lines.append(
             f"It cannot be determined: two models that fit the whole story give {low:z.3f} and "
             f"{high:z.3f}."
+        )
+    elif question.query == "counterfactual":
+        x, y = case.names[question.x], case.names[question.y]
+        lines.append(
+            f"The right answer is {_shown(case.target)}. That is the chance, given what is known "
+            f"of the unit, that the rules lead to {y} = 1 with {x} set to {question.level}."
         )
     else:
         lines.append(f"The right answer is {_shown(case.target)}, which is {case.estimand}.")
@@ -122,7 +131,7 @@ def draw(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) -> Dr
     question, true = case.problem.question, case.dag.edges()
     edges: list[tuple[str, str, EdgeMark]] = [(cause, effect, "") for cause, effect in true]
     if isinstance(written := outcome.notes.get("graph"), str):
-        said = edges_in(case, written)
+        said = {edge for edge in edges_in(case, written) if {*edge} <= {*case.names}}
         edges = [(*edge, compared(edge in said, edge in true)) for edge in sorted({*true, *said})]
     marks: dict[str, list[NodeMark]] = {n: ["latent"] for n in case.dag.named(case.problem.latent)}
     marks[case.names[question.y]] = ["outcome"]

@@ -1,22 +1,23 @@
 """The shipped ways of asking a question, and how the steps of its chain are judged."""
 
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from causalsweep.core.asking import Ask, Strategy
 from causalsweep.core.names import Names
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, formula_value
-from causalsweep.graphs.algorithms.formulas.parsing import QUOTED, plain
-from causalsweep.task_api.answer_line import read_answer_line
-from causalsweep.task_api.case import ask_answer
+from causalsweep.task_api.answer_types import choice, edges
+from causalsweep.task_api.case import ask_answer, direct
 from causalsweep.task_api.chain import Chain, Step
+from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.questions.case import QuestionCase, is_within
 from causalsweep.tasks.questions.queries import RUNGS
 from causalsweep.tasks.questions.reading import UNDETERMINED, parse_answer
 
-_ARROW = r"[\s*]*(?:-+>|=>|→|⟶|\\to|\\(?:long)?rightarrow)[\s*]*"
+_KINDS = {kind: kind.replace("_", " ") for kind in RUNGS}
 
 
 async def simple(case: QuestionCase, ask: Ask) -> Any:
@@ -35,17 +36,10 @@ async def multi_step(case: QuestionCase, ask: Ask, *, conversation: bool = False
 
 
 def edges_in(case: QuestionCase, text: str) -> set[tuple[str, str]]:
-    """The arrows between the story's variables, also in a path such as `A -> B -> C`."""
-    name, find = rf"({QUOTED}|\b\w+)", Names(case.names).find
-    pairs = re.findall(rf"{name}(?={_ARROW}{name})", plain(text, case.names))
-    return {(cause, effect) for a, b in pairs if (cause := find(a)) and (effect := find(b))}
-
-
-def _names_the_query(case: QuestionCase, text: str) -> bool:
-    """Its name must be the only one, or else stand first and before its explanation."""
-    words = re.sub(r"(explaining|collider)\W+(?=away|bias)", r"\1_", text.lower().replace("\\", ""))
-    named = [word for word in re.findall(r"\w+", re.split("[:(]", words)[0]) if word in RUNGS]
-    return set(named or RUNGS.keys() & re.findall(r"\w+", words)) == {case.problem.question.query}
+    """The arrows in the note `graph`, where a user's strategy may have put any text."""
+    with suppress(ValueError):
+        return set(edges(Names(case.names), text))
+    return set()
 
 
 def _has_the_value(case: QuestionCase, text: str) -> bool:
@@ -59,17 +53,25 @@ def _has_the_value(case: QuestionCase, text: str) -> bool:
     return is_within(found, case.target, 1e-6)
 
 
-def _text(answer: str) -> str:
-    """A step's answer goes on as it was written, so better judging never changes a prompt."""
-    if not 0 < len(answer) <= REPLY_LIMITS.length:
-        raise ValueError(answer)
-    return answer
+def _graph(case: QuestionCase, text: str) -> str:
+    return ", ".join(map(" -> ".join, edges(Names(case.names), text))) or "none"
 
 
-def _step(name: str, is_right: Callable[[QuestionCase, str], bool]) -> Step[QuestionCase]:
+def _formula(case: QuestionCase, text: str) -> str:
+    """It goes on as it was written, so better judging never changes a prompt."""
+    if len(text) > REPLY_LIMITS.length:
+        raise ValueError(text)
+    return text.replace("\n", " ")
+
+
+def _step(
+    name: str,
+    parse: Callable[[QuestionCase, str], str],
+    is_right: Callable[[QuestionCase, str], bool],
+) -> Step[QuestionCase]:
     return Step(
         name,
-        lambda case, reply: read_answer_line(reply, _text),
+        lambda case, reply: read_answer(reply, partial(parse, case)),
         is_right,
         lambda noted: isinstance(noted, str),
     )
@@ -77,12 +79,16 @@ def _step(name: str, is_right: Callable[[QuestionCase, str], bool]) -> Step[Ques
 
 CHAIN = Chain(
     [
-        _step("graph", lambda case, text: edges_in(case, text) == set(case.dag.edges())),
-        _step("query", _names_the_query),
-        _step("estimand", _has_the_value),
+        _step("graph", _graph, lambda case, text: edges_in(case, text) == set(case.dag.edges())),
+        _step(
+            "query",
+            lambda case, text: choice(_KINDS, text),
+            lambda case, kind: kind == case.problem.question.query,
+        ),
+        _step("estimand", _formula, _has_the_value),
     ],
     last="number",
     column="{}_right",
 )
 
-STRATEGIES: dict[str, Strategy] = {one.__name__: one for one in (simple, cot, multi_step)}
+STRATEGIES: dict[str, Strategy] = {one.__name__: one for one in (simple, direct, cot, multi_step)}
