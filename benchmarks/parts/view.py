@@ -56,14 +56,12 @@ def _repeat_trials(folder: Path, trials: int) -> None:
         real = [(trial, orjson.loads(trial.columns)) for trial in store.trials()]
         for number in range(len(real), trials):
             (trial, row), copy = real[number % len(real)], number // len(real)
-            own = {"trial": number, "case": row["case"] + copy * len(real)}
-            own["case_id"] = f"{row['case_id']}{copy}"
-            store.put(
-                trial._replace(
-                    number=number,
-                    columns=orjson.dumps(row | own) + b"\n",
-                    calls=orjson.dumps(orjson.loads(trial.calls) | {"trial": number}) + b"\n",
-                )
+            own = {"case": row["case"] + copy * len(real), "case_id": f"{row['case_id']}{copy}"}
+            record = store.records.pack(trial._replace(columns=orjson.dumps(row | own)))
+            store.connection.execute(
+                "INSERT INTO trials SELECT ?, cell, case_number, repeat, status, lost_a_call, ? "
+                "FROM trials WHERE number = ?",
+                (number, record, trial.number),
             )
         store.set_facts({"planned": trials})
 

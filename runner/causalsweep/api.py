@@ -43,13 +43,15 @@ def run(
     report: bool = True,
     scheduler: str | None = None,
     progress: bool = True,
+    replace: bool = False,
 ) -> "Results":
     """Run or resume a sweep. `manifest` is a file, a shipped manifest's name, or a dict.
 
     Works inside a running event loop, as in a notebook. A run that stops early still returns:
-    see `Results.complete`. Bad input raises `InputError`.
+    see `Results.complete`. Bad input raises `InputError`. `replace` lets it replace the run of
+    another manifest with the same name.
     """
-    options = Options(_pinned(results), _pinned(cache), limit, offline, scheduler)
+    options = Options(_pinned(results), _pinned(cache), limit, offline, scheduler, replace=replace)
     observer, interrupts = display.observer(quiet=not progress), Interrupts()
     work = commands.run(manifest, options, observer, interrupts, report=report)
     return _in_own_thread(work, interrupts.interrupt).results
@@ -65,9 +67,10 @@ async def arun(
     report: bool = True,
     scheduler: str | None = None,
     progress: bool = True,
+    replace: bool = False,
 ) -> "Results":
     """`run` on the caller's event loop. Cancelling it loses only the calls in flight."""
-    options = Options(_pinned(results), _pinned(cache), limit, offline, scheduler)
+    options = Options(_pinned(results), _pinned(cache), limit, offline, scheduler, replace=replace)
     observer = display.observer(quiet=not progress)
     return (await commands.run(manifest, options, observer, Interrupts(), report=report)).results
 

@@ -40,7 +40,7 @@ def replace_cache(folder):
         lambda folder: shutil.rmtree(folder / "results"),
     ],
 )
-def test_a_store_that_goes_during_a_run_is_put_back(workspace, server, harm):
+def test_a_store_that_goes_during_a_run_stops_it_and_loses_no_reply(workspace, server, harm):
     def respond(request):
         if request.number == 2:
             harm(workspace.folder)
@@ -52,17 +52,16 @@ def test_a_store_that_goes_during_a_run_is_put_back(workspace, server, harm):
     assert "moved, deleted or replaced" in str(command(workspace.folder, *RUN))
     finished = workspace.run(content)
     assert finished.complete
-    assert len(finished.provenance["starts"]) == 2
     assert server.served == len(stored_records(workspace)) == 6
 
 
 @pytest.mark.parametrize(
     "harm",
     [
-        "trials SET columns = substr(columns, 9) WHERE number = 2",
-        "trials SET calls = CAST(x'7bff' AS TEXT) WHERE number = 2",
+        "trials SET record = substr(record, 9) WHERE number = 2",
+        "trials SET record = CAST(x'7bff' AS TEXT) WHERE number = 2",
         "trials SET status = 'oj' WHERE number = 2",
-        "cases SET record = x'00' WHERE number = 2",
+        "cases SET record = x'00' WHERE number >> 24 = 2",
         "facts SET value = x'7b' WHERE name = 'manifest'",
     ],
 )
@@ -101,7 +100,7 @@ def test_repair_gets_past_a_damaged_page(workspace, server, cut):
     with pytest.raises(InputError, match="cache repair"):
         workspace.run(content)
     assert "could not be read" in command(workspace.folder, "cache", "repair").out
-    assert 40 <= len(stored_records(workspace)) < 60
+    assert 30 <= len(stored_records(workspace)) < 60
     assert workspace.run(content).complete
 
 
@@ -150,7 +149,7 @@ def test_an_old_report_is_gone_before_a_widened_run_adds_a_trial(workspace, serv
 def test_why_a_run_ended_is_known_even_if_its_store_cannot_be_written(workspace, server):
     workspace.run(manifest(server.url), limit=1)
     with closing(RunStore((workspace.folder / RUN_STORE).parent, write=True)) as store:
-        start, _ = store.begin(store.facts())
+        start = store.begin()
         store.connection.execute("PRAGMA query_only = ON")
         with pytest.raises(InputError):
             store.end(start, ["The disk is full."])

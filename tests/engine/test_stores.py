@@ -38,7 +38,7 @@ def execute(path, statement):
     [
         ("openai", "openai", "1ca4ef87b7539614 79be9821fbae59cb 547fd3c188c8ab35"),
         ("openai", "responses", "66edf89f82e3a48a 7f7e51eb9176f6c4 5c117163ed5d0378"),
-        ("anthropic", "anthropic", "60449d587bca19e1 a77f559b484f7083 96af725d6f4d9ad6"),
+        ("anthropic", "anthropic", "60449d587bca19e1 a77f559b484f7083"),
     ],
 )
 def test_cache_keys_never_change(provider, api, keys):
@@ -49,8 +49,9 @@ def test_cache_keys_never_change(provider, api, keys):
     calls = [
         target.call(Question("Does X → Y?", 2048), 0, 0),
         target.call(Question("Does X → Y?", 2048, SCHEMA), 1, 2),
-        target.call(Question("Does X → Y?", 2048, logprobs=True), 0, 0),
     ]
+    if api != "anthropic":  # it has no log-probabilities
+        calls.append(target.call(Question("Does X → Y?", 2048, logprobs=True), 0, 0))
     assert " ".join(call.key.hex()[:16] for call in calls) == keys
 
 

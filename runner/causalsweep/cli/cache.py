@@ -184,8 +184,8 @@ def repair(cache: CacheOption = Path("cache")) -> None:
 
 def _keys_of(runs: list[str], results: Path, *, finished: bool = False) -> frozenset[bytes]:
     from causalsweep.report.run_status import run_status
+    from causalsweep.store.folder import find_run
     from causalsweep.store.run_store import RunStore
-    from causalsweep.sweep.folder import find_run
 
     keys: set[bytes] = set()
     for run in runs:

@@ -40,6 +40,9 @@ def run(
         float | None,
         typer.Option(metavar="USD", help="The run's real bill so far, for the budget to count."),
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace another manifest's run of the same name.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run a sweep, or carry on with it."""
@@ -49,7 +52,8 @@ def run(
     from causalsweep.sweep.execution.progress import Interrupts
     from causalsweep.sweep.execution.running import Options
 
-    options, interrupts = Options(results, cache, limit, offline, scheduler, billed), Interrupts()
+    options = Options(results, cache, limit, offline, scheduler, billed, replace)
+    interrupts = Interrupts()
     with signals_to(interrupts) as received:
         work = commands.run(manifest, options, display.observer(), interrupts, report=not no_report)
         published = commands.on_new_loop(with_short_pauses(work))

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -59,17 +59,6 @@ class Templates:
         return {
             name: hashlib.sha256(source.encode()).hexdigest()[:16]
             for name, (source, _) in sorted(self._sources.items())
-        }
-
-    def hashes_against(self, stored: Mapping[str, str]) -> dict[str, str | None]:
-        """The current hashes of those templates, but the stored one where prompts are the same."""
-        hashes, own = self.hashes(), shipped_templates().hashes()
-        compatible = (shipped("prompts") / "compatible-hashes.txt").read_text("utf-8").splitlines()
-        return {
-            name: earlier
-            if hashes.get(name) == own.get(name) and f"{earlier}  {name}" in compatible
-            else hashes.get(name)
-            for name, earlier in stored.items()
         }
 
     def unknown_overrides(self, *, code_may_name_them: bool) -> Iterator[str]:

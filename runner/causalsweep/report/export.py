@@ -62,7 +62,7 @@ def _provenance(store: RunStore, results: Export, running: bool) -> Provenance:
         "cache": facts["cache"],
         "prompt_hashes": facts["prompt_hashes"],
         "manifest": facts["manifest"],
-        "layouts": facts.get("layouts", []),
+        "layouts": facts["layouts"],
     }
 
 
@@ -95,8 +95,8 @@ def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whol
 def _varied(models: Sequence[ModelFacts], layout: Layout) -> list[pl.Expr]:
     """A column for each key of the models' `vary` tables. It is text unless all are of one type."""
     columns = []
-    for key in dict.fromkeys(key for model in models for key in model.get("varied", ())):
-        values = {m["name"]: m["varied"][key] for m in models if key in m.get("varied", ())}
+    for key in dict.fromkeys(key for model in models for key in model["varied"]):
+        values = {m["name"]: m["varied"][key] for m in models if key in m["varied"]}
         kinds = set(map(type, values.values()))
         if kinds == {int, float}:
             values = {name: float(value) for name, value in values.items()}

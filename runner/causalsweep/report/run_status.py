@@ -30,6 +30,8 @@ class RunStatus(TypedDict):
     stopped: list[str]
     """Why it is not complete, a sentence each."""
     trials: TrialCounts
+    stale_trials: int
+    """Of those done, the ones made with earlier settings or code, and not yet replaced."""
     trials_by_model: dict[str, dict[str, int]]
     starts: list[dict[str, str | None]]
     budget_usd: float | None
@@ -66,7 +68,7 @@ def run_status(
     facts, starts = store.facts(), store.starts()
     counts = store.counts() if counts is None else counts
     labels = [model["name"] for model in facts["models"]]
-    stopped_early, saved = facts.get("stopped_early", {}), Counter[str]()
+    stopped_early, saved = facts["stopped_early"], Counter[str]()
     for stop in chain.from_iterable(stopped_early.values()):
         saved[stop["model"]] += stop["trials_saved"]
     planned = facts["planned"] - saved.total()
@@ -79,7 +81,8 @@ def run_status(
     }
     failed = sum(n for (_, status), n in counts.items() if status == "failed")
     done = sum(counts.values()) - failed
-    complete = done == planned
+    stale = store.stale()
+    complete = done == planned and not stale
     stopped = list(starts[-1].stopped)
     if running:
         stopped = ["The run is still going."]
@@ -87,6 +90,11 @@ def run_status(
         stopped = ["The run was killed. The same command carries on."]
     if failed:
         stopped.append(failures_sentence(failed))
+    if stale:
+        stopped.append(
+            f"{count(stale, 'trial')} of those shown were made with earlier settings or code. "
+            "The same command replaces them."
+        )
     lost = sum(start.in_flight for start in (starts[:-1] if running else starts))
     return {
         "name": facts["manifest"]["name"],
@@ -95,6 +103,7 @@ def run_status(
         "state": "complete" if complete else "running" if running else "incomplete",
         "stopped": [] if complete else stopped,
         "trials": {"planned": planned, "done": done, "failed": failed},
+        "stale_trials": stale,
         "trials_by_model": by_model,
         "starts": list(map(times, starts)),
         "budget_usd": facts["manifest"]["budget_usd"],

@@ -131,7 +131,7 @@ def cache_of(store: RunStore, given: Path | None = None) -> Path:
 
 def layouts_in(store: RunStore) -> list[Layout]:
     facts = store.facts()
-    return stored_layouts(facts["manifest"], facts.get("layouts", ()))
+    return stored_layouts(facts["manifest"], facts["layouts"])
 
 
 def outcome_of(trial: TrialRow) -> Outcome:

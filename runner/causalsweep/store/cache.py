@@ -9,8 +9,9 @@ from pathlib import Path
 import zstandard
 
 from causalsweep.core.errors import InputError
+from causalsweep.manifest.secrets import withheld_identity
 from causalsweep.store.database import Format, connect, damaged, store_errors
-from causalsweep.store.replies import CacheRow, StoredReply, is_provisional, unpack
+from causalsweep.store.replies import CacheRow, StoredReply, decompressed, is_provisional, unpack
 from causalsweep.store.writer import Values, Writer, insert
 
 FILE_NAME = "replies.sqlite"
@@ -22,12 +23,39 @@ INSERT_REPLIES = (
     "WHERE buyer != excluded.buyer AND is_provisional(record)"
 )
 INSERT_PROMPTS = "INSERT OR IGNORE INTO prompts VALUES {rows}"
+INSERT_CAPS = "INSERT OR IGNORE INTO caps VALUES {rows}"
+_CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # If a prompt is missing, its hash takes its place and fails the checksum.
 _SELECT = (
     f"SELECT {', '.join(CacheRow._fields[:-1])}, coalesce(content, prompt) "
     "FROM replies LEFT JOIN prompts ON hash = prompt"
 )
 _FIND = f"{_SELECT} WHERE key = ?"
+
+
+def _withhold_secrets(connection: sqlite3.Connection) -> None:
+    connection.create_function(
+        "withheld", 1, lambda endpoint: withheld_identity(endpoint.decode(errors="replace"))
+    )
+    withheld = "withheld(CAST(endpoint AS BLOB))"
+    for table in "replies", "batches":
+        connection.execute(f"UPDATE {table} SET endpoint = {withheld} WHERE endpoint != {withheld}")
+
+
+def note_caps(connection: sqlite3.Connection) -> None:
+    """Fill `caps` from every stored request."""
+    connection.create_function("cap_of", 1, _cap_of)
+    connection.execute(
+        "INSERT OR IGNORE INTO caps SELECT endpoint, model, cap_of(record) FROM replies"
+    )
+
+
+def _cap_of(record: bytes) -> int | None:
+    with suppress(zstandard.ZstdError, TypeError, MemoryError):  # damage is reported on reading
+        caps = map(decompressed(record)["request"].get, _CAP_FIELDS)
+        return next((cap for cap in caps if type(cap) is int and cap < 2**63), None)
+    return None
+
 
 FORMAT = Format(
     application_id=0x43535743,
@@ -45,6 +73,11 @@ FORMAT = Format(
         (
             "ALTER TABLE replies ADD COLUMN prompt BLOB",
             "CREATE TABLE prompts (hash BLOB NOT NULL UNIQUE, content BLOB NOT NULL)",
+            """CREATE TABLE caps (
+                endpoint TEXT NOT NULL, model TEXT NOT NULL, max_tokens INTEGER NOT NULL,
+                UNIQUE (endpoint, model, max_tokens))""",
+            _withhold_secrets,
+            note_caps,
         ),
     ),
     shared=True,
@@ -90,6 +123,12 @@ class Cache:
                 return unpack(row)
         raise damaged(self.path, "a reply fails its checksum")
 
+    def caps(self, endpoint: str, model: str) -> list[int]:
+        """The output caps that the model has been called with, from the earliest on."""
+        query = "SELECT max_tokens FROM caps WHERE endpoint = ? AND model = ? ORDER BY rowid"
+        with store_errors(self.path):
+            return [cap for (cap,) in self.reader.execute(query, (endpoint, model))]
+
     def add(self, row: CacheRow, writer: Writer) -> None:
         """Queue the reply for the writer's next commit."""
         for statement, values in _inserts(row):
@@ -97,6 +136,8 @@ class Cache:
 
     def put(self, row: CacheRow) -> bool:
         """Store the reply in the caller's transaction. Gives whether it was new."""
+        row = row._replace(endpoint=withheld_identity(row.endpoint))
+        insert(self.connection, INSERT_CAPS, [(row.endpoint, row.model, _cap_of(row.record))])
         for statement, values in _inserts(row):
             before = self.connection.total_changes
             insert(self.connection, statement, [values])

@@ -21,6 +21,7 @@ from causalsweep.store.cache import (
     INSERT_REPLIES,
     Cache,
     has_its_types,
+    note_caps,
     require_cache,
 )
 from causalsweep.store.database import (
@@ -178,6 +179,7 @@ def _copy_readable(old: sqlite3.Connection, new: Cache, most_rows: int) -> tuple
             "INSERT OR IGNORE INTO prompts SELECT prompt, ? FROM replies WHERE prompt IS NOT NULL",
             (compressed(_LOST_PROMPT),),
         )
+        note_caps(new.connection)
         (kept,) = new.connection.execute("SELECT count(*) FROM replies").fetchone()
     return kept, lost
 

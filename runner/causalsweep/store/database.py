@@ -243,6 +243,7 @@ def _choose_journal(connection: sqlite3.Connection, path: Path) -> None:
 
 
 def _migrate(connection: Connection, layout: Format) -> None:
+    connection.execute("PRAGMA secure_delete = ON")  # a migration may remove a secret
     with transaction(connection):
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         for number, steps in enumerate(layout.migrations[version:], start=version + 1):
@@ -253,6 +254,7 @@ def _migrate(connection: Connection, layout: Format) -> None:
                     step(connection)
             connection.execute(f"PRAGMA application_id = {layout.application_id}")
             connection.execute(f"PRAGMA user_version = {number}")
+    connection.execute("PRAGMA secure_delete = FAST")
 
 
 @contextmanager

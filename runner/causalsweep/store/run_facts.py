@@ -9,9 +9,9 @@ class ModelFacts(TypedDict):
     provider: str
     id: str
     tags: dict[str, str | bool | int | float]
-    varied: NotRequired[dict[str, Any]]
+    varied: dict[str, Any]
     """Its values of the keys in `vary`."""
-    base: NotRequired[str]
+    base: str
     """The label of the `[[models]]` table that it comes from."""
 
 
@@ -45,17 +45,20 @@ class RunFacts(TypedDict):
     """What the latest `run` command was asked to do."""
 
     manifest: dict[str, Any]
+    manifest_file: str | None
+    """None if the manifest was a dict."""
     manifest_folder: str
     cache: str
     planned: int
     models: list[ModelFacts]
     warnings: Sequence[str]
     prompt_hashes: dict[str, str]
-    inputs: str
-    """Equal for two sweeps whose trials, number by number, ask and score the same."""
-    code: str
-    layouts: NotRequired[list[dict[str, Any]]]
+    grid: str
+    """Equal for two starts with the same trials."""
+    migrated: bool
+    """Whether an earlier format's release made the trials, with prompts and rules of its own."""
+    layouts: list[dict[str, Any]]
     """Each task's axes and metrics, so that results can be read without a user's code."""
-    stopped_early: NotRequired[dict[str, list[StoppedArm]]]
+    stopped_early: dict[str, list[StoppedArm]]
     """By task, with an entry for each task that has `stop`."""
     activity: NotRequired[Activity]

@@ -57,9 +57,13 @@ class Writer:
         if self.failure:
             raise self.failure
 
-    async def close(self) -> None:
+    async def flushed(self) -> None:
+        """Wait until all that was added has been written, or has failed."""
         if self._flushing:
             await asyncio.shield(self._flushing)
+
+    async def close(self) -> None:
+        await self.flushed()
         self._thread.shutdown()
 
     async def _flush(self) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from causalsweep.core.text import printable
 from causalsweep.store.database import store_errors
-from causalsweep.store.folder import find_run as find_run
 from causalsweep.store.folder import publishing
 from causalsweep.store.run_store import RunStore
 

@@ -1,9 +1,10 @@
 """The grid of trials, in the order that fills every cell evenly. Nothing is made ahead of need."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import product
+from functools import lru_cache, partial
+from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 from causalsweep.core.asking import Strategy
@@ -34,7 +35,7 @@ class Block:
 class Trial(NamedTuple):
     number: int
     case_number: int
-    """Counts the cases of all blocks together."""
+    """The same for all trials of a case, and for no other's."""
     block: int
     case: int
     arm: int
@@ -64,15 +65,56 @@ class Grid:
 
     def trials(self, model: int, limit: int | None = None) -> Iterator[Trial]:
         """One model's trials numbered below `limit`: every block's first case, then its second."""
-        number, case_number = model, 0
+        number = model
         lengths = [len(block.series) for block in self.blocks]
         for case in range(max(lengths)):
             for position, block in enumerate(self.blocks):
                 if case >= lengths[position]:
                     continue
+                case_number = case * len(lengths) + position
                 for repeat, arm in product(range(self.repeats), range(len(block.arms))):
                     if limit is not None and number >= limit:
                         return
                     yield Trial(number, case_number, position, case, arm, repeat, model)
                     number += len(self.targets)
-                case_number += 1
+
+    def trial(self, number: int) -> Trial:
+        """The trial with this number, which must be below `size`."""
+        cases = range(max(len(block.series) for block in self.blocks))
+        case = bisect_right(cases, number, key=lambda case: self._firsts(case)[0]) - 1
+        firsts = self._firsts(case)
+        block = bisect_right(firsts, number) - 1
+        rest, model = divmod(number - firsts[block], len(self.targets))
+        repeat, arm = divmod(rest, len(self.blocks[block].arms))
+        return Trial(number, case * len(self.blocks) + block, block, case, arm, repeat, model)
+
+    def cells(self) -> list[tuple[int, int, int]]:
+        """Each block, arm and model."""
+        return [
+            (position, arm, model)
+            for position, block in enumerate(self.blocks)
+            for arm, model in product(range(len(block.arms)), range(len(self.targets)))
+        ]
+
+    def numbering(self) -> Callable[[int, int, int], int | None]:
+        """Gives a trial's number from its position in `cells`, its case and its repeat."""
+        cells, firsts = self.cells(), lru_cache(maxsize=64)(self._firsts)
+        shapes = [(len(block.series), len(block.arms)) for block in self.blocks]
+
+        def number_of(cell: int, case: int, repeat: int) -> int | None:
+            block, arm, model = cells[cell]
+            cases, arms = shapes[block]
+            if case >= cases or repeat >= self.repeats:
+                return None
+            return firsts(case)[block] + (repeat * arms + arm) * len(self.targets) + model
+
+        return number_of
+
+    def _firsts(self, case: int) -> list[int]:
+        """The number of each block's first trial on this case, and then the next case's first."""
+        each = self.repeats * len(self.targets)
+        shapes = [(len(block.series), len(block.arms) * each) for block in self.blocks]
+        before = sum(min(cases, case) * trials for cases, trials in shapes)
+        return list(
+            accumulate((trials * (case < cases) for cases, trials in shapes), initial=before)
+        )

@@ -1,26 +1,18 @@
 """From a manifest to a grid, with every problem found before any call is made."""
 
-import hashlib
-import uuid
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-import orjson
 
 from causalsweep.core.errors import Problems
-from causalsweep.core.shipped import source_digest
 from causalsweep.core.templates import Templates
-from causalsweep.engine.calls.target import Target
 from causalsweep.manifest.load import ManifestFile
 from causalsweep.manifest.schema import resolve_path
-from causalsweep.providers.types import Question
 from causalsweep.strategies import registry
-from causalsweep.sweep.design_checks import check_stop, same_requests, sampling_warnings
+from causalsweep.sweep.design_checks import check_stop, same_requests
 from causalsweep.sweep.grid import Block, Grid
 from causalsweep.sweep.planning.dry_run import check_prompts
 from causalsweep.sweep.sections import Section, load_sections
 from causalsweep.sweep.targets import resolve_targets
+from causalsweep.sweep.trial_keys import TrialKeys, trial_keys
 from causalsweep.task_api.catalog import BUILT_IN, completed, series_of
 from causalsweep.task_api.task import AnyTask, Context
 from causalsweep.task_api.user_code import blaming_code, file_of, read_file
@@ -38,25 +30,8 @@ class Sweep:
         """The user's Python that the sweep runs."""
         return _code_of(self.grid)
 
-    def inputs_digest(self, manifest: Mapping[str, Any], templates: Mapping[str, str]) -> str:
-        """Equal for two sweeps whose trials, number by number, ask and score the same.
-
-        It takes the stored manifest and templates' hashes, so that keys and templates that a later
-        release adds leave an earlier run's digest as it was.
-        """
-        keys = ("seed", "repeats", "tasks", *BUILT_IN)
-        return _digest(
-            {key: manifest[key] for key in keys if key in manifest},
-            [_asked_of(target) for target in self.grid.targets],
-            [block.series.digest for block in self.grid.blocks],
-            self.templates.hashes_against(templates),
-        )
-
-    def code_digest(self) -> str:
-        """Equal only if trials would be read and scored by the same code."""
-        if self.code:
-            return uuid.uuid4().hex  # the user's may import anything
-        return source_digest()
+    def keys(self) -> TrialKeys:
+        return trial_keys(self.file, self.grid, self.templates)
 
 
 async def prepare(file: ManifestFile, problems: Problems, *, run_code: bool = True) -> Sweep:
@@ -82,7 +57,6 @@ async def prepare(file: ManifestFile, problems: Problems, *, run_code: bool = Tr
         await check_prompts(blocks, {model.structured for model in manifest.all_models} or {False})
     code = _code_of(grid)
     warnings = (
-        *sampling_warnings(grid),
         *same_requests(grid),
         *context.templates.unknown_overrides(code_may_name_them=bool(code)),
     )
@@ -98,11 +72,9 @@ def _blocks(
     arms = registry.resolve_all(task, settings.strategies, context, own, run_code=run_code)
     with problems.at(f"{file.name}: {section.place}.strategies"):
         own.raise_if_any()
-    if settings.names_no_cases() and any(place[:1] == (task.name,) for place in file.mistakes):
-        return []  # what was taken out has been reported
     with problems.at(f"{file.name}: {section.place}"), blaming_code(task):
         found = series_of(task, settings, context)
-        task = task if task.is_always_at_hand else completed(task, found)
+        task = completed(task, found)
         if settings.stop:
             check_stop(settings.stop, task, len(file.manifest.all_models), len(arms))
         return [Block(task, settings, series, arms) for series in found]
@@ -113,15 +85,3 @@ def _code_of(grid: Grid) -> list[str]:
     users: list[AnyTask | registry.Arm] = [*grid.tasks]
     users += (arm for block in grid.blocks for arm in block.arms)
     return list(dict.fromkeys(origin for user in users for origin in user.code))
-
-
-def _asked_of(target: Target) -> Sequence[object]:
-    model = target.model.model_dump(include={"name", "max_tokens", "structured", "price"})
-    model |= target.model.model_dump(
-        include={"logprobs_max_tokens", "top_logprobs"}, exclude_none=True
-    )
-    return [model, target.call(Question("", 1000), 0, 0).key.hex()]
-
-
-def _digest(*content: object) -> str:
-    return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()

@@ -77,7 +77,7 @@ def case_row(grid: Grid, trial: Trial) -> CaseRow:
 def _stored(block: Block, case: Any, outcome: Outcome) -> bytes:
     """The outcome, with the task's view of it if `show` could not make that later."""
     task, given = block.task, (case, outcome, block.settings)
-    if task.is_always_at_hand or outcome.status == "failed":
+    if task.can_rescore or outcome.status == "failed":
         return _json(outcome)
     view = {"explanation": list(task.explain(*given)), "drawing": task.draw and task.draw(*given)}
     return _json(vars(outcome) | view)

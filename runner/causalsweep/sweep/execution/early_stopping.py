@@ -1,12 +1,14 @@
 """Holds trials back until the cases before them are scored, and drops those of stopped arms.
 
 A task with `stop` runs in stages. Decisions rest on whole stages alone, so neither timing nor a
-kill nor the number of workers can change them.
+kill nor the number of workers can change them. A stop stands in later starts, whatever is added to
+the grid, unless its rule or the scores that it rests on have changed.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import orjson
 
@@ -17,6 +19,9 @@ from causalsweep.sweep.execution.stop_rules import Arm, Evidence, next_look, riv
 from causalsweep.sweep.grid import Block, Grid, Trial
 
 Verdict = Literal["go", "wait", "skip"]
+Score = tuple[object, Arm, float]
+_GROUNDS = "stop_grounds"
+"""The fact with the rule and the total scores that each stop rests on."""
 
 
 @dataclass
@@ -24,51 +29,91 @@ class _Group:
     """Arms that are decided on together, and the stage that they are in."""
 
     task: str
+    rule: str
     evidence: Evidence
+    arms: list[Arm]
     running: list[Arm]
     lengths: list[int]
     repeats: int
     start: int = 0
     end: int = next_look(0)
-    finished: int = 0
-    scores: list[tuple[object, Arm, float]] = field(default_factory=list)
+    finished: Counter[tuple[int, Arm]] = field(default_factory=Counter)
+    """Trials by the end of their stage, and their arm."""
+    scores: dict[int, list[Score]] = field(default_factory=lambda: defaultdict(list))
+    reached: Counter[Arm] = field(default_factory=Counter)
+    """The end of the last stage that earlier starts began for each arm."""
+    stale: set[Arm] = field(default_factory=set)
+    stops: dict[Arm, StoppedArm] = field(default_factory=dict)
+    """With those of earlier starts, which take effect once their stage is over."""
 
     def trials_of_one_arm(self, start: int, end: int) -> int:
         return sum(max(min(length, end) - start, 0) for length in self.lengths) * self.repeats
 
+    def stopped_at(self, arm: Arm, cases: int) -> bool:
+        return arm in self.stops and self.stops[arm]["cases"] == cases
+
     @property
     def stage_is_over(self) -> bool:
-        expected = self.trials_of_one_arm(self.start, self.end) * len(self.running)
-        return bool(self.running) and self.end < max(self.lengths) and self.finished >= expected
+        """A stage that an arm has passed stays passed, whatever becomes of its failed trials."""
+        expected = self.trials_of_one_arm(self.start, self.end)
+        return (
+            bool(self.running)
+            and self.end < max(self.lengths)
+            and all(
+                self.finished[self.end, arm] >= expected
+                or self.reached[arm] > self.end
+                or (self.stopped_at(arm, self.end) and self.reached[arm] and arm not in self.stale)
+                for arm in self.running
+            )
+        )
 
     def advance(self) -> None:
-        self.evidence.add(self.scores)
-        self.start, self.end, self.finished, self.scores = self.end, next_look(self.end), 0, []
+        self.evidence.add(self.scores.pop(self.end, []))
+        self.start, self.end = self.end, next_look(self.end)
+
+    def involved(self, arm: Arm) -> list[Arm]:
+        """The stopped arm, and the one that beat it if that is still in the grid."""
+        by = self.stops[arm]["beaten_by"]
+        return [arm, *(one for one in self.arms if one in ((arm[0], by), (by, arm[1])))]
 
 
 class EarlyStopping:
     def __init__(
-        self, grid: Grid, store: RunStore, on_stop: Callable[[str, StoppedArm], None]
+        self,
+        grid: Grid,
+        store: RunStore,
+        is_done: Callable[[int], bool],
+        on_change: Callable[[str, StoppedArm | None], None],
     ) -> None:
-        self.stopped: dict[str, list[StoppedArm]] = {}
-        """By task, with an entry for each task that may stop."""
+        """`on_change` is called after each stage, and given each stop that is news."""
         self._grid = grid
-        self._on_stop = on_stop
+        self._on_change = on_change
         self._groups: dict[tuple[str, Arm], _Group] = {}
-        self._last_case: dict[tuple[str, Arm], int] = {}
         self._columns: dict[str, tuple[str, str]] = {}
+        self._grounds: dict[str, list[Any]] = store.fact(_GROUNDS, {})
         for task in grid.tasks:
             blocks = [block for block in grid.blocks if block.task is task]
             if blocks[0].settings.stop:
-                self._add_task(blocks)
-                earlier = store.facts().get("stopped_early", {}).get(task.name, [])
-                self._resume(store.trials(task.name), earlier)
+                groups = self._add_task(blocks)
+                self._resume(task.name, store, is_done)
+                for group in groups:
+                    self._decide(group)
+
+    def facts(self) -> dict[str, Any]:
+        stopped: dict[str, list[StoppedArm]] = {task: [] for task in self._columns}
+        for (task, arm), group in self._groups.items():
+            stopped[task] += [group.stops[arm]] if arm in group.stops else []
+        for stops in stopped.values():
+            stops.sort(key=lambda stop: (stop["cases"], stop["reason"] == "best"))
+        return {"stopped_early": stopped, _GROUNDS: self._grounds}
 
     def verdict(self, trial: Trial) -> Verdict:
-        key = self._key(trial)
-        if trial.case >= self._last_case.get(key, trial.case + 1):
-            return "skip"
-        return "wait" if key in self._groups and trial.case >= self._groups[key].end else "go"
+        task, arm = self._key(trial)
+        if not (group := self._groups.get((task, arm))):
+            return "go"
+        if arm not in group.running:
+            return "skip" if trial.case >= group.stops[arm]["cases"] else "go"
+        return "wait" if trial.case >= group.end else "go"
 
     def awaits(self, trial: Trial, models: Collection[str]) -> bool:
         """Whether the trial waits for trials of any of these models."""
@@ -76,79 +121,97 @@ class EarlyStopping:
         return any(model in models for model, _ in rivals)
 
     def add(self, row: TrialRow) -> None:
-        if row.task in self.stopped:
-            group, case, score = self._read(row)
-            if case >= group.start:  # else it had failed, and its stage was decided without it
-                group.finished += 1
-                group.scores += score
+        if row.task in self._columns:
+            group, arm, end, score = self._read(row)
+            if end > group.start:  # else its stage was decided without it
+                group.finished[end, arm] += 1
+                group.scores[end] += score
                 self._decide(group)
 
-    def _add_task(self, blocks: list[Block]) -> None:
+    def _add_task(self, blocks: list[Block]) -> list[_Group]:
         task, stop = blocks[0].task, blocks[0].settings.stop
         assert stop is not None
         metric = stop_metric(stop, task)
         models = [target.model.label for target in self._grid.targets]
-        groups = rivals(stop, models, [arm.label for arm in blocks[0].arms])
-        self.stopped[task.name], self._columns[task.name] = [], (metric.column, task.cluster)
-        for arms in groups:
-            evidence = Evidence(stop, metric, arms, len(groups))
-            lengths = [len(block.series) for block in blocks]
-            group = _Group(task.name, evidence, list(arms), lengths, self._grid.repeats)
-            self._groups |= {(task.name, arm): group for arm in arms}
+        sets = rivals(stop, models, [arm.label for arm in blocks[0].arms])
+        self._columns[task.name] = metric.column, task.cluster
+        rule = f"{stop.when} {metric.column} {stop.half_width}"
+        shape = [len(block.series) for block in blocks], self._grid.repeats
+        groups = [
+            _Group(task.name, rule, Evidence(stop, metric, arms, len(sets)), arms, [*arms], *shape)
+            for arms in sets
+        ]
+        self._groups |= {(task.name, arm): group for group in groups for arm in group.arms}
+        return groups
 
-    def _resume(self, rows: Iterable[TrialRow], earlier: list[StoppedArm]) -> None:
-        """Stages that were passed stay passed, whatever becomes of their failed trials."""
-        begun: dict[int, _Group] = {}
-        for row in rows:  # in the order of their cases
-            group, case, score = self._read(row)
-            while case >= group.end:
-                self._repeat_decision(group, earlier)
-            group.finished += row.status != "failed"
-            group.scores += score
-            begun[id(group)] = group
-        for group in begun.values():
-            if any(self._was_stopped_here(group, stop) for stop in earlier):
-                self._repeat_decision(group, earlier)
-            self._decide(group)
-
-    def _was_stopped_here(self, group: _Group, stop: StoppedArm) -> bool:
-        return stop["cases"] == group.end and (stop["model"], stop["strategy"]) in group.running
-
-    def _repeat_decision(self, group: _Group, earlier: list[StoppedArm]) -> None:
-        for stop in [stop for stop in earlier if self._was_stopped_here(group, stop)]:
-            self._stop(group, stop)
-        group.advance()
+    def _resume(self, task: str, store: RunStore, is_done: Callable[[int], bool]) -> None:
+        for row in store.trials(task):
+            group, arm, end, score = self._read(row)
+            if row.stale:
+                group.stale.add(arm)
+                continue
+            group.reached[arm] = max(group.reached[arm], end)
+            if is_done(row.number):
+                group.finished[end, arm] += 1
+                group.scores[end] += score
+        for stop in store.facts()["stopped_early"].get(task, []):
+            arm = stop["model"], stop["strategy"]
+            if (own := self._groups.get((task, arm))) and stop["cases"] < max(own.lengths):
+                stop["trials_saved"] = own.trials_of_one_arm(stop["cases"], max(own.lengths))
+                own.stops[arm] = stop
 
     def _decide(self, group: _Group) -> None:
-        if not group.stage_is_over:
-            return
-        group.advance()
-        for (model, strategy), (reason, by) in group.evidence.stops(group.running).items():
-            stop = StoppedArm(
-                model=model,
-                strategy=strategy,
-                cases=group.start,
-                reason=reason,
-                beaten_by=by and (by[1] if by[0] == model else by[0]),
-                trials_saved=group.trials_of_one_arm(group.start, max(group.lengths)),
-            )
-            self._stop(group, stop)
-            self._on_stop(group.task, stop)
+        while group.stage_is_over:
+            group.advance()
+            earlier = {a: group.stops[a] for a in group.running if group.stopped_at(a, group.start)}
+            for arm in earlier:
+                if self._stands(group, arm):
+                    group.running.remove(arm)
+                else:
+                    del group.stops[arm]
+            found = group.evidence.stops(group.running)
+            # An arm that has trials beyond this stage goes on, and so does the one that leads it.
+            gone_on = [arm for arm in found if group.reached[arm] > group.start]
+            for arm, (reason, by) in found.items():
+                if arm not in gone_on and not (gone_on and reason == "best"):
+                    stop = self._stop(group, arm, reason, by)
+                    self._on_change(group.task, stop if stop != earlier.get(arm) else None)
+            self._on_change(group.task, None)
 
-    def _stop(self, group: _Group, stop: StoppedArm) -> None:
-        arm = stop["model"], stop["strategy"]
+    def _stands(self, group: _Group, arm: Arm) -> bool:
+        """The best arm is found anew, since it must meet any rival that has been added."""
+        stop, involved = group.stops[arm], group.involved(arm)
+        rule, totals = self._grounds.get(repr((group.task, *arm)), (None, None))
+        if rule != group.rule or stop["reason"] == "best":
+            return False
+        if stop["beaten_by"] and len(involved) == 1:
+            return False
+        return group.stale.isdisjoint(involved) or totals == [*map(group.evidence.total, involved)]
+
+    def _stop(self, group: _Group, arm: Arm, reason: str, by: Arm | None) -> StoppedArm:
         group.running.remove(arm)
-        self._last_case[group.task, arm] = stop["cases"]
-        self.stopped[group.task].append(stop)
+        group.stops[arm] = StoppedArm(
+            model=arm[0],
+            strategy=arm[1],
+            cases=group.start,
+            reason=reason,
+            beaten_by=by and (by[1] if by[0] == arm[0] else by[0]),
+            trials_saved=group.trials_of_one_arm(group.start, max(group.lengths)),
+        )
+        totals = [*map(group.evidence.total, group.involved(arm))]
+        self._grounds[repr((group.task, *arm))] = [group.rule, totals]
+        return group.stops[arm]
 
     def _key(self, trial: Trial) -> tuple[str, Arm]:
         block, model = self._grid.blocks[trial.block], self._grid.targets[trial.model].model
         return block.task.name, (model.label, block.arms[trial.arm].label)
 
-    def _read(self, row: TrialRow) -> tuple[_Group, int, list[tuple[object, Arm, float]]]:
-        """The trial's group and case, and its score if it has one."""
+    def _read(self, row: TrialRow) -> tuple[_Group, Arm, int, list[Score]]:
+        """The trial's group and arm, the end of its stage, and its score if it has one."""
         columns, (metric, cluster) = orjson.loads(row.columns), self._columns[row.task]
-        arm, score = (row.model, columns["strategy"]), columns.get(metric)
+        arm, score, end = (row.model, columns["strategy"]), columns.get(metric), next_look(0)
+        while end <= columns["case"]:
+            end = next_look(end)
         owner = columns["case_id"] if columns.get(cluster) is None else columns[cluster]
-        scores = [] if score is None else [(owner, arm, float(score))]
-        return self._groups[row.task, arm], columns["case"], scores
+        scores = [] if score is None or row.stale else [(owner, arm, float(score))]
+        return self._groups[row.task, arm], arm, end, scores

@@ -1,7 +1,7 @@
 """Stores finished trials, and knows which are left."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import orjson
@@ -11,7 +11,9 @@ from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.calls.stopping import Pulse
 from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.store.run_facts import StoppedArm
-from causalsweep.store.run_store import INSERT_CASES, INSERT_FACTS, INSERT_TRIALS, CaseRow, TrialRow
+from causalsweep.store.run_grid import DONE, MISSING, STALE, GridWriter, trial_states
+from causalsweep.store.run_rows import CaseRow, Cell, TrialRow
+from causalsweep.store.run_store import INSERT_FACTS
 from causalsweep.sweep.execution.progress import ModelProgress
 from causalsweep.sweep.execution.trial_funds import TrialFunds
 from causalsweep.sweep.grid import Grid, Trial
@@ -21,21 +23,30 @@ _FAILURES_TOLD = 5
 
 class Recorder:
     def __init__(
-        self, grid: Grid, store: LocalCallStore, events: Events, limit: int | None
+        self,
+        grid: Grid,
+        cells: Sequence[Cell],
+        store: LocalCallStore,
+        events: Events,
+        limit: int | None,
+        *,
+        ask_again: bool,
     ) -> None:
         self._grid = grid
         self._store = store
         self._events = events
         self._limit = limit
-        self._answered = store.run.answered()
-        self._cases = store.run.case_numbers()
+        self._states = trial_states(store.run, store.cache if ask_again else None)
+        self._rows = GridWriter(store.run, store.writer, cells)
+        self._cells = {cell: position for position, cell in enumerate(grid.cells())}
+        self._open: dict[int, Trial] = {}
         self._told: set[str] = set()
         wanted, models = min(limit or grid.size, grid.size), len(grid.targets)
         self.models = [
             ModelProgress(
                 target.model.label,
                 planned=len(range(model, wanted, models)),
-                done_before=self._answered[model:wanted:models].count(1),
+                done_before=self._states[model:wanted:models].count(DONE),
             )
             for model, target in enumerate(grid.targets)
         ]
@@ -47,7 +58,7 @@ class Recorder:
         if any(block.settings.stop for block in grid.blocks):
             from causalsweep.sweep.execution.early_stopping import EarlyStopping  # loads scipy
 
-            self._stopping = EarlyStopping(grid, store.run, self._tell_stop)
+            self._stopping = EarlyStopping(grid, store.run, self._is_done, self._note_stop)
         self._save_stops()
 
     @property
@@ -62,7 +73,8 @@ class Recorder:
             waiting.extend(() if waiting else islice(self._upcoming[model], 1))
             if not (waiting and self._stopping and self._stopping.verdict(waiting[0]) == "skip"):
                 return waiting[0] if waiting else None
-            waiting.popleft()
+            if self._state(number := waiting.popleft().number) == STALE:
+                self._rows.delete_trial(number)  # nothing will replace it
             self.models[model].skipped += 1
 
     def has_more(self, model: int) -> bool:
@@ -81,6 +93,7 @@ class Recorder:
         if not self._funds.begin(trial):
             return None
         self.models[model].handed_out += 1
+        self._open[trial.number] = trial
         return self._next[model].popleft()
 
     async def ration_trials(self) -> None:
@@ -90,18 +103,23 @@ class Recorder:
     def give_back(self, trial: Trial) -> None:
         self._next[trial.model].appendleft(trial)  # it may be half paid for
         self._funds.end(trial.number, None)
+        del self._open[trial.number]
         self.models[trial.model].handed_out -= 1
 
     def has_case(self, number: int) -> bool:
-        return number in self._cases
+        return self._rows.has_case(*self._place_of_case(number))
 
     def add_case(self, row: CaseRow) -> None:
-        if row.number not in self._cases:
-            self._cases.add(row.number)
-            self._store.writer.add(self._store.run, INSERT_CASES, row)
+        self._rows.add_case(*self._place_of_case(row.number), row)
+
+    def _place_of_case(self, number: int) -> tuple[int, int]:
+        index, block = divmod(number, len(self._grid.blocks))
+        return self._cells[block, 0, 0], index
 
     def add_trial(self, row: TrialRow) -> None:
-        self._store.writer.add(self._store.run, INSERT_TRIALS, row)
+        trial = self._open.pop(row.number)
+        cell = self._cells[trial.block, trial.arm, trial.model]
+        self._rows.add_trial(cell, trial.case, trial.repeat, row)
         self._funds.end(row.number, row)
         if self._stopping:
             self._stopping.add(row)
@@ -118,19 +136,26 @@ class Recorder:
         say = self._events.tell if is_news else self._events.log
         say(f"Trial {row.number} ({row.model}) failed: {error}")
 
-    def _pending(self, model: int) -> Iterator[Trial]:
-        answered = self._answered
-        for trial in self._grid.trials(model, self._limit):
-            if trial.number >= len(answered) or not answered[trial.number]:
-                yield trial
+    def _state(self, number: int) -> int:
+        return self._states[number] if number < len(self._states) else MISSING
 
-    def _tell_stop(self, task: str, stop: StoppedArm) -> None:
-        why = {"best": "is the best", "precise": "is known precisely enough"}
-        said = why.get(stop["reason"], f"is beaten by {stop['beaten_by']}")
-        arm = f"{stop['model']} with {stop['strategy']}"
-        self._events.tell(f"{task}: {arm} {said}, and stops after {stop['cases']:,} cases.")
-        self._save_stops()
+    def _is_done(self, number: int) -> bool:
+        return self._state(number) == DONE
+
+    def _pending(self, model: int) -> Iterator[Trial]:
+        trials = self._grid.trials(model, self._limit)
+        return (trial for trial in trials if not self._is_done(trial.number))
+
+    def _note_stop(self, task: str, stop: StoppedArm | None) -> None:
+        if stop:
+            why = {"best": "is the best", "precise": "is known precisely enough"}
+            said = why.get(stop["reason"], f"is beaten by {stop['beaten_by']}")
+            arm = f"{stop['model']} with {stop['strategy']}"
+            self._events.tell(f"{task}: {arm} {said}, and stops after {stop['cases']:,} cases.")
+        if self._stopping:  # else it is being made, and is saved then
+            self._save_stops()
 
     def _save_stops(self) -> None:
-        stops = orjson.dumps(self._stopping.stopped if self._stopping else {})
-        self._store.writer.add(self._store.run, INSERT_FACTS, ("stopped_early", stops))
+        facts = self._stopping.facts() if self._stopping else {"stopped_early": {}}
+        for name, value in facts.items():
+            self._store.writer.add(self._store.run, INSERT_FACTS, (name, orjson.dumps(value)))

@@ -16,25 +16,23 @@ from causalsweep.core.text import count
 from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.calls.tally import Tally
 from causalsweep.manifest.load import ManifestSource, load_manifest
-from causalsweep.store.asking_again import forget_trials_to_ask_again
 from causalsweep.store.cache import Cache
 from causalsweep.store.cache_upkeep import rescue
 from causalsweep.store.database import StoreError
-from causalsweep.store.run_facts import RunFacts
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import INSERT_FACTS, RunStore
 from causalsweep.sweep.execution import bills
 from causalsweep.sweep.execution.keys import Keys, environment, key_routes
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer, Progress
 from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.execution.speed import ActivityNotes
+from causalsweep.sweep.execution.starting import CASES_TO_REPLAY, adopt_grid, replay_paid_trials
 from causalsweep.sweep.folder import RunLog, profiled_usd, remove_old_report
 from causalsweep.sweep.planning.pilots import missed_by_limit
 from causalsweep.sweep.prepare import Sweep, prepare
 from causalsweep.sweep.sections import files_named
 from causalsweep.sweep.targets import check_can_buy
 from causalsweep.task_api.catalog import built_in_settings
-from causalsweep.task_api.layout import as_json
 
 _TICK_S = 0.25
 _INTERRUPTED = "Interrupted. The same command carries on."
@@ -49,6 +47,7 @@ class Options:
     offline: bool = False
     scheduler: str | None = None
     billed: float | None = None
+    replace: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,13 +137,15 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
                 connect(options.scheduler, sweep.grid.targets)
             )
         was_killed = any(start.ended_at is None for start in store.starts()[-1:])
-        start, same = store.begin(_facts(ready))
-        if not options.offline and forget_trials_to_ask_again(store, cache):
-            same = False
+        keys = sweep.keys()
+        changed = adopt_grid(store, sweep, keys, options.cache, replace=options.replace)
+        start = store.begin()
         call_store = LocalCallStore(cache, store, start, sweep.file.manifest.budget_usd)
         call_store.budget.used_before += profiled_usd(ready.folder)
-        recorder = Recorder(sweep.grid, call_store, log, options.limit)
-        if was_killed or not same or not recorder.all_answered:
+        recorder = Recorder(
+            sweep.grid, keys.cells, call_store, log, options.limit, ask_again=not options.offline
+        )
+        if was_killed or changed or not recorder.all_answered:
             # Before any trial, since the run may be killed.
             await asyncio.to_thread(remove_old_report, ready.folder)
         log.log(f"causalsweep {__version__} starts {count(sweep.grid.size, 'trial')}.")
@@ -168,6 +169,14 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
             if call_store.capped and not (options.offline or recorder.all_answered):
                 await recorder.ration_trials()
             await _supervise(executor, recorder, call_store, observer, interrupts)
+            await call_store.writer.flushed()
+            if (cases := store.fact(CASES_TO_REPLAY)) and not _disk_trouble(call_store):
+                changed = True
+                if options.limit or not recorder.all_answered:
+                    rest = Recorder(sweep.grid, keys.cells, call_store, log, None, ask_again=False)
+                    await replay_paid_trials(sweep.grid, rest, cache, cases, interrupts)
+                if not interrupts.count:
+                    call_store.writer.add(store, INSERT_FACTS, (CASES_TO_REPLAY, b"0"))
         finally:
             await call_store.writer.close()
             displaced = _displacement(call_store)
@@ -184,7 +193,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
                 store.connection.leave_path()
     if displaced:
         raise StoreError(displaced)
-    changed = not same or any(model.done or model.failed for model in recorder.models)
+    changed |= any(model.done or model.failed for model in recorder.models)
     return Ending(recorder.all_answered and not call_store.writer.failure, changed)
 
 
@@ -233,7 +242,7 @@ async def _supervise(
 
 
 def _displacement(call_store: LocalCallStore) -> str | None:
-    kept = {
+    kept: dict[Cache | RunStore, str] = {
         call_store.run: "Its replies are in the cache, but its budget starts again from zero",
         call_store.cache: "The replies that this run paid for are saved in a cache at that path",
     }
@@ -264,31 +273,3 @@ def _reasons(ready: Ready, executor: Executor, call_store: LocalCallStore) -> li
         reasons.append(f"This was a pilot of {count(limit, 'trial')}. Run it without --limit.")
         reasons += filter(None, [missed_by_limit(ready.sweep.grid, limit)])
     return list(dict.fromkeys(reasons))
-
-
-def _facts(ready: Ready) -> RunFacts:
-    sweep = ready.sweep
-    manifest, hashes = sweep.file.manifest.model_dump(mode="json"), sweep.templates.hashes()
-    return {
-        "manifest": manifest,
-        "layouts": list(map(as_json, sweep.grid.tasks)),
-        "manifest_folder": str(sweep.file.folder),
-        "cache": str(ready.options.cache.absolute()),
-        "planned": sweep.grid.size,
-        "models": [
-            {
-                "name": model.label,
-                "provider": model.provider,
-                "id": model.id,
-                "tags": model.tags,
-                "varied": varied,
-                "base": table.label,
-            }
-            for table in sweep.file.manifest.models
-            for model, varied in table.expanded()
-        ],
-        "warnings": sweep.warnings,
-        "prompt_hashes": hashes,
-        "inputs": sweep.inputs_digest(manifest, hashes),
-        "code": sweep.code_digest(),
-    }

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
-from math import log
+from math import fsum, log
 
 import numpy as np
 
@@ -57,6 +57,10 @@ class Evidence:
             means += (
                 sum(s[arm]) / len(s[arm]) if arm in s else np.nan for s in by_cluster.values()
             )
+
+    def total(self, arm: Arm) -> float:
+        """The sum of the arm's scores so far, which shows whether they have changed."""
+        return round(fsum(score for score in self._scores[arm] if not np.isnan(score)), 9)
 
     def stops(self, running: Sequence[Arm]) -> Mapping[Arm, tuple[str, Arm | None]]:
         """The arms that stop here, each with the reason and the arm, if any, that beat it."""

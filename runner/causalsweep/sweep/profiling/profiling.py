@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import cast
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.text import count, dollars
@@ -20,7 +19,6 @@ from causalsweep.report.run_status import open_batches_usd
 from causalsweep.report.trials import cache_of
 from causalsweep.store.cache import Cache
 from causalsweep.store.folder import running
-from causalsweep.store.run_facts import RunFacts
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.keys import key_routes
 from causalsweep.sweep.execution.local_executor import LocalExecutor
@@ -153,7 +151,7 @@ async def _own_store(ready: Ready, folder: Path) -> AsyncIterator[LocalCallStore
         tempfile.TemporaryDirectory(prefix="causalsweep-") as scratch,
         closing(Cache(Path(scratch), write=True)) as cache,
     ):
-        start, _ = ledger.begin(cast(RunFacts, {}))  # without facts, nothing takes it for a run
+        start = ledger.begin()  # without facts, nothing takes it for a run
         store = LocalCallStore(cache, ledger, start, ready.sweep.file.manifest.budget_usd)
         store.budget.used_before += used_by_run
         try:

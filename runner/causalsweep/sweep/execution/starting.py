@@ -1,0 +1,106 @@
+"""What a start does to a stored run before any call, and what it recovers after the last."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from causalsweep.core.errors import InputError
+from causalsweep.core.text import count
+from causalsweep.store.cache import Cache
+from causalsweep.store.run_facts import RunFacts
+from causalsweep.store.run_grid import cases_reached, regrid
+from causalsweep.store.run_store import RunStore
+from causalsweep.sweep.execution.progress import Interrupts
+from causalsweep.sweep.execution.recorder import Recorder
+from causalsweep.sweep.grid import Grid
+from causalsweep.sweep.planning.dry_run import StandIn
+from causalsweep.sweep.prepare import Sweep
+from causalsweep.sweep.trial import case_row, run_trial
+from causalsweep.sweep.trial_keys import TrialKeys
+from causalsweep.task_api.layout import as_json
+
+CASES_TO_REPLAY = "cases_to_replay"
+"""The fact that says how far into each series there may be paid trials that are not shown."""
+_OWNER = "owner"
+"""The manifest that may change the run, relative to its folder. Empty for a dict."""
+
+
+def adopt_grid(
+    store: RunStore, sweep: Sweep, keys: TrialKeys, cache: Path, *, replace: bool
+) -> bool:
+    """Make the store that of this sweep, keeping every trial in its grid. Gives if it changed."""
+    store.delete_damaged_rows()
+    folder, file = store.path.parent.resolve(), _manifest_path(sweep)
+    own = os.path.relpath(file.resolve(), folder) if file else ""
+    with store.rewriting():
+        owner = store.fact(_OWNER, own)
+        if replace or not (folder / owner).exists():  # a manifest that was renamed is still its own
+            owner = own
+        changed = store.fact("grid") != keys.grid
+        reached = cases_reached(store) if changed else 0
+        if changed and (outdated := regrid(store, keys.cells, sweep.grid.numbering())):
+            if owner != own:
+                maker = os.path.normpath(folder / owner) if owner else "a manifest given as a dict"
+                raise InputError(
+                    f"{store.path.parent} holds the run of {maker}, and {sweep.file.name} would "
+                    f"replace {count(outdated, 'finished trial')} of it. Give this manifest a "
+                    "`name` of its own or, to replace them, add --replace (replace=True in Python)."
+                )
+            store.set_facts({CASES_TO_REPLAY: max(reached, store.fact(CASES_TO_REPLAY, 0))})
+        store.set_facts({**_facts(store, sweep, keys, cache), _OWNER: owner})
+    return bool(changed)
+
+
+async def replay_paid_trials(
+    grid: Grid, recorder: Recorder, cache: Cache, cases: int, interrupts: Interrupts
+) -> None:
+    """Store each trial on the first cases whose replies are all in the cache.
+
+    A model's trials go in order, so a run that stops early may not have come to them.
+    """
+    before, handed_out = -1, 0
+    while handed_out > before:  # a stage of early stopping may wait for another model
+        before = handed_out
+        for model, target in enumerate(grid.targets):
+            while (trial := recorder.take(model)) and trial.case < cases and not interrupts.count:
+                handed_out += 1
+                row = await run_trial(grid, trial, StandIn(target, cache))
+                if row.status != "failed":
+                    if not recorder.has_case(trial.case_number):
+                        recorder.add_case(case_row(grid, trial))
+                    recorder.add_trial(row)
+                await asyncio.sleep(0)  # so that rows are committed
+
+
+def _manifest_path(sweep: Sweep) -> Path | None:
+    path = sweep.file.folder / Path(sweep.file.name).name
+    return path if path.is_file() else None
+
+
+def _facts(store: RunStore, sweep: Sweep, keys: TrialKeys, cache: Path) -> RunFacts:
+    file = _manifest_path(sweep)
+    return {
+        "manifest": sweep.file.manifest.model_dump(mode="json"),
+        "layouts": list(map(as_json, sweep.grid.tasks)),
+        "manifest_file": str(file) if file else None,
+        "manifest_folder": str(sweep.file.folder),
+        "cache": str(cache.absolute()),
+        "planned": sweep.grid.size,
+        "models": [
+            {
+                "name": model.label,
+                "provider": model.provider,
+                "id": model.id,
+                "tags": model.tags,
+                "varied": varied,
+                "base": table.label,
+            }
+            for table in sweep.file.manifest.models
+            for model, varied in table.expanded()
+        ],
+        "warnings": sweep.warnings,
+        "prompt_hashes": sweep.templates.hashes(),
+        "grid": keys.grid,
+        "migrated": False,
+        "stopped_early": store.fact("stopped_early", {}),
+    }
