@@ -22,7 +22,7 @@ def refusal(workspace, server, content):
     return refused.value.problems
 
 
-def test_every_kind_of_problem_is_reported_at_once(workspace, server):
+def test_all_wrong_keys_are_reported_at_once_and_then_all_wrong_names(workspace, server):
     (workspace.folder / "mine.j2").write_text("{{ descripton }}")
     content = manifest(
         server.url,
@@ -38,11 +38,14 @@ def test_every_kind_of_problem_is_reported_at_once(workspace, server):
     ended = workspace.cli("run", "test.toml")
 
     assert (ended.returncode, ended.stdout, server.requests) == (2, "", [])
-    for meant in ("repeats", "multi_step", "description", "canonical", "cancer", "lab"):
-        assert f"Did you mean {meant!r}?" in ended.stderr
-    assert "models[1].temperature" in ended.stderr
-    assert "Set CAUSALSWEEP_TEST_UNSET" in ended.stderr
-    assert [line[:17] for line in ended.stderr.splitlines()] == ["Error: test.toml:"] * 8
+    assert [line[:17] for line in ended.stderr.splitlines()] == ["Error: test.toml:"] * 3
+    for said in ("'repeats'", "'canonical'", "models[1].temperature"):
+        assert said in ended.stderr
+
+    del content["repeets"], content["models"][0]["temperature"], content["adjustment"]["truth"]
+    found = refusal(workspace, server, content)
+    meant = ("'multi_step'", "'description'", "'cancer'", "'lab'", "CAUSALSWEEP_TEST_UNSET")
+    assert [sum(word in problem for problem in found) for word in meant] == [1] * len(found)
 
 
 def test_keys_as_other_tools_name_them(workspace, server):
@@ -70,8 +73,8 @@ def test_a_misplaced_part_of_an_experiment_is_shown_its_place(workspace, server,
     assert said in problem
 
 
-@pytest.mark.parametrize("model", [{}, {"provider": "lub", "id": "m"}])
-def test_the_tasks_are_checked_even_with_no_usable_model(workspace, server, model):
+def test_the_tasks_are_checked_even_with_no_usable_model(workspace, server):
+    model = {"provider": "lub", "id": "m"}
     (workspace.folder / "mine.j2").write_text("{{ descripton }}")
     strategies = ["simpel", {"template": "mine.j2"}]
     content = manifest(server.url, models=[model], adjustment={"strategies": strategies})
@@ -80,17 +83,9 @@ def test_the_tasks_are_checked_even_with_no_usable_model(workspace, server, mode
     assert "mine.j2, line 1" in found
 
 
-def test_a_list_whose_only_entry_is_wrong_does_not_hide_the_rest_of_its_table(workspace, server):
-    content = manifest(server.url, adjustment={"strategies": ["multistep"], "encodings": ["xml"]})
-    encoding, strategy = refusal(workspace, server, content)
-    assert "adjustment.encodings[1]" in encoding
-    assert "Did you mean 'multi_step'?" in strategy
-
-
-def test_a_broken_model_does_not_hide_its_neighbour(workspace, server):
-    content = manifest(server.url, models=[{"provider": "lub", "id": "m"}, {}, {}])
-    content["models"].reverse()
-    assert "Did you mean 'lab'?" in refusal(workspace, server, content)[-1]
+def test_a_list_whose_only_entry_is_wrong_is_not_also_called_empty(workspace, server):
+    (only,) = refusal(workspace, server, manifest(server.url, adjustment={"encodings": ["xml"]}))
+    assert "adjustment.encodings[1]" in only
 
 
 @pytest.mark.parametrize(
@@ -148,8 +143,7 @@ async def test_junk_in_any_place_is_reported_or_usable_but_never_a_crash(junk):
         table[last], problems = copy.deepcopy(junk), Problems()
         with suppress(cs.InputError):
             sweep = await prepare(load_manifest(content, built_in_settings(), problems), problems)
-            stored = sweep.file.manifest.model_dump(mode="json")
-            assert problems.found or (sweep.grid.size and sweep.inputs_digest(stored, {}))
+            assert problems.found or (sweep.grid.size and sweep.keys().grid)
 
 
 def test_a_misspelt_preset_table_is_not_ignored(workspace, server):

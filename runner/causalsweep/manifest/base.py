@@ -1,7 +1,7 @@
 """What the manifest's tables have in common."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 import orjson
 from pydantic import (
@@ -21,8 +21,40 @@ T = TypeVar("T")
 Level = Literal["L0", "L1", "L2", "L3"]
 
 
+def respelt(value: Any, annotation: Any) -> Any:
+    """`value`, or its entries or keys, spelt like the fixed choices in `annotation`."""
+    if not (choices := {choice.lower(): choice for choice in _choices_in(annotation)}):
+        return value
+    if isinstance(value, dict):
+        keys = [respelt(key, annotation) for key in value]
+        return dict(zip(keys, value.values(), strict=True)) if len({*keys}) == len(keys) else value
+    if isinstance(value, list):
+        return [respelt(item, annotation) for item in value]
+    is_other = isinstance(value, str) and value not in _choices_in(annotation)
+    return choices.get(value.strip().lower(), value) if is_other else value
+
+
+def _choices_in(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return [choice for choice in get_args(annotation) if isinstance(choice, str)]
+    return [choice for argument in get_args(annotation) for choice in _choices_in(argument)]
+
+
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        """Letter case matters neither in keys nor in fixed choices, such as "L1"."""
+        if not isinstance(given, dict):
+            return given
+        table, fields = {}, cls.model_fields
+        for key, value in given.items():
+            lower = str(key).lower()
+            name = lower if lower in fields and lower not in given and key not in fields else key
+            table[name] = respelt(value, fields[name].annotation) if name in fields else value
+        return table
 
     @model_validator(mode="after")
     def _can_be_stored(self) -> Self:
@@ -86,9 +118,6 @@ class StrategySettings(Table):
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, value: Any) -> Any:
-        if isinstance(value, dict):
-            own = {key: key.lower() for key in map(str, value) if key.lower() in cls.model_fields}
-            return {own.get(key, key): item for key, item in value.items()}
         return {"name": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
@@ -145,6 +174,8 @@ class TaskSettings(Table):
     """Unset means the task's first strategy."""
     reask: bool = False
     """Whether a reply that can't be parsed gets one follow-up that asks for the answer alone."""
+    headline: Label | None = None
+    """The metric that ranks models and leads the findings. Unset means the first of the task."""
     stop: StopSettings | None = None
 
     def names_no_cases(self) -> bool:

@@ -2,16 +2,15 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError, create_model
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, nearest
@@ -25,7 +24,6 @@ ManifestSource = str | PathLike[str] | Mapping[str, Any]
 Location = tuple[int | str, ...]
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
-_REPAIR_ROUNDS = 16
 _OTHER_WORDS_FOR_ID = ("model", "model_id", "model_name")
 _SYNTAX_HINTS = (
     (r"[“”‘’]", 'Use straight quotes (") in place of curly ones'),
@@ -46,8 +44,6 @@ class ManifestFile:
     """What its paths are relative to."""
     name: str
     """How messages refer to it."""
-    mistakes: frozenset[Location] = frozenset()
-    """The places that were reported and left out."""
 
 
 def load_manifest(
@@ -56,7 +52,7 @@ def load_manifest(
     problems: Problems,
     replacing: Mapping[str, Any] | None = None,
 ) -> ManifestFile:
-    """Whatever is wrong goes to `problems` and is left out, so that the rest can be checked too.
+    """Raises all that breaks the schema, together with what `problems` already holds.
 
     `sections` has the settings of the tasks that have a top-level table. `replacing` has top-level
     keys that take the place of the manifest's own.
@@ -71,56 +67,27 @@ def load_manifest(
     if replacing:
         kept = {key: value for key, value in content.items() if str(key).lower() not in replacing}
         content = kept | _plain(replacing)
-    model = manifest_model(sections)
-    manifest, mistakes = _validated(model, _remains_of(model), content, f"{name}: ", problems)
-    return ManifestFile(manifest, folder, name, mistakes)
+    manifest = _validated(manifest_model(sections), content, f"{name}: ", problems)
+    return ManifestFile(manifest, folder, name)
 
 
 def load_table(model: type[ModelT], content: Mapping[str, Any], place: str) -> ModelT:
     """One table, whose mistakes are all raised together. `place` is the table's dotted name."""
-    problems = Problems()
-    table, _ = _validated(model, model, _plain(content), f"{place}.", problems)
-    problems.raise_if_any()
-    return table
+    return _validated(model, _plain(content), f"{place}.", Problems())
 
 
-@cache
-def _remains_of(model: type[Manifest]) -> type[Manifest]:
-    """The schema of what is left of a manifest once its mistakes are taken out."""
-    models = (tuple[ModelSettings, ...], ())
-    return create_model("Remains", __base__=model, name=(str, "unnamed"), models=models)
-
-
-def _validated(
-    model: type[ModelT],
-    remains: type[ModelT],
-    content: dict[str, Any],
-    prefix: str,
-    problems: Problems,
-) -> tuple[ModelT, frozenset[Location]]:
-    def report(location: Location, problem: str) -> None:
-        place = f"{prefix}{_place(location)}".replace(".top level", "")
-        problems.add(f"{place}: {problem}")
-
-    mistakes: set[Location] = set()
-    guesses: set[Location] = set()
-    for _ in range(_REPAIR_ROUNDS):
-        try:
-            return (remains if mistakes else model).model_validate(content), frozenset(mistakes)
-        except ValidationError as invalid:
-            errors = invalid.errors(include_url=False)
-        renamed = _rename_unknown_keys(model, content, errors, report, guesses)
-        if renamed or _match_case(content, errors):
-            continue
-        if not mistakes:  # later errors only follow from what was taken out
-            for error in errors:
-                if not (_follows_from(error, errors) or _is_about(error, guesses)):
-                    report(error["loc"], describe(error))
-        locations = dict.fromkeys(map(_to_remove, errors))
-        mistakes.update(locations)
-        for location in reversed(locations):
-            if not any(location[:length] in locations for length in range(1, len(location))):
-                _remove(content, location)
+def _validated(model: type[ModelT], content: Any, prefix: str, problems: Problems) -> ModelT:
+    try:
+        return model.model_validate(content)
+    except ValidationError as invalid:
+        errors = invalid.errors(include_url=False)
+    unknown = (error["loc"] for error in errors if error["type"] == "extra_forbidden")
+    hints = {location: _hint(model, location) for location in unknown}
+    for error in errors:
+        location = error["loc"]
+        if location in hints or not _follows_from(error, errors, hints):
+            problem = f"unknown key. {hints[location]}" if location in hints else describe(error)
+            problems.add(f"{prefix}{_place(location)}".replace(".top level", "") + f": {problem}")
     raise InputError(*problems.found)
 
 
@@ -130,7 +97,7 @@ def describe(error: ErrorDetails) -> str:
     if kind == "missing":
         return "this is required. Add it; `causalsweep init` writes an example."
     if kind == "literal_error":
-        close = nearest(str(error["input"]), _choices(error))
+        close = nearest(str(error["input"]), re.findall(r"'([^']*)'", error["ctx"]["expected"]))
         hint = f" Did you mean {close!r}?" if close else ""
         return f"should be {error['ctx']['expected']}.{hint}"
     if kind == "too_short":
@@ -153,19 +120,8 @@ def _remedy(error: ErrorDetails) -> str:
     return ""
 
 
-def meant_choice(error: ErrorDetails) -> str | None:
-    """The choice that a refused value names in other letter case, if it does."""
-    given = str(error["input"]).strip().lower()
-    return next((choice for choice in _choices(error) if choice.lower() == given), None)
-
-
-def _choices(error: ErrorDetails) -> list[str]:
-    expected = error["ctx"]["expected"] if error["type"] == "literal_error" else ""
-    return re.findall(r"'([^']*)'", expected)
-
-
 def _plain(value: Any) -> Any:
-    """A copy in TOML's own types, which the repairs may change."""
+    """A copy in TOML's own types."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | BaseModel):
@@ -215,33 +171,18 @@ def _toml(text: str) -> dict[str, Any]:
         return tomllib.loads(re.sub(r"(?m)^```\w* *$|\u00a0", " ", text))
 
 
-def _rename_unknown_keys(
-    model: type[BaseModel],
-    content: dict[str, Any],
-    errors: list[ErrorDetails],
-    report: Callable[[Location, str], None],
-    guesses: set[Location],
-) -> bool:
-    """Put the likely key in each one's place and in `guesses`. Other letter case is no mistake."""
-    unknown = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
-    for location in unknown:
-        table, key = _at(content, location[:-1]), str(location[-1])
-        known = _keys_at(model, location[:-1])
-        meant, value = nearest(key, known), table.pop(key)
-        if location[0] == "models" and len(location) == 3 and key.lower() in _OTHER_WORDS_FOR_ID:
-            meant = "id"
-        if meant != key.lower() or meant in table:
-            hint = did_you_mean(meant or key, known)
-            if re.search(r"(^|_|api)key$", key.lower()):
-                meant, hint = None, "Keep keys in the environment or .env, and set api_key_env."
-            elif key.lower() not in known and (home := _home_of(key.lower(), location)):
-                meant, hint = None, f"It belongs {home}."
-            report(location, f"unknown key. {hint}")
-            if meant and meant not in table:
-                guesses.add((*location[:-1], meant))
-        if meant:
-            table.setdefault(meant, value)
-    return bool(unknown)
+def _hint(model: type[BaseModel], location: Location) -> str:
+    """What an unknown key was meant to be, or where it belongs."""
+    *outer, last = location
+    for part in outer:
+        if part in model.model_fields:  # the others are positions and the names of providers
+            model = next(_tables_in(model.model_fields[str(part)].annotation), model)
+    key, known = str(last).lower(), [field.alias or n for n, field in model.model_fields.items()]
+    if re.search(r"(^|_|api)key$", key):
+        return "Keep keys in the environment or .env, and set api_key_env."
+    if key not in known and (home := _home_of(key, location)):
+        return f"It belongs {home}."
+    return did_you_mean("id" if key in _OTHER_WORDS_FOR_ID and "id" in known else key, known)
 
 
 def _home_of(key: str, location: Location) -> str | None:
@@ -261,35 +202,6 @@ def _home_of(key: str, location: Location) -> str | None:
     return None
 
 
-def _match_case(content: dict[str, Any], errors: list[ErrorDetails]) -> bool:
-    """Respell choices given in other letter case, such as "l1" for "L1"."""
-    changed = False
-    for error in reversed(errors):  # a value before its key
-        if (meant := meant_choice(error)) is None:
-            continue
-        *outer, last = error["loc"]
-        if last == "[key]":
-            table = _at(content, tuple(outer[:-1]))
-            if meant in table:
-                continue
-            table[meant] = table.pop(outer[-1])
-        elif isinstance(_at(content, tuple(outer)), str):  # a lone value for a list of one
-            _at(content, tuple(outer[:-1]))[outer[-1]] = meant
-        else:
-            _at(content, tuple(outer))[last] = meant
-        changed = True
-    return changed
-
-
-def _keys_at(model: type[BaseModel], location: Location) -> list[str]:
-    named = False  # whether this part is a provider's name rather than a key
-    for part in location:
-        if isinstance(part, str) and not named:
-            model = next(_tables_in(model.model_fields[part].annotation))
-        named = not named and part == "providers"
-    return list(model.model_fields)
-
-
 def _tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
@@ -297,36 +209,15 @@ def _tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _tables_in(argument)
 
 
-def _follows_from(error: ErrorDetails, errors: list[ErrorDetails]) -> bool:
-    """A list whose only entry is wrong is also called too short."""
-    inside = error["loc"]
-    return error["type"] == "too_short" and any(
-        other is not error and other["loc"][: len(inside)] == inside for other in errors
-    )
-
-
-def _is_about(error: ErrorDetails, keys: set[Location]) -> bool:
-    """Whether the error is about the value of one of these keys, or about an entry of its list."""
-    place = error["loc"]
-    return place in keys or (place[:-1] in keys and isinstance(place[-1], int))
-
-
-def _to_remove(error: ErrorDetails) -> Location:
-    return error["loc"][:-1] if error["type"] == "missing" else error["loc"]
-
-
-def _remove(content: dict[str, Any], location: Location) -> None:
-    for length in range(len(location), 0, -1):
-        with suppress(LookupError, TypeError):
-            del _at(content, location[: length - 1])[location[length - 1]]
-            return
-
-
-def _at(content: Any, location: Location) -> Any:
-    for part in location:
-        # A lone value may stand for a list of one.
-        content = content if part == 0 and isinstance(content, dict) else content[part]
-    return content
+def _follows_from(
+    error: ErrorDetails, errors: list[ErrorDetails], hints: dict[Location, str]
+) -> bool:
+    """A misspelt key is also called missing, and a list whose only entry is wrong too short."""
+    at = error["loc"]
+    if error["type"] == "missing":
+        return any(key[:-1] == at[:-1] and f"{at[-1]!r}?" in hint for key, hint in hints.items())
+    inside = (other for other in errors if other is not error and other["loc"][: len(at)] == at)
+    return error["type"] == "too_short" and any(inside)
 
 
 def _place(location: Location) -> str:

@@ -12,8 +12,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from causalsweep.core.asking import Strategy
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.templates import SUFFIXES
-from causalsweep.manifest.base import StrategySettings
-from causalsweep.manifest.load import describe, meant_choice
+from causalsweep.manifest.base import StrategySettings, respelt
+from causalsweep.manifest.load import describe
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.strategies import deliberation
 from causalsweep.strategies.graph_tools import with_tools
@@ -186,11 +186,8 @@ def _checked(options: Mapping[str, Any], function: Strategy, name: str) -> dict[
 
 def _converted(value: Any, annotation: Any) -> Any:
     try:
-        return TypeAdapter(annotation).validate_python(value)
+        return TypeAdapter(annotation).validate_python(respelt(value, annotation))
     except ValidationError as invalid:
-        error = invalid.errors()[0]
-        if not error["loc"] and (meant := meant_choice(error)):
-            return meant
-        raise InputError(describe(error)) from None
+        raise InputError(describe(invalid.errors()[0])) from None
     except PydanticUserError:
         return value  # a type of the user's own, which only their code can check
