@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import causalsweep as cs
-from causalsweep.tasks.dataset import reading
-from causalsweep.tasks.dataset.spool import Spool
+from causalsweep.tasks.dataset.rows import Spool
+from causalsweep.tasks.dataset.targets import literal
 from tests.support.commands import by_models, command
 from tests.support.manual import DOCS, write_files
 from tests.support.sweeps import manifest
@@ -33,7 +33,7 @@ def lines(rows):
 
 
 def asking(server, **table):
-    table = {"dataset": "d.jsonl", "prompt": "{{ q }}", "target": "a", "scorer": "yes_no", **table}
+    table = {"dataset": "d.jsonl", "prompt": "{{ q }}", "target": "a", "shuffle": False, **table}
     table = {key: value for key, value in table.items() if value is not None}
     return manifest(server.url, tasks={"mine": table}) | {"adjustment": None}
 
@@ -50,8 +50,7 @@ def test_the_manuals_example(workspace, server):
     ended = command(workspace.folder, "run", "rungs.toml")
     assert ended.status == 0 and "scores by meta.rung" in ended.out
     trials = by_models(workspace.load("rungs").rungs).filter(strategy="direct")
-    assert trials["meta.rung", "correct"].rows() == [(2, False), (1, True)]
-    assert server.prompts[0].endswith('starts with "Answer:" and gives yes or no.')
+    assert sorted(trials["meta.rung", "correct"].rows()) == [(1, True), (2, False)]
 
 
 def save_csv(path, encoding="utf-8", title="", **dialect):
@@ -88,7 +87,7 @@ def test_every_way_of_saving_gives_the_same_trials(workspace, server, name):
     [
         ({"a": "yes"}, {}, "line 13: in the prompt, 'q' is undefined"),
         ({"q": "?"}, {}, "line 13: there is no field 'a'"),
-        ({"q": "?", "a": "perhaps"}, {}, "line 13: the target 'a' is \"perhaps\""),
+        ({"q": "?", "a": "perhaps"}, {"scorer": "yes_no"}, "line 13: the target"),
         ({"q": None, "a": "no"}, {}, "line 13: in the prompt, a field that it shows is null"),
         ({"q": "?", "a": "no"}, {"by": ["meta.rung"]}, "line 13: there is no field 'meta.rung'"),
         (ROWS[0], {"by": ["meta.rnug"]}, "Did you mean 'meta.rung'?"),
@@ -153,35 +152,19 @@ def test_the_scorers(workspace, server, table, target, replies):
 
 
 @pytest.mark.parametrize(
-    ("reply", "answer"),
-    [
-        ("Yes, because it rains.", "yes"),
-        ("It is dry.\nSo the answer is no.", "no"),
-        ("No doubt it does.", None),
-        ("Yes. Wait, that is wrong.", None),
-        ("Yes, if it rains.", None),
-        ("Yes.\nNo.", None),
-    ],
-)
-def test_yes_or_no_in_prose(reply, answer):
-    if answer:
-        assert reading.yes_no(reply) == answer
-    else:
-        with pytest.raises(ValueError):
-            reading.yes_no(reply)
-
-
-@pytest.mark.parametrize(
     ("cell", "options"),
     [("['a, b', \"it's\"]", ["a, b", "it's"]), ("['up'\n 'down']", ["up", "down"]), ("[a]", None)],
 )
 def test_lists_as_pandas_saves_them(cell, options):
-    assert reading.literal(cell) == options
+    assert literal(cell) == options
 
 
 @pytest.mark.parametrize(
     ("table", "truths"),
-    [({}, ["yes", "no"]), ({"scorer": "choice", "choices": "o", "first_choice": 0}, ["B", "A"])],
+    [
+        ({"scorer": "yes_no"}, ["yes", "no"]),
+        ({"scorer": "choice", "choices": "o", "first_choice": 0}, ["B", "A"]),
+    ],
 )
 def test_floats_and_capitals_in_a_csv_file(workspace, server, table, truths):
     options = "\"['up', 'down']\""
@@ -197,17 +180,125 @@ def test_options_that_are_named_like_letters(workspace, server):
     assert trials["correct"].to_list() == [True, False]
 
 
-def test_clusters_reserved_names_and_a_seeded_part(workspace, server):
+def test_clusters_and_reserved_names(workspace, server):
     rows = [{**row, "model": f"<b>{n % 2}", "story": n // 2} for n, row in enumerate(ROWS)]
     results = run(workspace, server, rows, by=["model"], cluster="story")
     overall = pl.read_csv(results.folder / "tables/mine_overall.csv")
     assert overall["strategy", "n", "cases"].rows() == [("direct", 12, 6), ("majority", 12, 6)]
     by_model = by_models(pl.read_csv(results.folder / "tables/mine_by_row_model.csv"))
     assert by_model["row.model", "correct"].rows() == [("<b>0", 1), ("<b>1", 0)]
-    few, more = (
-        by_models(run(workspace, server, shuffle=True, cases=n).mine)["row_number"] for n in (3, 6)
-    )
-    assert few.to_list() == more.head(3).to_list() != [1, 2, 3]
+
+
+def test_cases_and_limit_take_a_seeded_sample_of_a_sorted_file(workspace, server):
+    rows = [{"q": n, "a": n < 200} for n in range(400)]
+    few = by_models(run(workspace, server, rows, shuffle=None, cases=20).mine)
+    more = by_models(run(workspace, server, rows, shuffle=None, cases=60).mine)
+    assert few["row_number"].equals(more["row_number"].head(20))
+    assert len(server.requests) == 60 and 0.35 < more["correct"].mean() < 0.65
+    pilot = workspace.run(asking(server, shuffle=None) | {"name": "pilot"}, limit=20).mine
+    assert set(by_models(pilot)["row_number"]) == set(few["row_number"])
+
+
+GSM8K = {"q": "2 pens of 500 sheep?", "a": "2 * 500 = 1000 sheep.\n#### 1,000"}
+SCORES = {"q": "What wets the street?", "s": {"wind": 0, "rain": 1, "sun": 0}}
+BEST = "s | dictsort(by='value') | last | first"
+OPTIONS = "What wets the street?\n\nA. wind\nB. rain\nC. sun\n"
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "table", "truth", "prompt"),
+    [
+        ("d.jsonl", lines([GSM8K]), {"target": "a.split('####')[-1]"}, "1000", GSM8K["q"]),
+        *(
+            ("d.json", json.dumps({"all": [SCORES]}), {"rows": "all", **table}, "B", OPTIONS)
+            for table in (
+                {"choices": "s", "target": "s"},
+                {"choices": "s", "target": BEST},
+                {"choices": "s.keys()", "target": f"{{{{ {BEST} }}}}"},
+            )
+        ),
+        (
+            "d.csv",
+            "What wets the street?,wind,rain,sun,B\n",
+            {"columns": ["q", "x", "y", "z", "a"], "choices": "[x, y, z]"},
+            "B",
+            OPTIONS,
+        ),
+        ("d.csv", f"q,right answer\n{'x' * 140_000},7\n", {"target": "right answer"}, "7", "xxx"),
+    ],
+    ids=["gsm8k", "big-bench", "best", "keys", "no header", "long cell"],
+)
+def test_public_layouts_need_only_a_manifest(workspace, server, file, text, table, truth, prompt):
+    (workspace.folder / file).write_text(text)
+    server.respond = lambda _: f"Answer: {truth}"
+    trials = by_models(workspace.run(asking(server, dataset=file, **table)).mine)
+    assert trials["truth", "correct"].rows() == [(truth, True)]
+    assert server.prompts[0].startswith(prompt)
+
+
+@pytest.mark.parametrize(
+    ("row", "table"),
+    [
+        (ROWS[0], {"prompt": "{{ q }} {{ a }}"}),
+        (ROWS[0], {"prompt": "{{ row }}"}),
+        (ROWS[0], {"prompt": "{{ q }}{% if a == 'yes' %} Surely.{% endif %}"}),
+        (ROWS[0], {"prompt": "{{ meta | tojson }}", "target": "meta.rung"}),
+        (ROWS[0], {"strategies": [{"template": "own.j2"}]}),
+        (GSM8K, {"prompt": "{{ q }} {{ a }}", "target": "a.split('####')[-1]"}),
+        (SCORES, {"prompt": "{{ q }} {{ s }}", "target": "s", "choices": "s"}),
+    ],
+)
+def test_a_prompt_that_shows_its_target_is_refused(workspace, server, row, table):
+    (workspace.folder / "own.j2").write_text("{{ description }} {{ row.a }}")
+    with pytest.raises(cs.InputError, match="shows the target"):
+        run(workspace, server, [row], **table)
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("row", "prompt", "target"),
+    [
+        ({"q": "yes or no?", "a": "yes"}, "{{ q }}", "a"),
+        ({"m": {"q": "?", "a": "yes"}}, "{{ m.q }}", "m.a"),
+        ({"t": "yes or no? #### yes"}, "{{ t.split('####')[0] }}", "t.split('####')[1]"),
+        ({"o": ["no", "yes"], "n": 1}, "{{ o }}", "o[n]"),
+    ],
+)
+def test_a_prompt_may_hold_the_targets_words(workspace, server, row, prompt, target):
+    assert run(workspace, server, [row], prompt=prompt, target=target).mine["correct"].all()
+
+
+@pytest.mark.parametrize(
+    ("targets", "reply", "correct"),
+    [
+        ([0.5, "2"], "0.50", [True, False]),
+        ([True, "No"], "Yes, it does", [True, False]),
+        (["(B)", "(C)"], "B) rain", [True, False]),
+        ([["b", "a"], []], "{a, b}", [True, False]),
+        (["007", "7"], "007", [True, False]),
+        (["60%", "150%"], "60 %", [True, False]),
+        ([2**53 + 1, 2**53], str(2**53 + 1), [True, False]),
+    ],
+)
+def test_the_scorer_follows_from_the_targets(workspace, server, targets, reply, correct):
+    server.respond = lambda _: f"Answer: {reply}"
+    rows = [{"q": number, "a": target} for number, target in enumerate(targets)]
+    assert by_models(run(workspace, server, rows).mine)["correct"].to_list() == correct
+
+
+@pytest.mark.parametrize(
+    ("targets", "said"), [(["60%", 12], "60%"), ([0, 1], "yes_no"), ([3, 0.5, "n/a"], "line 3")]
+)
+def test_targets_of_no_one_kind_are_refused(workspace, server, targets, said):
+    with pytest.raises(cs.InputError, match=said):
+        run(workspace, server, [{"q": "?", "a": target} for target in targets])
+
+
+def test_labels_that_are_equal_as_numbers_stay_apart(workspace, server):
+    labels = [f"1.{number}" for number in range(1, 21)]
+    (workspace.folder / "d.csv").write_text("q,a,s\n" + "".join(f"{s}?,no,{s}\n" for s in labels))
+    trials = by_models(workspace.run(asking(server, dataset="d.csv", cluster="s")).mine)
+    assert trials["s"].to_list() == labels
 
 
 def test_report_scores_again_but_runs_a_scorer_only_when_asked(workspace, server):

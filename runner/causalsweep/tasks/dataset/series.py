@@ -1,30 +1,42 @@
-"""The rows that are asked, and what is true of them as a whole."""
+"""The rows that are asked, as cases, and what is true of them as a whole."""
 
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
+from causalsweep.core.errors import InputError, Problems, located
 from causalsweep.core.templates import Templates
-from causalsweep.graphs.algorithms.dag import shuffled
+from causalsweep.manifest.schema import resolve_path
+from causalsweep.task_api import answer_types
+from causalsweep.task_api.case import Exported
 from causalsweep.task_api.catalog import RESERVED_COLUMNS
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import Context
-from causalsweep.tasks.dataset import reading
-from causalsweep.tasks.dataset.case import DatasetCase
-from causalsweep.tasks.dataset.rows import checked_rows
+from causalsweep.task_api.text_case import TextCase
+from causalsweep.tasks.dataset.rows import Spool, checked_rows
 from causalsweep.tasks.dataset.settings import DatasetSettings
-from causalsweep.tasks.dataset.spool import Spool
-from causalsweep.tasks.dataset.targets import as_text, shared_options
+from causalsweep.tasks.dataset.targets import (
+    Written,
+    as_text,
+    scorer_for,
+    shared_options,
+    target_of,
+)
 
-MOST_VALUES_COUNTED = 1000
+Scale = Literal["percentages", "fractions", "any"]
+"""What all numeric targets are, which decides whether a reply of 25% means 0.25."""
+
+_MOST_VALUES_COUNTED = 1000
 _TAKEN = re.compile(r"row_number|truth|predicted|(?:correct|absolute_error)(?:_.*)?|\W.*")
+_TEMPLATES_OWN = ("description", "definition", "structured", "answer_format")
 
 
 def column_of(name: str) -> str:
@@ -33,18 +45,34 @@ def column_of(name: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class DatasetCase(TextCase):
+    row: Row = field(default_factory=dict)
+    """Every field of the row. `fields` has only those that are columns."""
+
+    @property
+    def facts(self) -> Row:
+        """A template sees the row, and not the column `truth`, which would show the target."""
+        own = {name: value for name, value in self.row.items() if name not in _TEMPLATES_OWN}
+        return {"row_number": self.fields["row_number"], "row": self.row, **own}
+
+    def export(self) -> Exported:
+        fields = dict(self.fields)
+        return Exported(fields.pop("truth"), fields)
+
+
+@dataclass(frozen=True, eq=False)
 class DatasetSeries:
     spool: Spool
     settings: DatasetSettings
     templates: Templates
     digest: str
+    scorer: str
+    scale: Scale
     kinds: Mapping[str, type]
     """The type of each field in `by` and `cluster`."""
     distinct: Mapping[str, int]
-    """How many values each has, up to `MOST_VALUES_COUNTED`."""
+    """How many values each has, up to `_MOST_VALUES_COUNTED`."""
     majority: Any
-    are_fractions: bool
-    """Whether every target is a number from -1 to 1."""
     labels: Row = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -52,83 +80,134 @@ class DatasetSeries:
 
     def case(self, index: int) -> DatasetCase:
         entry = orjson.loads(self.spool[index])
-        fields = {"row_number": entry["number"], "truth": as_text(entry["target"])}
+        target = _target(entry, self.scorer, self.settings)
+        fields = {"row_number": entry["number"], "truth": as_text(target)}
         for name, (value, written) in entry["groups"].items():
             kind = self.kinds[name]
             typed = None if value is None else as_text(written) if kind is str else kind(value)
             fields[column_of(name)] = typed
-        parse, expects, schema = self._answering(entry["options"])
+        parse, expects, schema = self._answering(target, entry["options"])
         return DatasetCase(
             entry["prompt"],
-            entry["target"],
+            target,
             parse,
             expects,
             fields,
             schema=schema,
             templates=self.templates,
             row=entry["row"],
-            reads_prose=self.settings.scorer in ("yes_no", "choice"),
         )
 
     def baselines(self, case: DatasetCase) -> dict[str, Any]:
         return {} if self.majority is None else {"majority": self.majority}
 
-    def _answering(self, options: dict[str, str] | None) -> tuple[Callable[[str], Any], str, Row]:
+    def _answering(
+        self, target: Any, options: dict[str, str] | None
+    ) -> tuple[Callable[[str], Any], str, Row]:
         """How an answer is read, the words that ask for it, and its JSON schema."""
         text: Row = {"type": "string"}
-        match self.settings.scorer:
+        match self.scorer:
             case "exact":
-                return reading.exact, "your answer alone", text
+                return partial(answer_types.text, like=target), "your answer alone", text
             case "yes_no":
-                return reading.yes_no, "yes or no", text | {"enum": ["yes", "no"]}
+                return answer_types.yes_no, "yes or no", text | {"enum": ["yes", "no"]}
             case "choice":
                 options = options or shared_options(self.settings)
                 listed = f"one of: {', '.join(options)}"
                 expects = listed if self.settings.choices else "the letter of your choice"
-                return partial(reading.choice, options), expects, text | {"enum": list(options)}
+                return partial(answer_types.choice, options), expects, text | {"enum": [*options]}
+            case "number" if self.scale == "percentages":
+                return _percentage, "a percentage, with its % sign", text
             case "number":
-                parse = partial(reading.number, percent=self.are_fractions)
+                parse = partial(answer_types.number, percent=self.scale == "fractions")
                 return parse, "a number", {"type": "number"}
             case "set":
                 expects = 'a JSON list, such as ["a", "b"], or [] if it is empty'
-                return reading.items, expects, {"type": "array", "items": text}
+                return answer_types.members, expects, {"type": "array", "items": text}
         return str, "your answer", text
 
 
+def _percentage(answer: str) -> float:
+    """A bare 60 may mean 60%, so it is asked for again rather than marked wrong."""
+    value = answer_types.number(answer)
+    if abs(value) > 1 and "%" not in answer:
+        raise ValueError(answer)
+    return value
+
+
 def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
+    """All rows decide how they are asked and scored, so that a larger sample changes neither."""
+    path = resolve_path(context.folder, settings.dataset)
     spool = Spool(checked_rows(settings, context))
-    if settings.is_shuffled:
-        order = shuffled(Random(f"{context.seed}/dataset"), len(spool))
-        spool = Spool(map(spool.__getitem__, order[: settings.cases]))
-    digest, are_fractions = hashlib.sha256(), True
-    kinds: dict[str, set[type]] = defaultdict(set)
-    values: dict[str, set[Any]] = defaultdict(set)
+    with located(str(path)):
+        scorer = settings.named_scorer or scorer_for(_written(spool))
+        scale = _scale(spool) if scorer == "number" else "any"
+    problems, kinds = Problems(), defaultdict[str, set[type]](set)
     targets: Counter[str] = Counter()
-    for line in spool:
-        digest.update(line)
-        entry = orjson.loads(line)
+    for entry in map(orjson.loads, spool):
+        with problems.at(f"{path}, {entry['place']}"):
+            target = _target(entry, scorer, settings)
+            if scorer in ("exact", "yes_no", "choice") and len(targets) < _MOST_VALUES_COUNTED:
+                targets[answer_types.plain(target) if scorer == "exact" else target] += 1
+        stop_if_many(problems, path)
         for name, (value, _) in entry["groups"].items():
             kinds[name].add(type(value))
-            if len(values[name]) < MOST_VALUES_COUNTED:
+    problems.raise_if_any()
+    has_majority = 0 < len(targets) < min(_MOST_VALUES_COUNTED, len(spool))
+    sample = Spool(_sample(spool, settings, context.seed))
+    digest, values = hashlib.sha256(f"{scorer}/{scale}".encode()), defaultdict[str, set[Any]](set)
+    for line in sample:
+        digest.update(line)
+        for name, (value, _) in orjson.loads(line)["groups"].items():
+            if len(values[name]) < _MOST_VALUES_COUNTED:
                 values[name].add(value)
-        target = entry["target"]
-        if settings.scorer == "number":
-            are_fractions &= abs(target) <= 1
-        elif (
-            settings.scorer in ("exact", "yes_no", "choice") and len(targets) < MOST_VALUES_COUNTED
-        ):
-            targets[reading.plain(target) if settings.scorer == "exact" else target] += 1
-    has_majority = 0 < len(targets) < min(MOST_VALUES_COUNTED, len(spool))
     return DatasetSeries(
-        spool,
+        sample,
         settings,
         context.templates,
         digest.hexdigest(),
+        scorer,
+        scale,
         {name: _common_type(found - {type(None)}) for name, found in kinds.items()},
         {name: len(found) for name, found in values.items()},
         targets.most_common(1)[0][0] if has_majority else None,
-        are_fractions,
     )
+
+
+def _sample(spool: Spool, settings: DatasetSettings, seed: int) -> Iterator[bytes]:
+    """The rows in the order of a seeded draw for each, so that any start of it is a fair sample."""
+    import numpy as np
+
+    order = np.arange(len(spool))
+    if settings.shuffle or settings.stop:
+        draws = iter(Random(f"{seed}/dataset").random, None)
+        order = np.fromiter(draws, float, len(spool)).argsort(kind="stable")
+    for index in order[: settings.cases]:
+        entry = orjson.loads(spool[index])
+        del entry["place"]  # it changes with how the file was saved
+        yield orjson.dumps(entry)
+
+
+def _written(spool: Spool) -> Iterator[Written]:
+    return (Written(*orjson.loads(line)["written"]) for line in spool)
+
+
+def _target(entry: Row, scorer: str, settings: DatasetSettings) -> Any:
+    return target_of(Written(*entry["written"]), entry["options"], scorer, settings)
+
+
+def _scale(spool: Spool) -> Scale:
+    examples = {
+        "percentage" if "%" in one.text else "large" if abs(one.number) > 1 else "small": one.text
+        for one in _written(spool)
+        if one.number is not None
+    }
+    if {"percentage", "large"} <= examples.keys():
+        raise InputError(
+            f"one target is {examples['percentage']} and another {examples['large']}, so a reply "
+            "with a % sign has no one meaning. Write all targets as percentages, or none."
+        )
+    return "any" if "large" in examples else "fractions" if "small" in examples else "percentages"
 
 
 def _common_type(kinds: set[type]) -> type:

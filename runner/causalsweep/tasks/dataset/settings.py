@@ -13,31 +13,45 @@ SCORERS = ("exact", "yes_no", "choice", "number", "set")
 
 class DatasetSettings(TaskSettings):
     dataset: str
+    """A `.jsonl`, `.json`, `.csv`, `.tsv`, `.parquet` or `.xlsx` file. Text may be gzipped."""
     rows: str = ""
     """The key of the list of rows, in a JSON file that is one object."""
+    columns: Axis[Label] = ()
+    """The names of the columns, for a table with no header."""
     prompt: str | None = None
+    """The question, as a Jinja template over a row's fields."""
     template: str | None = None
+    """A file that holds the prompt."""
     target: Label
-    scorer: Label = "exact"
+    """The field with the right answer, or a Jinja expression that gives it."""
+    scorer: Label | None = None
+    """A scorer's name, or `"file.py:function"`. Unset means the one that fits the targets."""
     choices: Label | tuple[Label, ...] | None = None
-    """The field that lists a row's options, or the options of every row."""
+    """The field or expression that lists a row's options, or the options of every row."""
     first_choice: Literal[0, 1] | None = None
     """The number of the first option, if targets are positions."""
     tolerance: Annotated[float, Field(ge=0)] = 0
+    """How far from the target a number may be."""
     by: Axis[Label] = ()
+    """Fields to break the scores down by."""
     cluster: Label | None = None
+    """A field whose rows are not independent, such as questions on one story."""
     cases: Count | None = None
-    shuffle: bool = False
+    """The size of a seeded sample of the rows. Unset means all rows."""
+    shuffle: bool = True
+    """`false` asks the rows in the file's order, so that `cases` takes the first ones."""
 
     @property
-    def is_shuffled(self) -> bool:
-        """The first rows of a sorted file would be no fair sample to stop on."""
-        return self.shuffle or self.stop is not None
+    def named_scorer(self) -> str | None:
+        """The scorer that the settings name, or that one of their keys needs."""
+        if self.choices or self.first_choice is not None:
+            return "choice"
+        return self.scorer or ("number" if self.tolerance else None)
 
     @field_validator("scorer")
     @classmethod
-    def _is_known(cls, scorer: str) -> str:
-        if file_of(scorer):
+    def _is_known(cls, scorer: str | None) -> str | None:
+        if scorer is None or file_of(scorer):
             return scorer
         if scorer.lower() not in SCORERS:
             raise ValueError(
@@ -49,8 +63,8 @@ class DatasetSettings(TaskSettings):
     def _fits_together(self) -> Self:
         if (self.prompt is None) == (self.template is None):
             raise ValueError('give either prompt = "{{ FIELD }}" or template = "FILE"')
-        if self.scorer != "choice" and (self.choices or self.first_choice is not None):
+        if self.scorer not in (None, self.named_scorer):
             raise ValueError('`choices` and `first_choice` need scorer = "choice"')
-        if self.scorer != "number" and self.tolerance:
+        if self.tolerance and self.named_scorer != "number":
             raise ValueError('`tolerance` needs scorer = "number"')
         return self

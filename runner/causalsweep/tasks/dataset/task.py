@@ -3,20 +3,21 @@
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.task_api import user_code
+from causalsweep.task_api.answer_types import plain
 from causalsweep.task_api.case import Outcome
-from causalsweep.task_api.exported import Exported
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import AnyTask, Context, Task
-from causalsweep.tasks.dataset.case import DatasetCase
-from causalsweep.tasks.dataset.reading import plain
-from causalsweep.tasks.dataset.series import DatasetSeries, column_of, read_series
+from causalsweep.tasks.dataset.fields import Selector
+from causalsweep.tasks.dataset.rows import ROWS_CHECKED_FOR_TARGET, check_hides_target
+from causalsweep.tasks.dataset.series import DatasetCase, DatasetSeries, column_of, read_series
 from causalsweep.tasks.dataset.settings import DatasetSettings
 from causalsweep.tasks.dataset.targets import as_text
 
@@ -25,18 +26,18 @@ _ERROR = Metric("absolute_error", bounds=(0, None), better="lower", digits=3)
 
 
 def build(settings: DatasetSettings, context: Context, *, run_code: bool) -> AnyTask:
-    is_own = bool(user_code.file_of(settings.scorer))
-    if is_own and not run_code:
+    own = settings.scorer if settings.scorer and user_code.file_of(settings.scorer) else None
+    if own and not run_code:
         raise InputError("its scorer is Python of your own, which runs only with --run-code.")
-    score = _own_scorer(settings.scorer, context) if is_own else _score
+    own_score = _own_scorer(own, context) if own else None
     series = read_series(settings, context)
     _check_templates(series, context)
-    is_number, cluster = settings.scorer == "number", settings.cluster
+    is_number, cluster = series.scorer == "number", settings.cluster
     return Task(
         name="dataset",
         settings=DatasetSettings,
         series=partial(_only, series),
-        score=score,
+        score=own_score or partial(_score, series.scorer),
         metrics=[Metric("correct", "accuracy"), *([_ERROR] if is_number else [])],
         axes=[
             Axis(
@@ -55,8 +56,7 @@ def build(settings: DatasetSettings, context: Context, *, run_code: bool) -> Any
         scoring=("tolerance",) if is_number else (),
         scoring_note=f"An answer within {settings.tolerance:g} is correct." * is_number,
         placeholder=f"Answer: {as_text(series.case(0).target)}",
-        export=_export,
-        code=(settings.scorer,) if is_own else (),
+        code=(own,) if own else (),
     )
 
 
@@ -66,15 +66,16 @@ def _only(
     return [series]
 
 
-def _score(case: DatasetCase, outcome: Outcome, settings: DatasetSettings) -> Row:
+def _score(scorer: str, case: DatasetCase, outcome: Outcome, settings: DatasetSettings) -> Row:
     answer, target = outcome.answer, case.target
     row = {"predicted": as_text(answer)}
-    if settings.scorer == "number":
+    if scorer == "number":
         error = abs(answer - target)
         # In binary, 0.4 - 0.3 is a little over 0.1.
-        rounding = 4 * math.ulp(max(abs(answer), abs(target)))
-        return row | {"correct": error <= settings.tolerance + rounding, "absolute_error": error}
-    return row | {"correct": answer == (plain(target) if settings.scorer == "exact" else target)}
+        rounding = 0 if isinstance(error, int) else 4 * math.ulp(max(abs(answer), abs(target)))
+        correct = error <= settings.tolerance + rounding
+        return row | {"correct": correct, "absolute_error": float(error)}
+    return row | {"correct": answer == (plain(target) if scorer == "exact" else target)}
 
 
 def _own_scorer(reference: str, context: Context) -> Callable[..., Row]:
@@ -102,15 +103,17 @@ def _check_templates(series: DatasetSeries, context: Context) -> None:
     """Renders the strategies that are templates for every row, since each may lack a field."""
     settings, problems = series.settings, Problems()
     path = resolve_path(context.folder, settings.dataset)
+    target = Selector(settings.target, "target")
     for file in filter(None, (strategy.template for strategy in settings.strategies)):
         name = context.templates.add_prompt(resolve_path(context.folder, file), file)
-        for case in map(series.case, range(len(series))):
+        for index, case in enumerate(map(series.case, range(len(series)))):
             with problems.at(f"{path}, row {case.fields['row_number']}"):
                 case.render(name)
+            if index < ROWS_CHECKED_FOR_TARGET and not problems.found:
+                check_hides_target(file, partial(_rendered, case, name), case.row, target)
             stop_if_many(problems, path)
     problems.raise_if_any()
 
 
-def _export(case: DatasetCase) -> Exported:
-    fields = dict(case.fields)
-    return Exported(fields.pop("truth"), fields)
+def _rendered(case: DatasetCase, template: str, row: Row) -> str:
+    return replace(case, row=row).render(template)
