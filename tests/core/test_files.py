@@ -25,6 +25,11 @@ def test_short_files_of_signs_come_back_as_written(tmp_path, encoding):
         assert read_text(path, max_bytes=MEGABYTE) == streamed(path) == text
 
 
+def test_signs_in_utf_8_are_not_taken_for_another_encoding(tmp_path):
+    (tmp_path / "file").write_text("a → b\n", "utf-8")
+    assert read_text(tmp_path / "file", max_bytes=MEGABYTE) == "a → b\n"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_character_may_lie_across_the_end_of_the_first_megabyte(tmp_path, encoding):
     text = "start" + "a" * (encoding == "utf-16") + "😀" * (MEGABYTE // 4)

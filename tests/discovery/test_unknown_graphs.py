@@ -10,7 +10,7 @@ import pytest
 
 import causalsweep as cs
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.metadata.variables import read_variables
+from causalsweep.graphs.metadata.files import read_variables
 from causalsweep.tasks.discovery.records import Column
 from causalsweep.tasks.discovery.report import implications
 from causalsweep.tasks.discovery.report.consensus import consensus, model_graphs, without_cycles

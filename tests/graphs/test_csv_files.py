@@ -1,7 +1,7 @@
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.csv_files import parse_csv, read_csv
+from causalsweep.core.tables import parse_csv, read_table
 
 CLEAN = "name,group,value\na,x,0.5\nb,y,1.25\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -20,19 +20,23 @@ SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
         CLEAN.replace("0.5", '"0,5"').replace("1.25", '"1,25"'),
         CLEAN.replace("value\n", "value\n,,(mg)\n"),
         "\ufeff# made by hand, at last, today\n" + CLEAN + "name,group,value\n",
-        CLEAN + "Total,,1.75\n\nSource: our survey\n",
+        CLEAN + "Total,,1.75\n\n# Source: our survey\n",
         f"```csv\n{CLEAN}```\n",
     ],
 )
 def test_a_table_as_people_save_it(tmp_path, text):
     path = tmp_path / "t.csv"
     path.write_bytes(text.encode())
-    table = read_csv(path)
+    table = read_table(path)
     assert table.header == ("name", "group", "value")
     assert [(*row.cells[:2], table.number(row.cells[2])) for row in table.rows] == [
         ("a", "x", 0.5),
         ("b", "y", 1.25),
     ]
+
+
+def test_a_cell_may_be_long():
+    assert len(parse_csv(f"a,b\n{'x' * 200_000},1\n").rows[0].cells[0]) == 200_000
 
 
 def test_rows_know_their_lines():

@@ -14,7 +14,6 @@ SAID = [
     ("weight", "0.0e+00", ""),
     ("forbidden", "yes", ""),
     ("relation", "no edge", ""),
-    ("type", "none", ""),
     ("status", "absent", ""),
     ("note", "not an edge", ""),
     ("probability", "0", ""),
@@ -78,10 +77,11 @@ def test_other_ways_to_deny_or_reverse(tmp_path, text, edges):
     [
         ("from,to,significant\na,b,TRUE\nb,c,FALSE\n", "the column 'significant'"),
         ("from,to,edge\na,b,x\nb,c,\n", "the column 'edge' has gaps"),
-        ("from,to,edge\na,b,yes\na,b,no\n", "line 3 denies"),
+        ("from,to,edge\na,b,yes\na,b,no\n", "'a', 'b'"),
         ("from,to,relation\na,b,does not affect\n", "`relation` = 'does not affect'"),
+        ("from,to,type\na,b,none\n", "`type` = 'none'"),
         ("from,to,endpoint1,endpoint2\na,b,circle,arrow\n", "undirected"),
-        ("a -> b 1\nb -> c 0\n", "may be a weight"),
+        ("a -> b 1\nb -> c 0\n", "'b 1'"),
         *(
             (f"a -> b\n{line}\n", "line 2")
             for line in (
@@ -96,21 +96,14 @@ def test_a_possible_denial_is_refused(tmp_path, text, said):
     assert said in refusal(tmp_path, "g.txt", text)
 
 
-@pytest.mark.parametrize("last", ["Page views 2024", "Gene: TP53", "Generated power 2020"])
-def test_a_last_row_is_no_footnote(tmp_path, last):
-    assert read(tmp_path, "g.csv", f"from,to\na,b\n{last},\n").nodes == ("a", "b", last)
+def test_a_last_row_may_be_a_node_or_a_comment(tmp_path):
+    text = "from,to\na,b\nLung cancer,\n\n# Source: us\n"
+    assert read(tmp_path, "g.csv", text).nodes == ("a", "b", "Lung cancer")
 
 
-@pytest.mark.parametrize(
-    "note", ["Source: us,", "\nAuthor: us", "Page 1 of 2,", ",\nExported on 2024-05-01,\n* rough"]
-)
-def test_a_footnote_is_no_row(tmp_path, note):
-    assert read(tmp_path, "g.csv", f"from,to\na,b\n{note}\n").nodes == ("a", "b")
-
-
-@pytest.mark.parametrize("last", ["Gene: TP53", "\nGene: TP53,"])
-def test_a_last_row_in_doubt_is_refused(tmp_path, last):
-    assert "may be a footnote or a row" in refusal(tmp_path, "g.csv", f"from,to\na,b\n{last}\n")
+@pytest.mark.parametrize("last", ["Gene: TP53", "Page 1 of 2,", "* rough", ",\nMade by us,"])
+def test_a_last_row_that_may_be_a_note_is_refused(tmp_path, last):
+    assert last.strip(",\n") in refusal(tmp_path, "g.csv", f"from,to\na,b\n{last}\n")
 
 
 @pytest.mark.parametrize(
@@ -119,8 +112,6 @@ def test_a_last_row_in_doubt_is_refused(tmp_path, last):
         ("from,to,status\na,b,confirmed\nb,c,rejected\n", "`status` = 'rejected'"),
         ("from,to,type\na,b,directed\nb,c,confounded\n", "`type` = 'confounded'"),
         ('{"edges": [{"source": "a", "target": "b", "active": false}]}', "`active` = 'false'"),
-        ("a -> b\n# Forbidden\nb -> c\n", "line 2: the remark 'Forbidden'"),
-        ("a -> b\nb -> c  # forbidden\n", "line 2: the remark"),
         ("to\\from,a,b\na,0,1\nb,0,0\n", "the rows are effects"),
     ],
 )

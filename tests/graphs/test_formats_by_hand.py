@@ -25,7 +25,7 @@ def test_one_edge_and_an_isolated_node(tmp_path, text):
 @pytest.mark.parametrize("edge", ["a <-> b", "a <--> b", "a -- b", "a -> b -> c"])
 def test_text_that_is_not_one_arrow_is_refused(tmp_path, edge):
     (tmp_path / "graph").write_text(f'{{"edges": ["a -> c", "{edge}"]}}')
-    with pytest.raises(InputError, match="edge 2 lacks its two ends"):
+    with pytest.raises(InputError, match="edge 2"):
         read_network(tmp_path / "graph")
 
 

@@ -111,14 +111,7 @@ def test_a_name_may_be_a_mark(tmp_path, text, latent):
     assert read(tmp_path, "g.txt", text).latent == latent
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "from,to\nU,a\n# latent: U\n",
-        "from,to\nU,a\n\nNote: U is unobserved\n",
-        "soil type -> a\n# Hidden variables: soil type\n",
-        "digraph { subgraph cluster { label=Latent; U } U -> a }",
-    ],
-)
-def test_a_mark_that_would_be_lost_is_refused(tmp_path, text):
-    assert "marks no node" in refusal(tmp_path, "g.txt", text)
+def test_a_subgraphs_label_is_no_mark(tmp_path):
+    assert "'U'" in refusal(
+        tmp_path, "g", "digraph { subgraph cluster { label=Latent; U } U -> a }"
+    )

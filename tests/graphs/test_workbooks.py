@@ -1,7 +1,7 @@
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.csv_files import read_csv
+from causalsweep.core.tables import read_table
 from causalsweep.tasks.discovery.data_files import read_p_values
 from tests.support.graph_files import arrows, read, refusal
 from tests.support.workbooks import workbook
@@ -45,10 +45,10 @@ def test_headings_pick_the_sheet_of_a_data_file_and_numbers_keep_every_digit(tmp
     path.write_bytes(workbook(about=[["Made by", "us"]], tests=tests))
     assert read_p_values(path, "abc") == {("a", "b"): 3e-15, ("a", "c"): 0.1234567890123}
     with pytest.raises(InputError, match="the sheets 'about', 'tests'"):
-        read_csv(path)
+        read_table(path)
 
 
 def test_a_typed_decimal_comma_does_not_change_the_other_numbers(tmp_path):
     (tmp_path / "t.xlsx").write_bytes(workbook(t=[["a", "b"], [1.234, "0,5"]]))
-    table = read_csv(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx")
     assert list(map(table.number, table.rows[0].cells)) == [1.234, 0.5]

@@ -8,21 +8,23 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from causalsweep.core.errors import InputError, reason_of
 
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
 MEGABYTE = 2**20
-# In order of preference. The last is what Excel saves in the West.
-_CODECS = {"utf_8": "utf-8-sig", "utf_32": "utf-32", "utf_16": "utf-16", "cp1252": "cp1252"}
+MAX_BYTES = 32 * MEGABYTE
+"""The most that a graph, a table or a workbook may hold, once gzip is unpacked."""
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
     """`path` with `~` as the home folder. No shell does that in Python, or in `--flag=~/x`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises on a name like "~old")
+
+
+def check_limit(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise InputError(f"over the limit of {limit:,} {what}. Check that it is the right file.")
 
 
 def read_bytes(path: Path, *, max_bytes: int) -> bytes:
@@ -48,7 +50,7 @@ def decode(data: bytes, path: Path) -> str:
     text = data.decode(_encoding(data, path))
     if "\0" in text:
         raise _not_text(path)
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
 @contextmanager
@@ -59,11 +61,11 @@ def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
     """
     with _unpacked(path) as file:
         start = file.read(MEGABYTE)
-        end = len(start)
-        if end == MEGABYTE:  # step back to where no encoding is in the middle of a character
-            end = next((at for at in range(end, 0, -4) if start[at - 2 : at].isascii()), 0)
-        encoding = _encoding(start[:end], path)
-        with io.TextIOWrapper(io.BufferedReader(_Rejoined(start, file)), encoding) as text:
+        whole = io.BufferedReader(_Rejoined(start, file))
+        if len(start) == MEGABYTE:  # step back to where no encoding is inside a character
+            ends = (at for at in range(MEGABYTE, 0, -4) if start[at - 2 : at].isascii())
+            start = start[: next(ends, 0)]
+        with io.TextIOWrapper(whole, _encoding(start, path)) as text:
             yield text
 
 
@@ -76,7 +78,7 @@ class _Rejoined(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: Any) -> int:
         return self._start.readinto(buffer) or self._rest.readinto(buffer)
 
 
@@ -106,15 +108,18 @@ def _unpacked(path: Path) -> Iterator[io.BufferedIOBase]:
 def _encoding(data: bytes, path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    # Its scores are made for prose, and would take a short file of signs in UTF-8 for Windows-1252.
-    matches = from_bytes(
-        data, cp_isolation=list(_CODECS), threshold=math.inf, preemptive_behaviour=False
-    )
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    for name, codec in _CODECS.items():
-        if name in possible:
-            return codec
-    raise _not_text(path)
+    # The sample is one character, since scores made for prose would take `a → b` for Windows-1252.
+    best = from_bytes(
+        data,
+        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
+        threshold=math.inf,
+        steps=1,
+        chunk_size=1,
+        preemptive_behaviour=False,
+    ).best()
+    if best is None:
+        raise _not_text(path)
+    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
 
 
 def _not_text(path: Path) -> InputError:

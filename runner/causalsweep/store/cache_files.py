@@ -126,7 +126,7 @@ def _lines(path: Path) -> Generator[tuple[int, str]]:
             raise InputError(f"{path} is not text in UTF-8. {_WHAT_TO_GIVE}")
         lines = iter(partial(text.readline, _MAX_LINE_CHARACTERS), "")
         for number, line in enumerate(lines, 1):
-            if content := line.strip().strip("\x1a"):
+            if content := line.strip():
                 yield number, content
 
 

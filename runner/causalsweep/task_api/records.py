@@ -2,17 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
 from causalsweep.core.errors import InputError, Problems, located
-from causalsweep.core.files import open_text, read_bytes
-from causalsweep.graphs.csv_files import CsvTable, parse_workbook, stream_csv
-from causalsweep.graphs.limits import MAX_BYTES
-from causalsweep.graphs.spelling import tidy
-from causalsweep.graphs.table_rows import as_written
+from causalsweep.core.files import MAX_BYTES, open_text, read_bytes
+from causalsweep.core.spelling import tidy
+from causalsweep.core.tables import CsvTable, parse_workbook, stream_csv
 from causalsweep.task_api.layout import Row
 
 Records = Iterator[tuple[str, Any]]
@@ -28,12 +26,15 @@ class Cell(str):
         return self.table.number(self)
 
 
-def read_records(path: Path, headings: Collection[str], key: str = "") -> Iterator[tuple[str, Row]]:
+def read_records(
+    path: Path, headings: Collection[str], key: str = "", columns: Sequence[str] = ()
+) -> Iterator[tuple[str, Row]]:
     """Each row, after its place in the file, such as "line 3".
 
     `headings` help to find a table's header. `key` names the list of rows in a JSON object.
+    `columns` stands for the header of a table that has none.
     """
-    for place, row in _records(path, headings, key):
+    for place, row in _records(path, headings, key, columns):
         if not isinstance(row, dict):
             raise InputError(f"{path}, {place}: each row should be an object, in {{...}}.")
         yield place, row
@@ -45,14 +46,16 @@ def stop_if_many(problems: Problems, path: Path) -> None:
         raise InputError(*problems.found, f"{path}: the later rows were not checked.")
 
 
-def _records(path: Path, headings: Collection[str], key: str) -> Records:
+def _records(path: Path, headings: Collection[str], key: str, columns: Sequence[str]) -> Records:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if kind in (".parquet", ".pq"):
         yield from _parquet(path)
     elif kind in (".xlsx", ".xls", ".ods"):
         data = read_bytes(path, max_bytes=MAX_BYTES)
         with located(str(path)):
-            yield from _cells([parse_workbook(data, headings=headings, clean=as_written)], headings)
+            yield from _cells(
+                [parse_workbook(data, headings, columns, clean=_as_written)], headings
+            )
     else:
         with open_text(path) as file, located(str(path)):
             if kind in (".jsonl", ".ndjson"):
@@ -60,14 +63,18 @@ def _records(path: Path, headings: Collection[str], key: str) -> Records:
             elif kind == ".json":
                 yield from _json(file, key)
             elif kind in (".csv", ".tsv", ".txt"):
-                yield from _cells(stream_csv(file, headings), headings)
+                yield from _cells(stream_csv(file, headings, columns), headings)
             else:
                 raise InputError("end its name with .jsonl, .json, .csv, .tsv, .parquet or .xlsx.")
 
 
+def _as_written(cell: str) -> str:
+    return cell.replace("\r\n", "\n").strip()
+
+
 def _json_lines(file: TextIO) -> Records:
     for number, line in enumerate(file, 1):
-        if text := line.strip().strip("\ufeff\x1a"):  # joined files keep their marks
+        if text := line.strip().lstrip("\ufeff"):  # joined files keep their marks
             try:
                 yield f"line {number}", json.loads(text, parse_constant=lambda _: None)
             except (ValueError, RecursionError) as error:
@@ -83,7 +90,7 @@ def _json(file: TextIO, key: str) -> Records:
     start = file.read(4096).lstrip()
     prefix = f"{key}.item" if key else "item" if start.startswith("[") else ""
     parts = chain([start], iter(lambda: file.read(2**16), ""))
-    source = ijson.from_iter(part.rstrip("\x1a").encode() for part in parts)
+    source = ijson.from_iter(part.encode() for part in parts)
     number = 0
     try:
         rows = ijson.items(source, prefix, use_float=True, multiple_values=True) if start else ()

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from itertools import product
 
 from causalsweep.core.errors import InputError, did_you_mean
-from causalsweep.graphs.formats.draft import Draft
+from causalsweep.core.files import check_limit
+from causalsweep.core.spelling import listed, quoted, tidy
+from causalsweep.graphs.formats.draft import MAX_PROBABILITIES, Draft
 from causalsweep.graphs.formats.scanner import Scanner
-from causalsweep.graphs.limits import MAX_PROBABILITIES, MAX_TABLE_PARENTS, check_limit
-from causalsweep.graphs.network import ProbabilityTable, Variable
-from causalsweep.graphs.spelling import listed, quoted, tidy
+from causalsweep.graphs.network import ProbabilityTable
 
 Row = tuple[float, ...]
 
+_MAX_PARENTS = 100
 _STRING = r'"[^"\n]*+"'
 _COMMENT = re.compile(rf"({_STRING})|(?<!:)//[^\n]*|/\*.*?(?:\*/|\Z)|^[#%][^\n]*", re.S | re.M)
 _GAP = re.compile(r"[\s;]*+")
@@ -36,7 +37,7 @@ def parse(text: str) -> Draft:
     reader = _Reader(scanner, Draft())
     with scanner.naming_the_line():
         with_block = reader.read_blocks()
-    if bare := [name for name in reader.draft.variables if name not in with_block]:
+    if bare := [name for name in reader.draft.nodes if name not in with_block]:
         raise InputError(
             f"there is no `probability` block, and so no list of parents, for {listed(bare)}. "
             "Check that the file is whole."
@@ -61,8 +62,8 @@ class _Reader:
             kind = self.scanner.require(_BLOCK, "`network`, `variable` or `probability`")[0].lower()
             heading = self.scanner.require(_HEADING, "a name and `{`")[1].strip()
             if kind == "variable":
-                name = self.draft.declare(_unquoted(heading), Variable())
-                self.draft.variables[name] = Variable(states=self._states())
+                name = self.draft.declare(_unquoted(heading))
+                self.draft.add_node(name, {"states": list(self._states())})
             elif kind == "probability":
                 child, parents = self._family(heading)
                 if child in with_block:
@@ -100,15 +101,15 @@ class _Reader:
         return child, tuple(parents)
 
     def _names(self, text: str) -> tuple[str, ...]:
-        return _items(text, single=_unquoted(text) in self.draft.variables)
+        return _items(text, single=_unquoted(text) in self.draft.nodes)
 
     def _table(self, child: str, parents: tuple[str, ...]) -> None:
         self._skip_properties()
         if self.scanner.sees("}"):
             return
-        check_limit(len(parents), MAX_TABLE_PARENTS, "parents in one table")
-        width = len(self.draft.variables[child].states)
-        axes = [dict.fromkeys(self.draft.variables[parent].states) for parent in parents]
+        check_limit(len(parents), _MAX_PARENTS, "parents in one table")
+        width = len(self.draft.nodes[child]["states"])
+        axes = [dict.fromkeys(self.draft.nodes[parent]["states"]) for parent in parents]
         self.probabilities += width * math.prod(map(len, axes))
         check_limit(self.probabilities, MAX_PROBABILITIES, "probabilities")
         given, default = self._entries(axes, width)

@@ -1,186 +1,211 @@
-"""A graph while it is being read. The checks that all formats share are made here."""
+"""A graph while it is being read. What all formats share is decided and checked here."""
 
 import math
+import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import count, islice
+from typing import Any
 
-from causalsweep.core.errors import InputError, did_you_mean
+from causalsweep.core.errors import InputError, did_you_mean, located
+from causalsweep.core.files import check_limit
+from causalsweep.core.spelling import listed, quoted, tidy
 from causalsweep.core.text import printable
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.graphs.limits import (
-    MAX_EDGES,
-    MAX_NAME_LENGTH,
-    MAX_NODES,
-    MAX_PROBLEMS,
-    check_limit,
-)
-from causalsweep.graphs.marks import MARKS, is_latent_name
+from causalsweep.graphs.fields import Fields, as_list, as_text, setting_of, variable_of
+from causalsweep.graphs.marks import is_latent, is_on, mark_of
 from causalsweep.graphs.network import Metadata, Network, ProbabilityTable, Variable
-from causalsweep.graphs.spelling import listed, quoted, tidy
 
+# All are far above the largest benchmark networks.
+MAX_NODES = 10_000
+MAX_EDGES = 250_000
+MAX_PROBABILITIES = 5_000_000
+MAX_PROBLEMS = 30  # listed for one file
+
+NO_EDGE = ""
+"""The arrow of a pair that a file lists in order to deny its edge."""
+
+_MAX_NAME_LENGTH = 200
 _ROUNDING = 0.021  # how far from 1 a row of probabilities written with two digits may plausibly sum
+_SERIAL = re.compile(r"(?:n|node)?\d+")
 
 
 @dataclass
 class Draft:
     name: str = ""
-    domain: str = ""
-    context: str = ""
-    variables: dict[str, Variable] = field(default_factory=dict)
-    edges: dict[Edge, None] = field(default_factory=dict)
-    confounded: dict[Edge, None] = field(default_factory=dict)
+    fields: Fields = field(default_factory=dict)
+    """The attributes of the whole graph."""
+    nodes: dict[str, Fields] = field(default_factory=dict)
+    """Each node's attributes, by its id. A mark is an attribute too."""
+    links: list[tuple[str, str, str]] = field(default_factory=list)
+    """Two ids and their arrow: `->`, `<->` or `NO_EDGE`."""
     tables: dict[str, ProbabilityTable] = field(default_factory=dict)
-    marks: dict[tuple[str, str], None] = field(default_factory=dict)
-    observed: set[str] = field(default_factory=set)
-    """The nodes that a flag says are observed, whatever their names suggest."""
+    names: dict[str, str] = field(default_factory=dict)
+    """The name of each node whose id is not its name."""
 
-    def add_node(self, name: str) -> str:
-        """Add the node unless it is there, and return its name as it is kept."""
-        if name not in self.variables and (name := _checked(name)) not in self.variables:
-            check_limit(len(self.variables) + 1, MAX_NODES, "nodes")
-            self.variables[name] = Variable()
+    def add_node(self, name: str, fields: Mapping[str, Any] = {}) -> str:
+        """Add the node unless it is there, give it `fields`, and return its id as it is kept."""
+        if name not in self.nodes and (name := _checked(name)) not in self.nodes:
+            check_limit(len(self.nodes) + 1, MAX_NODES, "nodes")
+            self.nodes[name] = {}
+        self.nodes[name].update(fields)
         return name
 
-    def declare(self, name: str, variable: Variable) -> str:
+    def declare(self, name: str, fields: Mapping[str, Any] = {}) -> str:
         """Add a node in a format that lists each node once."""
-        if tidy(name) in self.variables:
+        if tidy(name) in self.nodes:
             raise InputError(f"two nodes are named {quoted(name)}. Rename or remove one.")
-        name = self.add_node(name)
-        self.variables[name] = variable
-        return name
+        return self.add_node(name, fields)
 
     def declared(self, name: str) -> str:
-        """The name of a node that must be there already."""
-        if (name := tidy(name)) not in self.variables:
-            raise InputError(
-                f"{quoted(name)} is not among the nodes. {did_you_mean(name, self.variables)}"
-            )
+        """The id of a node that must be there already."""
+        if (name := tidy(name)) not in self.nodes:
+            hint = did_you_mean(name, self.nodes)
+            raise InputError(f"{quoted(name)} is not among the nodes. {hint}")
         return name
 
-    def add_edge(self, source: str, target: str) -> None:
-        self.edges[self.add_node(source), self.add_node(target)] = None
-        check_limit(len(self.edges), MAX_EDGES, "edges")
+    def add_edge(self, source: str, target: str, arrow: str = "->") -> None:
+        source, target = self.add_node(source), self.add_node(target)
+        if arrow not in ("->", "<-", "<->", NO_EDGE):
+            raise undirected(
+                f"the edge between {quoted(source)} and {quoted(target)}",
+                "Write -> for a cause, or <-> for a hidden common cause.",
+            )
+        self.links.append((target, source, "->") if arrow == "<-" else (source, target, arrow))
+        check_limit(len(self.links), MAX_EDGES, "edges")
 
-    def add_hidden_cause(self, one: str, other: str) -> None:
-        """A bidirected edge, which becomes a latent parent of both."""
-        one, other = sorted((self.add_node(one), self.add_node(other)))
-        if one == other:
-            raise InputError(f"{quoted(one)} has an edge to itself. Remove that edge.")
-        self.confounded[one, other] = None
-        check_limit(len(self.variables) + len(self.confounded), MAX_NODES, "nodes")
+    def add_edges(self, sources: list[str], targets: list[str], arrow: str) -> None:
+        check_limit(len(self.links) + len(sources) * len(targets), MAX_EDGES, "edges")
+        for source in sources:
+            for target in targets:
+                self.add_edge(source, target, arrow)
 
-    def mark(self, name: str, word: str) -> None:
-        self.marks[MARKS[word], name] = None
+    def name_nodes_by(self, *keys: str) -> "Draft":
+        """Name the nodes by the first of these attributes that tells them all apart."""
+        for key in keys:
+            names = {n: as_text(self.nodes[n].get(key), f"`{key}`") or n for n in self.nodes}
+            if list(names) != list(names.values()) and len({*names.values()}) == len(names):
+                self.names = {node: _checked(name) for node, name in names.items()}
+                break
+        return self
 
-    def check_one_spelling(self) -> None:
+    def name_serial_nodes(self) -> "Draft":
+        """Ids such as 0, n1 and node2 say nothing, so names or labels take their place."""
+        is_serial = all(map(_SERIAL.fullmatch, self.nodes))
+        return self.name_nodes_by("name", "label") if is_serial else self
+
+    def check_one_spelling(self) -> "Draft":
         """Where nodes are not declared, a slip would split one in two. `X` and `x` may differ."""
         seen: dict[str, str] = {}
-        for name in self.variables:
+        for name in self.nodes:
             plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
             if len(plain) > 2 and (other := seen.setdefault(plain, name)) != name:
                 raise InputError(
                     f"{quoted(other)} and {quoted(name)} look like one node spelt in two ways. "
                     "Spell them alike, or rename one."
                 )
+        return self
 
     def finish(self, default_name: str) -> Network:
-        if not self.variables:
+        if not self.nodes:
             raise InputError("the graph has no nodes. Check that it is the right file.")
-        for name in filter(is_latent_name, self.variables.keys() - self.observed):
-            self.mark(name, "latent")
-        self._name_hidden_causes()
-        if problems := list(islice(self._problems(), MAX_PROBLEMS)):
-            raise InputError(*problems)
-        described = {name: words for name, words in self.variables.items() if words != Variable()}
+        self._mark_listed_nodes()
+        nodes = {self.names.get(node, node): fields for node, fields in self.nodes.items()}
+        edges = self._edges(nodes)
+        latent = [name for name, fields in nodes.items() if is_latent(fields, name)]
+        treatment, outcome = (_marked(nodes, mark, latent) for mark in ("treatment", "outcome"))
+        if treatment and treatment == outcome:
+            raise InputError(f"{quoted(treatment)} is both treatment and outcome. Remove one mark.")
+        words = {name: _words(name, fields) for name, fields in nodes.items()}
+        problems = [*_cycle_problems(nodes, edges), *_table_problems(self.tables, words)]
+        if problems:
+            raise InputError(*islice(problems, MAX_PROBLEMS))
+        described = {name: variable for name, variable in words.items() if variable != Variable()}
         return Network(
             name=self.name or default_name,
-            nodes=tuple(self.variables),
-            edges=tuple(self.edges),
-            metadata=Metadata(described, self.domain, self.context),
+            nodes=tuple(nodes),
+            edges=edges,
+            metadata=Metadata(described, *setting_of(self.fields)),
             tables={name: _normalised(table) for name, table in self.tables.items()},
-            treatment=self._only("treatment"),
-            outcome=self._only("outcome"),
-            latent=tuple(self._marked("latent")),
+            treatment=treatment,
+            outcome=outcome,
+            latent=tuple(latent),
         )
 
-    def _name_hidden_causes(self) -> None:
-        taken = {name.casefold() for name in self.variables}
+    def _mark_listed_nodes(self) -> None:
+        """Follows the graph's attributes that list nodes, such as `latents` and `observed`."""
+        for key, value in self.fields.items():
+            with located(f"`{key}`"):
+                if mark := mark_of(key):
+                    for node in self._listed(value):
+                        self.nodes[node][mark] = True
+                elif key in ("observed", "observednodes", "observedvariables", "measured"):
+                    for node in self.nodes.keys() - self._listed(value):
+                        self.nodes[node]["latent"] = True
+
+    def _listed(self, value: Any) -> list[str]:
+        """The nodes in a list, or in text such as "a, b" where the format has no lists."""
+        ids = {name: node for node, name in self.names.items()}
+        if isinstance(value, str) and ids.get(value, value) not in self.nodes:
+            value = re.split("[,;]", value)
+        names = (as_text(item, "each name") for item in as_list(value) if item is not False)
+        return [self.declared(ids.get(name, name)) for name in names if name]
+
+    def _edges(self, nodes: dict[str, Fields]) -> tuple[Edge, ...]:
+        """The edges by name. Each `<->` adds a latent parent of both its ends to `nodes`."""
+        links = [(self.names.get(a, a), self.names.get(b, b), arrow) for a, b, arrow in self.links]
+        edges = dict.fromkeys((a, b) for a, b, arrow in links if arrow == "->")
+        confounded = dict.fromkeys((min(a, b), max(a, b)) for a, b, to in links if to == "<->")
+        check_limit(len(nodes) + len(confounded), MAX_NODES, "nodes")
+        taken = {name.casefold() for name in nodes}
         free = (f"U{number}" for number in count(1) if f"u{number}" not in taken)
-        for pair, name in zip(self.confounded, free, strict=False):
-            self.mark(name, "latent")
-            for effect in pair:
-                self.add_edge(name, effect)
-
-    def _marked(self, mark: str) -> list[str]:
-        return [name for name in self.variables if (mark, name) in self.marks]
-
-    def _only(self, mark: str) -> str | None:
-        return next(iter(self._marked(mark)), None)
-
-    def _problems(self) -> Iterator[str]:
-        yield from _cycle_problems(self.variables, self.edges)
-        yield from self._mark_problems()
-        for name, table in self.tables.items():
-            if problem := self._table_problem(name, table):
-                yield f"the probability table of {quoted(name)} {problem}"
-        if self.tables and (bare := [name for name in self.variables if name not in self.tables]):
-            yield f"there is no probability table for {listed(bare)}. Give all tables, or none."
-
-    def _mark_problems(self) -> Iterator[str]:
-        for mark in ("treatment", "outcome"):
-            names = self._marked(mark)
-            if len(names) > 1:
-                yield f"{listed(names)} are each marked as the {mark}. Mark one node only."
-            if hidden := [name for name in names if ("latent", name) in self.marks]:
-                yield f"{listed(hidden)} is marked as both {mark} and latent. Remove one mark."
-        if (name := self._only("treatment")) and name == self._only("outcome"):
-            yield f"{quoted(name)} is marked as both treatment and outcome. Remove one mark."
-
-    def _table_problem(self, name: str, table: ProbabilityTable) -> str | None:
-        states = self.variables[name].states
-        if not states or len(set(states)) < len(states):
-            return "needs the variable's states, each named once. List them."
-        rows = math.prod(len(self.variables[parent].states) for parent in table.parents)
-        if len(table.rows) != rows or any(len(row) != len(states) for row in table.rows):
-            return (
-                f"has the wrong shape. Give {len(states)} probabilities, one per state, "
-                "for each combination of the parents' states."
-            )
-        for number, row in enumerate(table.rows, 1):
-            if not (min(row) >= 0 and abs(sum(row) - 1) <= _ROUNDING):
-                return (
-                    f"has {', '.join(f'{p:g}' for p in row[:10])} in row {number}. "
-                    "Give probabilities from 0 to 1 that sum to 1."
-                )
-        return None
+        for (one, other), name in zip(confounded, free, strict=False):
+            nodes[name] = {"latent": True}
+            edges |= dict.fromkeys([(one, one)] if one == other else [(name, one), (name, other)])
+        return tuple(edges)
 
 
 def undirected(what: str, remedy: str) -> InputError:
-    return InputError(f"{what}, but a causal graph needs a direction on every edge. {remedy}")
+    return InputError(f"{what} is undirected, but a causal graph needs directions. {remedy}")
 
 
 def _checked(name: str) -> str:
-    name = tidy(name)
-    if not name:
+    if not (name := tidy(name)):
         raise InputError("a node has no name. Name it.")
-    if len(name) > MAX_NAME_LENGTH:
-        raise InputError(
-            f"the name {quoted(name)} is over the limit of {MAX_NAME_LENGTH} characters. "
-            "Shorten it."
-        )
+    check_limit(len(name), _MAX_NAME_LENGTH, "characters in a name")
     if printable(name) != name:
         raise InputError(f"the name {quoted(name)} holds a control character. Remove it.")
     return name
+
+
+def _words(name: str, fields: Fields) -> Variable:
+    with located(f"node {quoted(name)}"):
+        variable = variable_of(fields)
+    # A drawing labels a node with its name, and that describes nothing.
+    return replace(variable, label="") if variable == Variable(label=name) else variable
+
+
+def _marked(nodes: dict[str, Fields], mark: str, latent: list[str]) -> str | None:
+    """The one node that is the treatment, or the outcome."""
+    names = [
+        name
+        for name, fields in nodes.items()
+        if any(mark_of(key) == mark and is_on(value) for key, value in fields.items())
+    ]
+    if len(names) > 1:
+        raise InputError(f"{listed(names)} are each marked as the {mark}. Mark one node only.")
+    if names and names[0] in latent:
+        raise InputError(f"{listed(names)} is both {mark} and latent. Remove one mark.")
+    return next(iter(names), None)
 
 
 def _cycle_problems(nodes: Iterable[str], edges: Iterable[Edge]) -> Iterator[str]:
     sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(nodes, ()))
     for source, target in edges:
         if source == target:
-            yield f"{quoted(source)} has an edge to itself ({source} -> {source}). Remove it."
+            yield f"{quoted(source)} has an edge to itself. Remove it."
         else:
             sorter.add(target, source)
     try:
@@ -189,10 +214,28 @@ def _cycle_problems(nodes: Iterable[str], edges: Iterable[Edge]) -> Iterator[str
         cycle = error.args[1]
         if len(cycle) > 100:
             cycle = [*cycle[:50], f"({len(cycle) - 100:,} more)", *cycle[-50:]]
-        yield (
-            f"the graph has a cycle: {' -> '.join(cycle)}. "
-            "A causal graph must be acyclic, so remove or reverse one of these edges."
-        )
+        yield f"the graph has a cycle: {' -> '.join(cycle)}. Remove or reverse one of these edges."
+
+
+def _table_problems(
+    tables: dict[str, ProbabilityTable], words: dict[str, Variable]
+) -> Iterator[str]:
+    if tables and (bare := [name for name in words if name not in tables]):
+        yield f"there is no probability table for {listed(bare)}. Give all tables, or none."
+    for name, table in tables.items():
+        its, states = f"the probability table of {quoted(name)}", words[name].states
+        height = math.prod(len(words[parent].states) for parent in table.parents)
+        if not states or len(set(states)) < len(states):
+            yield f"{its} needs the variable's states, each named once. List them."
+        elif len(table.rows) != height or any(len(row) != len(states) for row in table.rows):
+            yield f"{its} has the wrong shape. Give {height} rows of {len(states)} probabilities."
+        elif wrong := [at for at, row in enumerate(table.rows) if not _is_distribution(row)]:
+            row = ", ".join(f"{p:g}" for p in table.rows[wrong[0]][:10])
+            yield f"{its} has {row} in row {wrong[0] + 1}. Give numbers from 0 to 1 that sum to 1."
+
+
+def _is_distribution(row: tuple[float, ...]) -> bool:
+    return min(row) >= 0 and abs(sum(row) - 1) <= _ROUNDING
 
 
 def _normalised(table: ProbabilityTable) -> ProbabilityTable:

@@ -1,129 +1,95 @@
-"""GraphML, through networkx, after a first pass that refuses what is unsafe or would be lost."""
+"""GraphML and GML, which both list nodes and then edges, each with its attributes."""
 
-import warnings
-from dataclasses import dataclass, field
-from xml.parsers import expat
+import html
+import re
+from typing import Any
+from xml.etree import ElementTree
 
-from causalsweep.core.errors import InputError
-from causalsweep.graphs.formats.attributes import Fields, draft_of
+from causalsweep.core.errors import InputError, located
+from causalsweep.core.spelling import keyword, quoted
+from causalsweep.graphs.fields import Fields, as_fields, as_list, as_text, check_nesting
+from causalsweep.graphs.formats.arrows import arrow_of
 from causalsweep.graphs.formats.draft import Draft, undirected
-from causalsweep.graphs.formats.foreign import refuse_xml
-from causalsweep.graphs.formats.links import link_of
-from causalsweep.graphs.json_files import as_fields
-from causalsweep.graphs.limits import (
-    MAX_ATTRIBUTES,
-    MAX_EDGES,
-    MAX_NODES,
-    check_limit,
-    check_nesting,
-)
-from causalsweep.graphs.spelling import quoted, tidy
+from causalsweep.graphs.formats.scanner import Scanner
+
+_GAP = re.compile(r"(?:\s++|#[^\n]*+)*+")
+_KEY = re.compile(r"[^\W\d]\w*+")
+_VALUE = re.compile(r'"([^"]*+)"|[-+.\w]++')
 
 
-def parse(text: str) -> Draft:
-    import networkx
+def parse_graphml(text: str) -> Draft:
+    root = _root(text)
+    graphs = root.findall(".//{*}graph")
+    if len(graphs) != 1 or root.find(".//{*}hyperedge") is not None:
+        raise InputError("keep exactly one graph in the file, with no nested graph or hyperedge.")
+    if graphs[0].get("edgedefault") != "directed":
+        raise undirected("the graph", 'If each source is the cause, write edgedefault="directed".')
+    keys = {key.get("id"): key for key in root.iterfind("{*}key")}
+    names = {code: keyword(key.get("attr.name", "")) for code, key in keys.items()}
+    defaults: dict[str, Fields] = {"graph": {}, "node": {}, "edge": {}}
+    for code, key in keys.items():
+        if default := key.findtext("{*}default"):
+            for kind in defaults.keys() & [key.get("for")] or defaults:
+                defaults[kind][names[code]] = default
 
-    text = text.lstrip()
-    survey = _survey(text)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about ports and keys without a type
-            graph = networkx.parse_graphml(text)
-    except (networkx.NetworkXError, SyntaxError, LookupError, TypeError, ValueError) as error:
-        raise InputError(
-            f"not valid GraphML ({quoted(str(error))}). Correct it, or export it again."
-        ) from None
-    defaults = graph.graph.get("node_default", {})
-    nodes = {tidy(node): as_fields(defaults | graph.nodes[node], "a node") for node in survey.nodes}
-    shared = graph.graph.get("edge_default", {})
-    links = (
-        link_of(
-            tidy(source),
-            tidy(target),
-            survey.arrowheads.get((source, target), {}) | as_fields(shared | data, "an edge"),
-        )
-        for source, target, data in graph.edges(data=True)
-    )
-    return draft_of(nodes, links, as_fields(graph.graph, "it"))
+    def fields(element: ElementTree.Element) -> Fields:
+        given = {names.get(data.get("key"), ""): data.text for data in element.iterfind("{*}data")}
+        return as_fields(defaults[element.tag.rpartition("}")[2]] | given, "it")
 
-
-@dataclass
-class _Survey:
-    nodes: dict[str, None] = field(default_factory=dict)
-    arrowheads: dict[tuple[str, str], Fields] = field(default_factory=dict)
-    """As yEd draws them, which networkx leaves out."""
-    latest_edge: tuple[str, str] = ("", "")
-    edges: int = 0
-    keys: int = 0
-    graphs: int = 0
-    depth: int = 0
-
-    def enter(self, tag: str, attributes: dict[str, str]) -> None:
-        self.depth += 1
-        check_nesting(self.depth)
-        tag = tag.rpartition(":")[2]
-        if self.depth == 1 and tag != "graphml":
-            refuse_xml(tag)
-        if tag == "key":
-            self.keys += 1
-            check_limit(self.keys, MAX_ATTRIBUTES, "attributes")
-        elif tag == "graph":
-            self._graph(attributes)
-        elif tag == "node" and self.depth == 3:
-            self._node(attributes)
-        elif tag == "edge" and self.depth == 3:
-            self._edge(attributes)
-        elif tag == "Arrows":
-            heads = {f"{end}arrow": attributes.get(end, "") for end in ("source", "target")}
-            if self.arrowheads.setdefault(self.latest_edge, heads) != heads:
-                raise InputError("two edges of one pair differ in their arrows. Keep one.")
-
-    def leave(self, _tag: str) -> None:
-        self.depth -= 1
-
-    def _graph(self, attributes: dict[str, str]) -> None:
-        self.graphs += 1
-        if self.graphs > 1:
-            raise InputError("a second or nested graph. Keep one graph, with no groups of nodes.")
-        if attributes.get("edgedefault") != "directed":
-            raise undirected(
-                "the graph is undirected",
-                'If each source is the cause, write <graph edgedefault="directed">.',
-            )
-
-    def _node(self, attributes: dict[str, str]) -> None:
-        if not (node := attributes.get("id")) or node in self.nodes:
-            raise InputError("a node's `id` is missing or repeated. Give each node its own.")
-        self.nodes[node] = None
-        check_limit(len(self.nodes), MAX_NODES, "nodes")
-
-    def _edge(self, attributes: dict[str, str]) -> None:
-        self.edges += 1
-        check_limit(self.edges, MAX_EDGES, "edges")
-        if not {"source", "target"} <= attributes.keys():
-            raise InputError("an edge lacks its `source` or `target`. Give both.")
-        self.latest_edge = attributes["source"], attributes["target"]
-        if attributes.get("directed") in ("false", "0"):
-            raise undirected("an edge is undirected", 'Remove its directed="false".')
+    draft = Draft(fields=fields(graphs[0]))
+    for node in graphs[0].iterfind("{*}node"):
+        drawn = {"label": node.findtext(".//{*}NodeLabel")}  # by yEd
+        draft.declare(node.get("id", ""), drawn | fields(node))
+    for edge in graphs[0].iterfind("{*}edge"):
+        arrows = (heads.items() for heads in edge.iterfind(".//{*}Arrows"))
+        drawn = {f"{end}arrow": head for heads in arrows for end, head in heads}
+        _add_edge(draft, drawn | fields(edge) | edge.attrib)
+    return draft.name_serial_nodes()
 
 
-def _survey(text: str) -> _Survey:
-    survey, parser = _Survey(), expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = survey.enter, survey.leave
-    parser.StartDoctypeDeclHandler = _refuse_definitions
-    try:
-        parser.Parse(text, True)
-    except expat.ExpatError as error:
-        raise InputError(
-            f"line {error.lineno}: not valid XML ({expat.ErrorString(error.code)}). "
-            "Correct it, or export it again."
-        ) from None
-    except InputError as error:
-        raise InputError(f"line {parser.CurrentLineNumber}: {error}") from None
-    return survey
-
-
-def _refuse_definitions(name: str, _system: str | None, _public: str | None, inline: int) -> None:
-    if name.upper() == "BIF":
-        refuse_xml(name)
-    if inline:
+def _root(text: str) -> ElementTree.Element:
+    if "<!ENTITY" in text:
         raise InputError("entities defined in a DOCTYPE are not expanded. Remove the DOCTYPE.")
+    try:
+        root = ElementTree.fromstring(text.lstrip())
+    except ElementTree.ParseError as error:
+        raise InputError(f"not valid XML ({error}). Correct it, or export it again.") from None
+    if (kind := root.tag.rpartition("}")[2]) != "graphml":
+        raise InputError(f"this is XML of the kind {quoted(kind)}. Export the graph as GraphML.")
+    return root
+
+
+def parse_gml(text: str) -> Draft:
+    scanner = Scanner(text + "\n]", _GAP)
+    with scanner.naming_the_line():
+        graph = as_fields(_gml_block(scanner, 0).get("graph"), "the one `graph`")
+    if graph.get("directed") != "1":
+        raise undirected("the graph", "If each source is the cause, put `directed 1` in `graph [`.")
+    draft = Draft(fields=graph)
+    for node in (as_fields(entry, "a node") for entry in as_list(graph.get("node"))):
+        draft.declare(as_text(node.get("id"), "`id`"), node)
+    for edge in (as_fields(entry, "an edge") for entry in as_list(graph.get("edge"))):
+        graphics = as_fields(edge.get("graphics", {}), "`graphics`")  # by yEd
+        drawn = {key: graphics.get(key) for key in ("sourcearrow", "targetarrow")}
+        drawn["dir"] = {"first": "<-", "both": "<->"}.get(str(graphics.get("arrow")))
+        _add_edge(draft, drawn | edge)
+    return draft.name_nodes_by("label", "name")
+
+
+def _gml_block(scanner: Scanner, depth: int) -> Fields:
+    """The keys and values up to a closing bracket. A key that is repeated gives a list."""
+    check_nesting(depth)
+    values: dict[str, list[Any]] = {}
+    while not scanner.accept("]"):
+        listing = values.setdefault(keyword(scanner.require(_KEY, "a key or `]`")[0]), [])
+        if scanner.accept("["):
+            listing.append(_gml_block(scanner, depth + 1))
+        elif (found := scanner.require(_VALUE, "a value"))[1] != "_networkx_list_start":
+            listing.append(found[0] if found[1] is None else html.unescape(found[1]))
+    return {key: items[0] if len(items) == 1 else items for key, items in values.items()}
+
+
+def _add_edge(draft: Draft, fields: Fields) -> None:
+    source, target = (as_text(fields.pop(end, None), f"`{end}`") for end in ("source", "target"))
+    with located(f"the edge from {quoted(source)} to {quoted(target)}"):
+        draft.add_edge(draft.declared(source), draft.declared(target), arrow_of(fields))

@@ -1,222 +1,176 @@
-"""JSON graphs: node-link, adjacency, a bare list of edges, or our own format."""
+"""JSON graphs: lists of nodes and edges, each node's children, or our own format."""
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
-from causalsweep.core.errors import InputError
-from causalsweep.graphs.formats import native
-from causalsweep.graphs.formats.attributes import END_KEYS, Fields, draft_of
-from causalsweep.graphs.formats.draft import Draft, undirected
-from causalsweep.graphs.formats.links import Link, link_of
-from causalsweep.graphs.json_files import as_fields, as_list, as_text, first_of, parse_json
-from causalsweep.graphs.limits import MAX_EDGES, MAX_NODES, check_limit
-from causalsweep.graphs.marks import mark_of
-from causalsweep.graphs.spelling import quoted
+from causalsweep.core.errors import InputError, located
+from causalsweep.core.files import check_limit
+from causalsweep.core.spelling import quoted
+from causalsweep.graphs.fields import Fields, as_fields, as_list, as_text, first_of, parse_json
+from causalsweep.graphs.formats.arrows import END_KEYS, arrow_of
+from causalsweep.graphs.formats.draft import MAX_PROBABILITIES, Draft, undirected
+from causalsweep.graphs.marks import flattened, mark_of
+from causalsweep.graphs.network import ProbabilityTable
 
-_EDGE_KEYS = ("edges", "links", "arcs")
-_OTHER_EDGES = {
-    **dict.fromkeys(("bidirected", "bidirectededges", "biedges", "confounded"), "<->"),
-    **dict.fromkeys(("undirected", "undirectededges"), "--"),
-}
+_FORMAT = "causalsweep-graph/1"
+_EDGE_KEYS = ("edges", "links", "arcs", "adjacency")
+_OTHER_EDGES = re.compile(r"(?:(bidirected|bi|confounded)|undirected)(?:edges)?")
 _ARROW = re.compile(r"(?<![<-])--?>|→")
 _EXAMPLE = '{"nodes": ["a", "b"], "edges": [{"source": "a", "target": "b"}]}'
 
 
 def parse(text: str) -> Draft:
     document = parse_json(text)
-    if isinstance(document, list):
-        document = {"edges": document}
-    if not isinstance(document, dict):
-        raise InputError(f"this JSON is not a graph. Write {_EXAMPLE}.")
-    check_limit(len(document), MAX_NODES, "nodes")
-    fields = as_fields(document, "it")
-    if isinstance(inner := fields.get("graph"), dict) and "nodes" in inner:  # JSON Graph Format
-        fields = {key: fields[key] for key in fields if mark_of(key)} | as_fields(inner, "`graph`")
-    if "edgesset" in fields:
-        raise InputError("this is Tetrad's JSON, which is not read. Save the graph as text.")
+    document = {"edges": document} if isinstance(document, list) else document
+    fields = as_fields(document, "a graph")
+    inner = fields.get("graph")  # networkx's attributes, or all of a JSON Graph Format file
+    if isinstance(inner, list) and all(type(pair) is list and len(pair) == 2 for pair in inner):
+        inner = {str(key): value for key, value in inner}
+    if isinstance(inner, dict):
+        fields = as_fields(inner, "`graph`") | fields
     if fields.get("directed") is False:
-        raise undirected(
-            "the graph is undirected", 'If each source is the cause, write "directed": true.'
-        )
-    if _has_edges(fields):
+        raise undirected("the graph", 'If each source is the cause, write "directed": true.')
+    if any("nodes" in fields or _lists_edges(fields[key]) for key in fields.keys() & _EDGE_KEYS):
         return _node_link(fields)
-    if str(fields.get("format")).startswith(native.FAMILY) or _lists_variables(fields):
-        return native.from_fields(fields)
-    if _is_edge_columns(fields):
+    if "causalsweep" in str(fields.get("format")) or _holds(fields.get("variables"), dict):
+        return _native(fields)
+    lengths = {len(column) if isinstance(column, list) else 0 for column in fields.values()}
+    if _end_keys(fields) and len(lengths) == 1 and lengths != {0}:  # a data frame, by columns
         rows = zip(*fields.values(), strict=True)
         return _node_link({"edges": [dict(zip(fields, row, strict=True)) for row in rows]})
-    if list(fields) == ["nodes"] or not all(map(_is_children, document.values())):
+    if doubtful := [key for key in document if mark_of(key) == "latent" or key == "nodes"]:
         raise InputError(
-            f"this JSON has no `edges`, and doesn't map nodes to their children. Write {_EXAMPLE}."
+            f"this JSON has no `edges`, so {quoted(doubtful[0])} may be a node or a list of "
+            f"nodes. Write {_EXAMPLE}."
         )
-    _check_no_marks(document)
     return _node_link({"adjacency": document})
 
 
-def _check_no_marks(children: dict[str, Any]) -> None:
-    """Among lists of children, `"latents": ["U"]` would be read as the parent of `U`."""
-    keys = [key for key in children if mark_of(key) == "latent"]
-    caused = {str(child) for key in children.keys() - keys for child in children[key] or ()}
-    for key in keys:
-        if children[key] and caused.isdisjoint(map(str, (key, *children[key]))):
-            raise InputError(
-                f"{quoted(key)} may be a node or the list of latent nodes. "
-                'Write {"nodes": [...], "edges": [...], "latent": [...]}.'
-            )
+def _holds(listing: Any, *kinds: type) -> bool:
+    return any(type(item) in kinds for item in as_list(listing))
 
 
-def _has_edges(fields: Fields) -> bool:
-    """Whether a key holds the edges, as opposed to the children of a node with that name."""
-    for key in fields.keys() & {*_EDGE_KEYS, "adjacency"}:
-        if "nodes" in fields or any(map(_is_edge, as_list(fields[key]))):
-            return True
-    return list(fields.values()) == [[]] and next(iter(fields)) in _EDGE_KEYS
+def _lists_edges(listing: Any) -> bool:
+    """As opposed to the children of a node that is named `edges`."""
+    return not listing or _holds(listing, dict, list) or bool(_ARROW.search(str(listing)))
 
 
-def _is_edge(item: Any) -> bool:
-    return type(item) in (dict, list) or (isinstance(item, str) and bool(_ARROW.search(item)))
-
-
-def _lists_variables(fields: Fields) -> bool:
-    return any(isinstance(item, dict) for item in as_list(fields.get("variables")))
-
-
-def _is_edge_columns(fields: Fields) -> bool:
-    """Whether it is a data frame by columns: {"source": ["a", "b"], "target": ["b", "c"]}."""
-    lengths = {len(column) if isinstance(column, list) else 0 for column in fields.values()}
-    if len(lengths) > 1 or 0 in lengths:
-        return False
-    return any(fields.keys() >= set(pair) for pair in END_KEYS)
-
-
-def _is_children(value: Any) -> bool:
-    if isinstance(value, dict):  # child -> the edge's attributes or weight
-        return all(type(item) in (dict, int, float) for item in value.values())
-    return isinstance(value, list | None) and all(
-        type(item) in (str, int, float) for item in value or ()
-    )
+def _end_keys(fields: Fields) -> tuple[str, ...]:
+    return next((pair for pair in END_KEYS if fields.keys() >= set(pair)), ())
 
 
 def _node_link(fields: Fields) -> Draft:
-    nodes = _nodes(first_of(fields, "nodes", "variables", "vertices"))
-    adjacency = fields.get("adjacency")
-    if isinstance(adjacency, dict):
-        check_limit(len(adjacency), MAX_NODES, "nodes")
-        found = _mapped_links(adjacency)
-    elif adjacency is not None:
-        found = _networkx_links(list(nodes), as_list(adjacency))
-    else:
-        found = _listed_links(fields, nodes)
-    links = []
-    for link in chain(found, _other_links(fields)):
-        links.append(link)
-        check_limit(len(links), MAX_EDGES, "edges")
-    if not nodes:
-        parents = [as_text(key, "a node") for key in adjacency] if type(adjacency) is dict else []
-        nodes = {node: {} for node in (*parents, *(end for link in links for end in link[:2]))}
-    return draft_of(nodes, links, _graph_fields(fields))
-
-
-def _other_links(fields: Fields) -> Iterator[Link]:
-    """The edges that a mixed graph lists apart from its directed ones."""
-    for key, arrow in _OTHER_EDGES.items():
-        if isinstance(listing := fields.get(key), list):
-            for link in _listed_links({"edges": listing}, {}):
-                yield link._replace(arrow=arrow)
-
-
-def _graph_fields(fields: Fields) -> Fields:
-    inner = fields.get("graph")
-    if isinstance(inner, list):  # networkx's adjacency format writes pairs
-        inner = {str(pair[0]): pair[1] for pair in inner if type(pair) is list and len(pair) == 2}
-    if isinstance(metadata := fields.get("metadata"), dict):
-        fields = {key: metadata[key] for key in metadata if mark_of(key) == "latent"} | fields
-    return fields | (as_fields(inner, "`graph`") if isinstance(inner, dict) else {})
-
-
-def _nodes(listing: Any) -> dict[str, Fields]:
+    draft = Draft(fields=flattened(fields))
+    listing = first_of(fields, "nodes", "variables", "vertices")
     if isinstance(listing, dict):
-        listing = [
-            (entry if isinstance(entry, dict) else {"label": entry}) | {"id": node}
-            for node, entry in listing.items()
-        ]
-    check_limit(len(as_list(listing)), MAX_NODES, "nodes")
-    nodes = {}
+        listing = [(v if type(v) is dict else {"label": v}) | {"id": k} for k, v in listing.items()]
     for number, entry in enumerate(as_list(listing), 1):
-        fields = as_fields(entry, "a node") if isinstance(entry, dict) else {"id": entry}
-        node = as_text(first_of(fields, "id", "name", "label"), f"the name of node {number}")
-        if not node:
-            raise InputError(f"node {number} has no `id` or `name`. Give it one.")
-        if node in nodes:
-            raise InputError(f"two nodes are named {quoted(node)}. Rename or remove one.")
-        nodes[node] = fields
-    return nodes
+        with located(f"node {number}"):
+            node = as_fields(entry if isinstance(entry, dict) else {"id": entry}, "it")
+            draft.declare(as_text(first_of(node, "id", "name", "label"), "its name"), node)
+    known = draft.declared if draft.nodes else draft.add_node
+    # In D3's older form a link gives the positions of its nodes.
+    positions = {} if any(map(str.isdigit, draft.nodes)) else dict(enumerate(draft.nodes))
+    for number, entry in enumerate(_edges(fields, draft), 1):
+        with located(f"edge {number}"):
+            *ends, details = _parts(entry)
+            names = ((type(e) is int and positions.get(e)) or as_text(e, "an end") for e in ends)
+            source, target = map(known, names)
+            draft.add_edge(source, target, arrow_of(details))
+    for key, listing in fields.items():
+        if (kind := _OTHER_EDGES.fullmatch(key)) and isinstance(listing, list):
+            for *ends, _ in map(_parts, listing):
+                source, target = (known(as_text(end, f"an end in `{key}`")) for end in ends)
+                draft.add_edge(source, target, "<->" if kind[1] else "--")
+    return draft.name_serial_nodes()
 
 
-def _listed_links(fields: Fields, nodes: dict[str, Fields]) -> Iterator[Link]:
-    listings = [fields[key] for key in _EDGE_KEYS if fields.get(key)]
+def _edges(fields: Fields, draft: Draft) -> Iterator[Any]:
+    listings = [fields[key] for key in _EDGE_KEYS if fields.get(key)] or [[]]
     if any(listing != listings[0] for listing in listings):
         raise InputError("there are two different lists of edges. Keep `edges` only.")
-    # In D3's older form a link gives the positions of its nodes.
-    positions = {} if any(map(str.isdigit, nodes)) else dict(enumerate(nodes))
-    entries = as_list(listings[0]) if listings else []
-    check_limit(len(entries), MAX_EDGES, "edges")
-    # networkx lists the edges of a multigraph with their keys, which start at 0.
-    are_keys = all(type(entry) is list and repr(entry[2:]) == "[0]" for entry in entries)
-    for number, entry in enumerate(entries, 1):
-        ends, details = _ends(entry[:2] if are_keys else entry)
-        if len(ends) != 2 or None in ends:
-            raise InputError(
-                f'edge {number} lacks its two ends. Write {{"source": "a", "target": "b"}}.'
-            )
-        source, target = (
-            (type(end) is int and positions.get(end)) or as_text(end, f"each end of edge {number}")
-            for end in ends
-        )
-        yield link_of(source, target, details)
+    adjacency, entries = fields.get("adjacency"), as_list(listings[0])
+    if isinstance(adjacency, dict):
+        yield from _children(adjacency, draft)
+    elif adjacency:  # networkx's: a list of children for each node
+        if len(entries) != len(draft.nodes):
+            raise InputError("`adjacency` and `nodes` differ in length. Give each node one list.")
+        for parent, children in zip(list(draft.nodes), entries, strict=True):
+            for child in as_list(children):
+                yield [parent, as_fields(child, "each child in `adjacency`").get("id"), child]
+    else:
+        # networkx lists the edges of a multigraph with their keys, which start at 0.
+        are_keys = all(type(entry) is list and repr(entry[2:]) == "[0]" for entry in entries)
+        yield from (entry[:2] if are_keys else entry for entry in entries)
 
 
-def _ends(entry: Any) -> tuple[list[Any], Fields]:
-    match entry:
-        case dict():
-            fields = as_fields(entry, "an edge")
-            keys = next((pair for pair in END_KEYS if fields.keys() >= set(pair)), ())
-            return [fields[key] for key in keys], fields
-        case str():
-            return _ARROW.split(entry), {}
-        case [source, target, dict(details)]:
-            return [source, target], as_fields(details, "an edge")
-        case [source, target, int() | float() as weight]:
-            return [source, target], {"weight": weight}
-        case [source, target]:
-            return [source, target], {}
-    return [], {}
-
-
-def _mapped_links(children: dict[str, Any]) -> Iterator[Link]:
-    rows = children.values()
-    if len(rows) > 1 and all(type(row) is dict and row.keys() == children.keys() for row in rows):
+def _children(adjacency: Fields, draft: Draft) -> Iterator[Any]:
+    """A node's children are a list, or map to their edges' attributes or weights."""
+    rows = adjacency.values()
+    if len(rows) > 1 and all(type(row) is dict and row.keys() == adjacency.keys() for row in rows):
         raise InputError(
             "a matrix in JSON doesn't say which way its edges run: pandas writes the columns "
             "first. Save it as CSV, where the row causes the column, or list each node's children."
         )
-    for parent, listing in children.items():
-        if not _is_children(listing):
-            raise InputError(f"{quoted(parent)} should have a list of its children's names.")
-        source = as_text(parent, "a node")
-        for child in listing or ():
-            details = listing[child] if isinstance(listing, dict) else {}
-            fields = as_fields(details, "an edge") if type(details) is dict else {"weight": details}
-            if details != 0:
-                yield link_of(source, as_text(child, "a child"), fields)
+    for parent in adjacency:
+        draft.add_node(parent)
+    for parent, row in adjacency.items():
+        if isinstance(row, dict) and not _holds(list(row.values()), list, str):
+            yield from ([parent, child, details] for child, details in row.items())
+        elif isinstance(row, list | None) and not _holds(row, list, dict):
+            yield from ([parent, child] for child in row or ())
+        else:
+            raise InputError(
+                f"this JSON has no `edges`, and {quoted(parent)} has no list of children. "
+                f"Write {_EXAMPLE}."
+            )
 
 
-def _networkx_links(nodes: list[str], adjacency: list[Any]) -> Iterator[Link]:
-    if len(adjacency) != len(nodes):
-        raise InputError("`adjacency` and `nodes` differ in length. Give each node one list.")
-    for parent, children in zip(nodes, adjacency, strict=True):
-        for child in as_list(children):
-            fields = as_fields(child, f"each child of {quoted(parent)} in `adjacency`")
-            yield link_of(parent, as_text(fields.get("id"), "a child's `id`"), fields)
+def _parts(entry: Any) -> tuple[Any, Any, Fields]:
+    """An edge's two ends, and its attributes."""
+    match _ARROW.split(entry) if isinstance(entry, str) else entry:
+        case dict() if keys := _end_keys(fields := as_fields(entry, "it")):
+            return fields.pop(keys[0]), fields.pop(keys[1]), fields
+        case [source, target, dict(details)]:
+            return source, target, details
+        case [source, target, int() | float() as weight]:
+            return source, target, {"weight": weight}
+        case [source, target]:
+            return source, target, {}
+    raise InputError('it lacks its two ends. Write {"source": "a", "target": "b"}.')
+
+
+def _native(fields: Fields) -> Draft:
+    """Each variable with its words, its parents and its probability table."""
+    if (version := as_text(fields.get("format", _FORMAT), "`format`")) != _FORMAT:
+        raise InputError(f"this version reads {_FORMAT!r}, not {quoted(version)}. Upgrade it.")
+    draft = Draft(as_text(fields.get("name"), "`name`"), fields)
+    for number, value in enumerate(as_list(fields.get("variables")), 1):
+        with located(f"variable {number}"):
+            entry = as_fields(value, "it")
+            draft.declare(as_text(entry.get("name"), "`name`"), entry)
+    if "format" not in fields and not any("parents" in entry for entry in draft.nodes.values()):
+        raise InputError(
+            "this looks like a metadata file: it has variables but no edges. "
+            "Give it under `metadata`, beside the graph's own file."
+        )
+    for name, entry in draft.nodes.items():
+        with located(f"variable {quoted(name)}"):
+            parents = [
+                draft.declared(as_text(p, "a parent")) for p in as_list(entry.get("parents"))
+            ]
+            if len(set(parents)) < len(parents):
+                raise InputError("a parent is listed twice. Remove one.")
+            draft.add_edges(parents, [name], "->")
+            if rows := as_list(entry.get("table")):
+                draft.tables[name] = ProbabilityTable(tuple(parents), tuple(map(_row, rows)))
+    size = sum(len(row) for table in draft.tables.values() for row in table.rows)
+    check_limit(size, MAX_PROBABILITIES, "probabilities")
+    return draft
+
+
+def _row(row: Any) -> tuple[float, ...]:
+    if not isinstance(row, list) or not all(type(p) in (int, float) and 0 <= p <= 1 for p in row):
+        raise InputError("`table` should hold rows of numbers from 0 to 1, like [[0.2, 0.8]].")
+    return tuple(map(float, row))

@@ -2,16 +2,13 @@
 
 import html
 import re
-from collections import defaultdict
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.formats.attributes import Fields, draft_of
-from causalsweep.graphs.formats.draft import Draft
-from causalsweep.graphs.formats.links import NO_EDGE, Link, check_directed, denies
+from causalsweep.core.spelling import quoted, tidy
+from causalsweep.graphs.formats.arrows import denies
+from causalsweep.graphs.formats.draft import NO_EDGE, Draft
 from causalsweep.graphs.formats.scanner import Scanner
-from causalsweep.graphs.limits import MAX_EDGES, MAX_NODES, check_limit
 from causalsweep.graphs.marks import mark_of
-from causalsweep.graphs.spelling import quoted, tidy
 
 OPENING = (
     r"(?:--- *+\n(?:(?!---)[^\n]*+\n)*+---\s*+)?(?:%%[^\n]*+\s*+)*+"
@@ -36,84 +33,55 @@ _LABEL = re.compile(r'label: *+"([^"]*+)"')
 
 
 def parse(text: str) -> Draft:
-    text = _out_of_markdown(text)
-    scanner = Scanner(text, _GAP)
-    nodes: defaultdict[str, Fields] = defaultdict(dict)
-    links: list[Link] = []
-    groups, classes = set(), []
+    if fence := FENCE.search(text):
+        if FENCE.search(text, fence.end()):
+            raise InputError("the file has several Mermaid diagrams. Keep one graph in a file.")
+        text = "\n" * text.count("\n", 0, fence.end()) + text[fence.end() :].partition("```")[0]
+    scanner, draft, groups = Scanner(text, _GAP), Draft(), set()
     with scanner.naming_the_line():
         scanner.require(re.compile(OPENING), "`flowchart TD`")
         while not scanner.at_end:
             if found := scanner.take(_CLASS):
-                classes += [(tidy(name), found[2]) for name in found[1].split(",")]
+                for name in found[1].split(",") if (mark := mark_of(found[2])) else ():
+                    draft.add_node(name, {str(mark): True})
             elif found := scanner.take(_SUBGRAPH):
                 groups.add(found[1])
                 if mark_of(found[1] or "") == "latent":
                     raise InputError("a subgraph marks no node. Write `U:::latent` for each.")
             elif not scanner.take(_LOOKS):
-                _chain(scanner, nodes, links)
-    if clash := groups & nodes.keys():
+                _chain(scanner, draft)
+    if clash := groups & draft.nodes.keys():
         raise InputError(f"an edge ends at the subgraph {quoted(min(clash))}. Join its nodes.")
-    for name, style in classes:
-        if name in nodes:
-            _classify(nodes[name], style)
-    return draft_of(nodes, links, {})
+    return draft.name_serial_nodes()
 
 
-def _out_of_markdown(text: str) -> str:
-    if (fence := FENCE.search(text)) is None:
-        return text
-    if FENCE.search(text, fence.end()):
-        raise InputError("the file has more than one Mermaid diagram. Keep one graph in a file.")
-    return "\n" * text.count("\n", 0, fence.end()) + text[fence.end() :].partition("```")[0]
-
-
-def _chain(scanner: Scanner, nodes: dict[str, Fields], links: list[Link]) -> None:
-    sources = _ends(scanner, nodes)
+def _chain(scanner: Scanner, draft: Draft) -> None:
+    sources = _ends(scanner, draft)
     while found := scanner.take(_LINK):
-        targets = _ends(scanner, nodes)
-        check_limit(len(links) + len(sources) * len(targets), MAX_EDGES, "edges")
-        links += (_link(source, target, found) for source in sources for target in targets)
+        tail, before, line, head, after = found.groups(default="")
+        arrow = {("", ">"): "->", ("<", ">"): "<->"}.get((tail, head), "--")
+        if denies("label", before or after) or line.startswith("~"):  # tildes draw nothing
+            arrow = NO_EDGE
+        draft.add_edges(sources, targets := _ends(scanner, draft), arrow)
         sources = targets
     if not (scanner.at_end or scanner.sees(";") or scanner.starts_a_line):
         raise scanner.unexpected('an arrow or the line\'s end (a label goes in a["quotes"])')
 
 
-def _ends(scanner: Scanner, nodes: dict[str, Fields]) -> list[str]:
+def _ends(scanner: Scanner, draft: Draft) -> list[str]:
     names: list[str] = []
     while not names or scanner.accept("&"):
         found = scanner.require(_NODE, "a node")
-        names.append(name := tidy(found[1]))
-        fields = nodes[name]
-        check_limit(len(nodes), MAX_NODES, "nodes")
-        label = found[2] or ""
-        if found[0].startswith("@", len(found[1])):  # a@{ shape: circle, label: "A" }
+        name, label, style = found.groups(default="")
+        if found[0].startswith("@", len(name)):  # a@{ shape: circle, label: "A" }
             label = "".join(_LABEL.findall(label))
-        if label:
-            fields["label"] = _plain(label)
-        _classify(fields, found[3] or "")
+        names.append(draft.add_node(name, {"label": _plain(label)} if label else {}))
+        if mark := mark_of(style):
+            draft.add_node(name, {mark: True})
     return names
 
 
-def _classify(fields: Fields, style: str) -> None:
-    if mark := mark_of(style):
-        fields[mark] = True
-
-
-def _link(source: str, target: str, found: re.Match[str]) -> Link:
-    tail, before, line, head, after = found.groups(default="")
-    if denies("label", _plain(before or after)) or line.startswith("~"):  # tildes draw nothing
-        return Link(source, target, NO_EDGE)
-    link = Link(source, target, {("", ">"): "->", ("<", ">"): "<->"}.get((tail, head), "--"))
-    check_directed(link)
-    return link
-
-
 def _plain(label: str) -> str:
+    """Without markup. Mermaid writes HTML's `&quot;` as `#quot;`, and `&#35;` as `#35;`."""
     label = re.sub(r"</?\w[^<>]*+>", " ", label.strip('/\\"` '))
-    return tidy(html.unescape(re.sub(r"#(\d{1,7});|#(\w{2,8});", _entity, label)))
-
-
-def _entity(found: re.Match[str]) -> str:
-    """Mermaid writes HTML's `&quot;` as `#quot;`."""
-    return f"&#{found[1]};" if found[1] else f"&{found[2]};"
+    return tidy(html.unescape(re.sub(r"#(?=[a-z]{2,8};)|(#)(?=\d{1,7};)", r"&\1", label)))

@@ -1,52 +1,134 @@
-"""Finds calls and their literal arguments in an R script, which is read as text and never run."""
+"""Graphs from R: dagitty's, ggdag's and bnlearn's calls in a script, and bnlearn's model string.
+
+A script is read as text and never run, so whatever it computes is refused.
+"""
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from causalsweep.core.errors import InputError
+from causalsweep.core.spelling import quoted, tidy
+from causalsweep.graphs.formats.dot import parse_dagitty
+from causalsweep.graphs.formats.draft import Draft
 from causalsweep.graphs.formats.scanner import Scanner
-from causalsweep.graphs.limits import check_nesting
 
-GAP = re.compile(r"(?:\s++|#[^\n]*+)*+")
+_GAP = re.compile(r"(?:\s++|#[^\n]*+)*+")
 _STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _TOKEN = re.compile(rf"""{_STRING}|`[^`\n]*+`|[\w.]++|[^"'`]""", re.S)
 _NAME = re.compile(r"[^\W\d][\w.]*+|\.[\w.]++|`.+`")
-_CALL = re.compile(r""""[^"\n]*+"|'[^'\n]*+'|#[^\n]*+|([\w.]++)([ \t]*+\()?""")
-_ASSIGNED = re.compile(r"[\w.$ ]++\)\s*+(?:<<?-|=(?!=))")
-_MARKS = {"exposures": "exposure", "outcomes": "outcome", "latents": "latent"}
-_EDITS = {"setVariableStatus", "dag_prune", "set.arc", "drop.arc", "reverse.arc", "set.edge"}
+DEFINITION = re.compile(r"""^[^#\n"']{0,200}?\b(dagitty|dagify|model2network)\s*+\(""", re.M)
+# Strings and comments are matched too, so that what they hold is passed over.
+_LATER = re.compile(
+    r""""[^"\n]*+"|'[^'\n]*+'|#[^\n]*+"""
+    r"|\b(?P<mark>exposures|outcomes|latents)\([\w.$ ]++\)\s*+(?:<<?-|=(?!=))"
+    r"|\b(?P<edit>setVariableStatus|dag_prune|(?:set|drop|reverse)\.(?:arc|edge)) *+\("
+    r"|(?P<target>-> *+[\w:]++\(|\b(?:exposures|outcomes|latents|arcs|amat)\([^\n;#]{0,99}<-)"
+)
+_FAMILY = re.compile(r"""\[([^][|,:"'\n]++)(?:\|([^][|,"]++))?\]""")
+_BETWEEN_FAMILIES = re.compile(r"""(?:[\s"']++|#[^\n]*+|\[1\] (?="))*+""")
+MODEL_STRING = rf"""(?:\[1\] )?["']?{_FAMILY.pattern}(?:\[|["']?\s*+\Z|\s++\[[^|]*+\|)"""
+PRINTED = re.compile(r"^ *+model: *+\n((?: *+\[[^\n]*+\n)++) *+nodes:", re.M)
 
 
-class Call(NamedTuple):
-    name: str
-    start: int
-    inside: int
-    """The position after the opening bracket."""
+def parse(text: str) -> Draft:
+    call = _only(DEFINITION, text, "calls of dagitty(...), dagify(...) or model2network(...)")
+    scanner = Scanner(text, _GAP, call.end())
+    with scanner.naming_the_line():
+        arguments = _arguments(scanner)
+        if call[1] == "dagify":
+            draft = _dagify(arguments)
+        else:
+            first = next(arguments, [])
+            code = "".join(_strings(first[2:] if first[1:2] == ["="] else first, "the graph"))
+    if call[1] != "dagify":
+        code = "\n" * text.count("\n", 0, call.end()) + code
+        draft = parse_dagitty(code) if call[1] == "dagitty" else parse_model_string(code)
+    for found in _LATER.finditer(text, scanner.position):
+        if found.lastgroup:
+            scanner = Scanner(text, _GAP, found.end())
+            with scanner.naming_the_line():
+                draft.fields[found["mark"]] = _later_mark(found, scanner)
+    return draft
 
 
-def calls(text: str, *names: str, start: int = 0) -> Iterator[Call]:
-    """The calls of these functions, outside comments and one-line strings."""
-    for found in _CALL.finditer(text, start):
-        if found[2] and found[1] in names:
-            yield Call(found[1], found.start(), found.end())
+def parse_printed(text: str) -> Draft:
+    printed = _only(PRINTED, text, "printed networks")
+    return parse_model_string("\n" * text.count("\n", 0, printed.start(1)) + printed[1])
 
 
-def only_call(text: str, name: str) -> Call:
-    call, *others = calls(text, name)
-    if others:
-        raise InputError(f"the file calls {name}(...) more than once. Keep one graph in a file.")
-    return call
+def parse_model_string(text: str) -> Draft:
+    """`[A][B|A][C|A:B]`."""
+    scanner, draft, parents = Scanner(text, _BETWEEN_FAMILIES), Draft(), {}
+    with scanner.naming_the_line():
+        while not scanner.at_end:
+            family = scanner.require(_FAMILY, "`[node]` or `[node|parent:parent]`")
+            parents[draft.declare(family[1])] = family[2]
+    for child, names in parents.items():
+        for parent in names.split(":") if names else ():
+            draft.add_edge(draft.declared(parent), child)
+    return draft
 
 
-def arguments(scanner: Scanner) -> Iterator[list[str]]:
+def _only(pattern: re.Pattern[str], text: str, what: str) -> re.Match[str]:
+    if len(found := list(pattern.finditer(text))) != 1:
+        raise InputError(f"the file has {len(found)} {what}. Keep exactly one graph in a file.")
+    return found[0]
+
+
+def _dagify(arguments: Iterator[list[str]]) -> Draft:
+    draft, labels = Draft(), {}
+    for tokens in arguments:
+        key, value = (_unquoted(tokens[0]), tokens[2:]) if tokens[1:2] == ["="] else ("", tokens)
+        if key in ("exposure", "outcome", "latent"):
+            draft.fields[key] = _strings(value, f"`{key}`")
+        elif key == "labels":  # c(x = "Dose"); labels that are computed are left out
+            pairs = zip(value, value[1:], value[2:], strict=False)
+            labels = {
+                tidy(_unquoted(a)): b for a, sign, b in pairs if sign == "=" and b[0] in "\"'"
+            }
+        elif key != "coords":
+            at = value.index("~") if "~" in value else 0
+            is_hidden = value[at + 1 : at + 2] == ["~"]
+            effects, causes = _terms(value[:at]), _terms(value[at + 1 + is_hidden :])
+            if not effects or not causes:
+                raise InputError(
+                    f"can't read {quoted(' '.join(tokens))} in dagify(...). Write `effect ~ cause "
+                    "+ cause`, `a ~~ b`, or one of exposure, outcome, latent, labels and coords."
+                )
+            for effect in effects:
+                draft.add_edges(causes, [effect], "<->" if is_hidden else "->")
+    for name in labels.keys() & draft.nodes.keys():
+        draft.add_node(name, {"label": _unquoted(labels[name])})
+    return draft
+
+
+def _terms(tokens: list[str]) -> list[str]:
+    """The names in `a + b + c`, or none if it is anything else."""
+    names, signs = tokens[::2], tokens[1::2]
+    is_sum = len(names) > len(signs) and set(signs) <= {"+"} and all(map(_NAME.fullmatch, names))
+    return list(map(_unquoted, names)) if is_sum else []
+
+
+def _later_mark(found: re.Match[str], scanner: Scanner) -> list[str]:
+    """The nodes of a statement like `latents(g) <- "U"`. Other changes to the graph are refused."""
+    if not found["mark"]:
+        raise InputError(
+            f"{quoted(found[0])} changes the graph, and R is not run. "
+            "Put the change into the graph's own definition."
+        )
+    tokens = [scanner.require(_TOKEN, "a value")[0]]
+    if tokens[0][0] not in "\"'" and scanner.accept("("):
+        tokens += ["(", *(token for item in _arguments(scanner) for token in item), ")"]
+    return _strings(tokens, f"the value of {found['mark']}(...)")
+
+
+def _arguments(scanner: Scanner) -> Iterator[list[str]]:
     """The tokens of each argument, from inside a call up to its closing bracket."""
     tokens: list[str] = []
     depth = 1
     while depth:
         token = scanner.require(_TOKEN, "`)` or a closing quote")[0]
         depth += (token in "([{") - (token in ")]}")
-        check_nesting(depth)
         if depth > 1 or (depth and token != ","):
             tokens.append(token)
         elif tokens:
@@ -54,60 +136,16 @@ def arguments(scanner: Scanner) -> Iterator[list[str]]:
             tokens = []
 
 
-def is_string(token: str) -> bool:
-    return token[0] in "\"'"
+def _strings(tokens: list[str], what: str) -> list[str]:
+    """The texts in `"a"`, `c("a", "b")`, `paste0("a", "b")` or `NULL`."""
+    if tokens[1:2] == ["("] and tokens[0] in ("c", "list", "paste", "paste0"):
+        tokens = [token for token in tokens[2:-1] if token not in (",", "sep", "=")]
+    if tokens != ["NULL"] and not all(token[0] in "\"'" for token in tokens):
+        raise InputError(f"{what} is computed, and R is not run. Write it out, in quotes.")
+    return [_unquoted(token) for token in tokens if token != "NULL"]
 
 
-def is_name(token: str) -> bool:
-    return bool(_NAME.fullmatch(token))
-
-
-def unquoted(token: str) -> str:
+def _unquoted(token: str) -> str:
     if token[0] not in "\"'`":
         return token
     return re.sub(r"\\(.)", lambda sign: {"n": "\n", "t": "\t"}.get(sign[1], sign[1]), token[1:-1])
-
-
-def strings(tokens: list[str], what: str) -> list[str]:
-    """The value of `"a"`, `c("a", "b")` or `NULL`."""
-    if tokens == ["NULL"]:
-        return []
-    if tokens[:2] in (["c", "("], ["list", "("]) and tokens[-1] == ")":
-        tokens = [token for token in tokens[2:-1] if token != ","]
-    if not all(map(is_string, tokens)):
-        raise InputError(f'{what} is computed, and R is not run. Write the names out: c("a", "b").')
-    return list(map(unquoted, tokens))
-
-
-def later_marks(text: str, start: int) -> dict[str, list[str]]:
-    """The marks of statements like `latents(g) <- "U"`. Other changes to the graph are refused."""
-    marks, done = {}, start
-    for name, begin, inside in calls(text, *_MARKS, *_EDITS, "arcs", "amat", start=start):
-        if begin < done:
-            continue
-        assigned = _ASSIGNED.match(text, inside)
-        scanner = Scanner(text, GAP, assigned.end() if assigned else inside)
-        with scanner.naming_the_line():
-            if assigned and name in _MARKS:
-                marks[_MARKS[name]] = strings(_value(scanner), f"the value of {name}(...)")
-                done = scanner.position
-            elif assigned or name in _EDITS or _is_target(text, begin, inside):
-                raise InputError(
-                    f"{name}(...) changes the graph, and R is not run. "
-                    "Put the change into the graph's own definition."
-                )
-    return marks
-
-
-def _is_target(text: str, start: int, inside: int) -> bool:
-    """Whether the call is assigned to in a rarer way: `"U" -> f(g)`, `f(g)[1] <- "U"`."""
-    before = text[max(0, start - 30) : start].removesuffix("dagitty::").rstrip()
-    after = text[inside : inside + 200].partition("\n")[0]
-    return before.endswith("->") or bool(re.match(r"[^()]*+\)(?:\[[^]]*+\])? *+<-", after))
-
-
-def _value(scanner: Scanner) -> list[str]:
-    first = scanner.require(_TOKEN, "a value")[0]
-    if is_string(first) or not scanner.accept("("):
-        return [first]
-    return [first, "(", *(token for tokens in arguments(scanner) for token in tokens), ")"]

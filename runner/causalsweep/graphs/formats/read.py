@@ -1,45 +1,120 @@
-"""Reads a graph file in any of the formats that we know."""
+"""Reads a graph file. How its text starts decides the format, or else its extension does."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from causalsweep.core.errors import InputError
-from causalsweep.core.files import decode, read_bytes
-from causalsweep.graphs.formats import foreign, tabular
-from causalsweep.graphs.formats.detect import parser_for
-from causalsweep.graphs.limits import MAX_BYTES
+from causalsweep.core.errors import InputError, located
+from causalsweep.core.files import MAX_BYTES, decode, read_bytes
+from causalsweep.core.spelling import tidy, unfenced
+from causalsweep.core.workbooks import is_workbook
+from causalsweep.graphs.formats import (
+    bif,
+    dot,
+    graphml,
+    json_graphs,
+    lines,
+    mermaid,
+    r_scripts,
+    tabular,
+)
+from causalsweep.graphs.formats.draft import Draft
 from causalsweep.graphs.network import Network
-from causalsweep.graphs.spelling import tidy, unfenced
-from causalsweep.graphs.workbooks import is_workbook
 
 if TYPE_CHECKING:
     import networkx
+
+Parser = Callable[[str], Draft]
+
+_PREAMBLE = r"(?s:\s++|(?://|[#%])[^\n]*+|/\*.*?\*/)*+"
+_BLOCK = r'\b\s*+(?:"[^"\n]*+"|[^\s{,;]*+)\s*+\{'
+_XML = r"(?s:<\?xml.{0,3000}?)?<(?:!DOCTYPE )?"
+_BNLEARN = 'In R, convert it with bnlearn: write.bif("graph.bif", read.{}("FILE")).'
+_PGMPY = "Read it with pgmpy, and save the model as BIF."
+_NETWORKX = "Read it with networkx, and write it as GraphML."
+# Formats that are not read: how each starts, its name, and how to convert it.
+_FOREIGN = {
+    r"net\s*+\{|(?:class|node)\s++\w++\s*+\{": ("a Hugin file", _BNLEARN.format("net")),
+    r"belief\s++network\b": ("an MSBN file", _BNLEARN.format("dsc")),
+    rf"{_XML}smile\b": ("a GeNIe file", f"Save it as a Hugin file. {_BNLEARN.format('net')}"),
+    rf"{_XML}(?:BIF|ANALYSISNOTEBOOK)\b": ("XMLBIF or XBN", _PGMPY),
+    r"(?:BAYES|MARKOV)\s++\d++\s": ("a UAI file", _PGMPY),
+    rf"{_XML}gexf\b|(?i:\*(?:vertices|network)\b)": ("a GEXF or Pajek file", _NETWORKX),
+    r"(?i:/knowledge\b|(?:addtemporal|forbiddirect|requiredirect)\s*+\n)": (
+        "a Tetrad knowledge file",
+        "It lists constraints on a search. Give the graph itself, saved from Tetrad as text.",
+    ),
+    r"(?:[^\s,;]++ [1EOAU]{1,2}(?: @[-\d.,e]++)? *+\n)++\n\s*+[^\s,;]++ (?![1EOAU]\s)": (
+        "dagitty's old format",
+        "Paste it into dagitty's editor, and save the model code that starts with `dag {`.",
+    ),
+    r'(?s:\{.*?"edgesSet")': ("Tetrad's JSON", "In Tetrad, save the graph as text."),
+    r"[\w.]++ *+(?:=~|~~?) *+[\w.]": ("lavaan's syntax", "Put the formulas inside dagify(...)."),
+    r"(?:---\s++)?(?:nodes|edges|variables):(?: *+\[|\s++- )": ("YAML", "Save it as JSON."),
+}
+_OPENINGS: dict[str, Parser] = {
+    r'\{\s*+["}]|\[\s*+["\[{\]]': json_graphs.parse,
+    r"<[?!\w]": graphml.parse_graphml,
+    r'(?:(?:Creator|Version)\s++(?:"[^"]*+"|\S++)\s++)*+graph\s*+\[': graphml.parse_gml,
+    rf"(?i:network|variable){_BLOCK}": bif.parse,
+    rf"(?i:(?:strict\s++)?(?:di)?graph){_BLOCK}": dot.parse_dot,
+    rf"(?i:dag|pdag|mag|pag){_BLOCK}": dot.parse_dagitty,
+    mermaid.OPENING: mermaid.parse,
+    r_scripts.MODEL_STRING: r_scripts.parse_model_string,
+}
+# Graphs that stand inside a script, a log or a document.
+_EMBEDDED: dict[re.Pattern[str], Parser] = {
+    r_scripts.DEFINITION: r_scripts.parse,
+    r_scripts.PRINTED: r_scripts.parse_printed,
+    lines.TETRAD_HEADING: lines.parse_tetrad,
+    mermaid.FENCE: mermaid.parse,
+}
+_EXTENSIONS: dict[str, Parser] = {
+    ".dagitty": dot.parse_dagitty,  # `dag {` is optional
+    ".dag": dot.parse_dagitty,
+    ".r": r_scripts.parse,
+    ".json": json_graphs.parse,
+}
 
 
 def read_network(path: Path) -> Network:
     """The DAG in a file, named after the file unless it is in our own format."""
     data = read_bytes(path, max_bytes=MAX_BYTES)
     unpacked = path.with_suffix("") if path.suffix.lower() == ".gz" else path
-    with _naming(path):
-        foreign.refuse_binary(data)
-        if is_workbook(data):
-            return tabular.parse_sheet(data).finish(tidy(unpacked.stem))
-    text = unfenced(decode(data, path))
-    with _naming(path):
-        if not text.strip():
-            raise InputError("the file is empty. Check that it is the right file.")
-        return parser_for(text, unpacked.suffix)(text).finish(tidy(unpacked.stem))
+    text = None if is_workbook(data) else unfenced(decode(data, path))
+    with located(str(path)):
+        draft = tabular.parse_sheet(data) if text is None else _parse(text, unpacked.suffix.lower())
+        return draft.finish(tidy(unpacked.stem))
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _parse(text: str, extension: str) -> Draft:
+    if not text.strip():
+        raise InputError("the file is empty. Check that it is the right file.")
+    for opening, (name, remedy) in _FOREIGN.items():
+        if re.match(f"{_PREAMBLE}(?:{opening})", text):
+            raise InputError(f"this is {name}, which causalsweep does not read. {remedy}")
+    for opening, parse in _OPENINGS.items():
+        if re.match(f"{_PREAMBLE}(?:{opening})", text):
+            return parse(text)
+    for sign, parse in _EMBEDDED.items():
+        if sign.search(text):
+            return parse(text)
+    if extension in _EXTENSIONS:
+        return _EXTENSIONS[extension](text)
+    if lines.are_arrows(text):
+        return lines.parse_arrows(text)
+    if extension in (".csv", ".tsv"):
+        return tabular.parse(text)
     try:
-        yield
+        return tabular.parse(text)
     except InputError as error:
-        raise InputError(*(f"{path}: {problem}" for problem in error.problems)) from None
+        raise InputError(
+            "the format is not clear from the text or the extension. Give lines like `a -> b`, "
+            "or BIF, bnlearn, dagitty, DOT, ggdag, GML, GraphML, JSON, Mermaid, Tetrad or a table.",
+            f"read as a table, {error}",
+        ) from None
 
 
 def to_digraph(network: Network) -> "networkx.DiGraph":

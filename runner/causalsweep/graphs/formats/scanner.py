@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from causalsweep.core.errors import InputError
-from causalsweep.graphs.spelling import quoted
+from causalsweep.core.errors import InputError, located
+from causalsweep.core.spelling import quoted
 
 
 class Scanner:
@@ -16,30 +16,26 @@ class Scanner:
         self._move_to(start)
 
     @property
-    def position(self) -> int:
-        return self._position
-
-    @property
     def starts_a_line(self) -> bool:
         """Whether a line ends between the latest token and the next."""
-        return self._text.find("\n", self._gap_start, self._position) >= 0
+        return self._text.find("\n", self._gap_start, self.position) >= 0
 
     @property
     def at_end(self) -> bool:
-        return self._position == len(self._text)
+        return self.position == len(self._text)
 
     def sees(self, literal: str) -> bool:
-        return self._text.startswith(literal, self._position)
+        return self._text.startswith(literal, self.position)
 
     def accept(self, literal: str) -> bool:
         if seen := self.sees(literal):
-            self._last = self._position
-            self._move_to(self._position + len(literal))
+            self._last = self.position
+            self._move_to(self.position + len(literal))
         return seen
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self._text, self._position):
-            self._last = self._position
+        if found := pattern.match(self._text, self.position):
+            self._last = self.position
             self._move_to(found.end())
         return found
 
@@ -55,8 +51,8 @@ class Scanner:
     def unexpected(self, wanted: str) -> InputError:
         if self.at_end:
             return InputError(f"expected {wanted}, but the file ends. Check that it is whole.")
-        self._last = self._position
-        rest = self._text[self._position : self._position + 40].partition("\n")[0]
+        self._last = self.position
+        rest = self._text[self.position : self.position + 40].partition("\n")[0]
         return InputError(f"expected {wanted}, but found {quoted(rest)}. Correct the line.")
 
     @contextmanager
@@ -64,11 +60,12 @@ class Scanner:
         """Put the line of the latest token before any problem raised inside."""
         try:
             yield
-        except InputError as error:
+        except InputError:
             line = self._text.count("\n", 0, self._last) + 1
-            raise InputError(*(f"line {line}: {problem}" for problem in error.problems)) from None
+            with located(f"line {line}"):
+                raise
 
     def _move_to(self, position: int) -> None:
         self._gap_start = position
         gap = self._gap.match(self._text, position)
-        self._position = gap.end() if gap else position
+        self.position = gap.end() if gap else position

@@ -1,17 +1,33 @@
-"""Metadata files: the words about a graph's variables, as JSON."""
+"""Files that describe variables and say nothing of edges: metadata, or a list of variables."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from causalsweep.core.errors import InputError, Problems, did_you_mean
-from causalsweep.core.files import read_text
-from causalsweep.graphs.json_files import as_fields, as_list, as_text, first_of, parse_json
-from causalsweep.graphs.limits import MAX_BYTES, MAX_NODES, MAX_PROBLEMS, check_limit
+from causalsweep.core.errors import InputError, Problems, did_you_mean, located
+from causalsweep.core.files import MAX_BYTES, check_limit, read_text
+from causalsweep.core.spelling import keyword, listed, name_finder, quoted, unfenced
+from causalsweep.core.tables import read_table
+from causalsweep.graphs.fields import (
+    Fields,
+    as_fields,
+    as_list,
+    as_text,
+    parse_json,
+    setting_of,
+    variable_of,
+)
+from causalsweep.graphs.formats.draft import MAX_NODES, MAX_PROBLEMS, Draft
 from causalsweep.graphs.marks import is_latent, mark_of
-from causalsweep.graphs.network import Metadata, Variable
-from causalsweep.graphs.spelling import name_finder, quoted, unfenced
+from causalsweep.graphs.network import Metadata, Network, Variable
+
+_HEADINGS = {
+    "name": ("name", "variable", "variable name", "node", "column", "column name"),
+    "description": ("description", "definition", "meaning"),
+    "label": ("label", "variable label"),
+    "role": ("role",),
+    "states": ("states", "levels", "values"),
+}
 
 
 def read_metadata(path: Path, nodes: Collection[str], latent: Collection[str] = ()) -> Metadata:
@@ -20,7 +36,7 @@ def read_metadata(path: Path, nodes: Collection[str], latent: Collection[str] = 
     Words change no graph, so it may call only those nodes latent that are in `latent`.
     """
     text = unfenced(read_text(path, max_bytes=MAX_BYTES))
-    try:
+    with located(str(path)):
         document = parse_json(text)
         fields = as_fields({"variables": document} if type(document) is list else document, "it")
         find = name_finder(nodes)
@@ -28,33 +44,51 @@ def read_metadata(path: Path, nodes: Collection[str], latent: Collection[str] = 
             for name in filter(None, map(find, map(str, as_list(fields[key])))):
                 _check_marked(name, latent)
         return Metadata(_variables(fields, dict.fromkeys(nodes), latent), *setting_of(fields))
-    except InputError as error:
-        raise InputError(*(f"{path}: {problem}" for problem in error.problems)) from None
 
 
-def setting_of(fields: dict[str, Any]) -> tuple[str, str]:
-    """The domain and the context of a whole graph."""
-    return (
-        as_text(first_of(fields, "field", "domain"), "`field`"),
-        as_text(fields.get("context"), "`context`"),
+def read_variables(path: Path) -> Network:
+    """A network with no edge, from JSON or a table, named after the file."""
+    if path.suffix.lower() == ".json":
+        text = unfenced(read_text(path, max_bytes=MAX_BYTES))
+        with located(str(path)):
+            document = parse_json(text)
+            is_whole = type(document) is dict and "variables" in map(keyword, document)
+            fields = as_fields(document if is_whole else {"variables": document}, "it")
+            numbered = [(f"variable {n}", entry) for n, entry in enumerate(_entries(fields), 1)]
+            setting = dict(zip(("field", "context"), setting_of(fields), strict=True))
+        return network_of(path, numbered, setting)
+    table = read_table(path, [word for words in _HEADINGS.values() for word in words])
+    columns = {key: table.column(*words) for key, words in _HEADINGS.items()}
+    if columns["name"] is None:
+        raise InputError(
+            f"{path}: line {table.header_line} has the headings {listed(table.header)}. "
+            "Head the columns `name` and `description`, and give each variable a row."
+        )
+    entries = (
+        (f"line {line}", {key: cells[at] for key, at in columns.items() if at is not None})
+        for line, cells in table.rows
     )
+    return network_of(path, ((place, row) for place, row in entries if any(row.values())))
 
 
-def variable_of(fields: dict[str, Any]) -> Variable:
-    return Variable(
-        label=as_text(fields.get("label"), "`label`"),
-        role=as_text(fields.get("role"), "`role`"),
-        states=_states(first_of(fields, "states", "levels")),
-        description=as_text(fields.get("description"), "`description`"),
-    )
+def network_of(
+    path: Path, entries: Iterable[tuple[str, Any]], setting: Fields | None = None
+) -> Network:
+    """Each entry is a place in the file, with a variable's name or its fields."""
+    draft = Draft(fields=setting or {})
+    for place, entry in entries:
+        with located(f"{path}, {place}"):
+            fields = as_fields(entry if type(entry) is dict else {"name": entry}, "it")
+            name = as_text(fields.get("name"), "`name`")
+            words = {key: fields[key] for key in fields.keys() & {*_HEADINGS, "levels"}}
+            draft.declare(name, words | {"latent": _is_flagged(fields, name)})
+    with located(str(path)):
+        return draft.check_one_spelling().finish(path.stem)
 
 
-def _states(value: Any) -> tuple[str, ...]:
-    if isinstance(value, dict):  # codes with their meanings: {"0": "no", "1": "yes"}
-        value = [f"{code} ({as_text(meaning, 'a state')})" for code, meaning in value.items()]
-    elif isinstance(value, str):  # formats without lists give "yes, no"
-        value = re.split("[,;|]", value)
-    return tuple(filter(None, (as_text(state, "each state") for state in as_list(value))))
+def _is_flagged(fields: Fields, name: str = "") -> bool:
+    """Whether a variable is marked as latent. Its label and role are only words here."""
+    return is_latent(fields | {"label": None, "role": None}, name)
 
 
 def _check_marked(name: str, latent: Collection[str]) -> None:
@@ -65,11 +99,11 @@ def _check_marked(name: str, latent: Collection[str]) -> None:
 
 
 def _variables(
-    fields: dict[str, Any], nodes: Collection[str], latent: Collection[str]
+    fields: Fields, nodes: Collection[str], latent: Collection[str]
 ) -> dict[str, Variable]:
     found: dict[str, Variable] = {}
     problems, find = Problems(), name_finder(nodes)
-    for number, entry in enumerate(entries_of(fields), 1):
+    for number, entry in enumerate(_entries(fields), 1):
         with problems.at(f"variable {number}"):
             details = as_fields(entry if type(entry) is dict else {"name": entry}, "it")
             if not (word := as_text(details.get("name"), "`name`")):
@@ -80,7 +114,7 @@ def _variables(
                 )
             if name in found:
                 raise InputError(f"{quoted(name)} is described twice. Keep one entry.")
-            if is_latent(details | {"label": None, "role": None}):
+            if _is_flagged(details):
                 _check_marked(name, latent)
             found[name] = variable_of(details)
         if len(problems.found) == MAX_PROBLEMS:
@@ -90,7 +124,7 @@ def _variables(
     return {name: found[name] for name in nodes if found.get(name, Variable()) != Variable()}
 
 
-def entries_of(fields: dict[str, Any]) -> list[Any]:
+def _entries(fields: Fields) -> list[Any]:
     entries = fields.get("variables")
     if entries is None and not any(setting_of(fields)):
         raise InputError(
@@ -102,7 +136,7 @@ def entries_of(fields: dict[str, Any]) -> list[Any]:
     return as_list(entries)
 
 
-def _entry(name: str, details: Any) -> dict[str, Any]:
+def _entry(name: str, details: Any) -> Fields:
     if isinstance(details, str):
         details = {"description": details}
     return as_fields(details, f"the entry of {quoted(name)}") | {"name": name}

@@ -1,18 +1,19 @@
 """Reads the user's own evidence: a table of records, or one of conditional-independence tests."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
+from causalsweep.core.spelling import listed, name_finder, quoted
+from causalsweep.core.tables import CsvTable, read_table
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.graphs.csv_files import CsvTable, read_csv
-from causalsweep.graphs.limits import MAX_PROBLEMS
+from causalsweep.graphs.formats.draft import MAX_PROBLEMS
 from causalsweep.graphs.sources import find_network
-from causalsweep.graphs.spelling import listed, name_finder, quoted
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.tasks.discovery.evidence import OwnData
-from causalsweep.tasks.discovery.records import ABSENT, Column, Records
+from causalsweep.tasks.discovery.records import ABSENT, MAX_NUMERIC_STATES, Column, Records
 from causalsweep.tasks.discovery.settings import DiscoveryGraph
 
 MAX_STATES = 30
@@ -36,7 +37,7 @@ def read_own_data(graph: DiscoveryGraph, nodes: Sequence[str], folder: Path) -> 
 
 def read_records(path: Path, nodes: Sequence[str]) -> Records:
     """A column for each of `nodes`. Other columns are ignored."""
-    table, find = read_csv(path, headings=nodes), name_finder(nodes)
+    table, find = read_table(path, nodes), name_finder(nodes)
     positions: dict[str, int] = {}
     problems = Problems()
     for position, node in enumerate(map(find, table.header)):
@@ -65,9 +66,29 @@ def read_records(path: Path, nodes: Sequence[str]) -> Records:
     return records
 
 
+def check_independent_columns(records: Records) -> None:
+    """PC and GES invert the correlations, so no column may be a linear function of others."""
+    import numpy as np
+
+    from causalsweep.tasks.discovery.dependence import as_matrix
+
+    nodes, data, is_continuous = as_matrix(records)
+    if not is_continuous or len(data) <= len(nodes):
+        return
+    scaled = (data - data.mean(axis=0)) / data.std(axis=0)
+    factor = np.linalg.qr(scaled).R
+    for at in np.flatnonzero(np.diag(factor) ** 2 < 1e-10 * len(data)):
+        weights = np.linalg.solve(factor[:at, :at], factor[:at, at])
+        others = [nodes[other] for other in np.flatnonzero(abs(weights) > 1e-4)]
+        raise InputError(
+            f"the column {quoted(nodes[at])} can be computed from {listed(others)}, so PC and GES "
+            "can't run. Remove one of these variables, or remove `baselines`."
+        )
+
+
 def read_p_values(path: Path, nodes: Sequence[str]) -> dict[Edge, float]:
     """Each pair's largest p-value, with its names in sorted order."""
-    table, find = read_csv(path, headings=_TEST_HEADINGS), name_finder(nodes)
+    table, find = read_table(path, _TEST_HEADINGS), name_finder(nodes)
     positions = [place for name in _TEST_HEADINGS if (place := table.column(name)) is not None]
     if len(positions) < len(_TEST_HEADINGS):
         raise InputError(
@@ -120,13 +141,23 @@ def _column(table: CsvTable, position: int) -> Column:
         return Column(states, [code[values[cell]] if cell in values else ABSENT for cell in cells])
     names = _states(numbers)
     has_fractions = any(number and not number.is_integer() for number in numbers.values())
-    if len(names) > MAX_STATES or has_fractions:
+    is_quantity = has_fractions or len(numbers) - len(words) > MAX_NUMERIC_STATES
+    if len(names) > MAX_STATES or is_quantity:
         raise InputError(
             f"line {table.rows[cells.index(words[0])].line} has {quoted(words[0])}, which is not a "
             f"number. A column holds only numbers, or up to {MAX_STATES} named states; leave a "
             "cell empty if its value is unknown. "
             "Remove a column that is no variable, such as one of identifiers."
         )
+    spellings: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;:")
+        if (other := spellings.setdefault(plain, name)) != name:
+            rarer = min(name, other, key=cells.count)
+            raise InputError(
+                f"line {table.rows[cells.index(rarer)].line}: {quoted(other)} and {quoted(name)} "
+                "look like one state spelt in two ways. Spell them alike, or rename one."
+            )
     index = {name.casefold(): index for index, name in enumerate(names)}
     return Column(names, [index.get(cell.casefold(), ABSENT) for cell in cells])
 

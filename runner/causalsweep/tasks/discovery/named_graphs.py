@@ -6,16 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from causalsweep.core.errors import InputError, Problems, did_you_mean
-from causalsweep.graphs.csv_files import read_csv
-from causalsweep.graphs.metadata.variables import network_of, read_variables
+from causalsweep.core.errors import InputError, Problems, did_you_mean, located
+from causalsweep.core.spelling import listed, name_finder, quoted
+from causalsweep.core.tables import numeral, read_table
+from causalsweep.graphs.metadata.files import network_of, read_variables
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source, find_network, load_sources
-from causalsweep.graphs.spelling import listed, name_finder, quoted
-from causalsweep.graphs.table_rows import numeral
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.task_api.task import Context
-from causalsweep.tasks.discovery.data_files import read_own_data
+from causalsweep.tasks.discovery.data_files import check_independent_columns, read_own_data
 from causalsweep.tasks.discovery.evidence import OwnData
 from causalsweep.tasks.discovery.settings import DiscoveryGraph, DiscoverySettings
 from causalsweep.tasks.discovery.truth import without_latents
@@ -61,6 +60,9 @@ def named_graphs(
                     f"and it has {len(nodes):,}. Change it{remedy}."
                 )
             graph = NamedGraph(entry, source, read_own_data(entry, nodes, context.folder))
+            if graph.own.records and settings.baselines:
+                with located(str(entry.data)):
+                    check_independent_columns(graph.own.records)
             if graph.has_truth and (entry.treatment or entry.outcome):
                 raise InputError(
                     f"graph {name!r}: `treatment` and `outcome` are for a graph whose edges are "
@@ -115,7 +117,7 @@ def _variables(entry: DiscoveryGraph, folder: Path) -> Network:
     if entry.variables:
         return read_variables(resolve_path(folder, entry.variables))
     path = resolve_path(folder, entry.data or "")
-    table = read_csv(path)
+    table = read_table(path)
     if numbers := [heading for heading in table.header if numeral(heading)]:
         raise InputError(
             f"{path}: line {table.header_line} has {listed(numbers)}, so the table seems to have "

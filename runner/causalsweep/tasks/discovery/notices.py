@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from causalsweep.graphs.spelling import listed, quoted
-from causalsweep.graphs.table_rows import numeral
+from causalsweep.core.spelling import quoted
 from causalsweep.tasks.discovery.named_graphs import NamedGraph
 from causalsweep.tasks.discovery.records import MAX_NUMERIC_STATES, size_of, whole_records
 from causalsweep.tasks.discovery.series import DiscoveryPool
@@ -45,12 +44,6 @@ def _own_records(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
     file, size = named.entry.data, size_of(records)
     columns_are_variables = not (named.entry.source or named.entry.variables)
     for node, column in records.items():
-        words = [state for state in column.states if isinstance(state, str) and not numeral(state)]
-        if words and len(column.states) - len(words) > MAX_NUMERIC_STATES:
-            yield (
-                f"Column {quoted(node)} of {file} has {listed(words)} among its numbers, so each "
-                "number is read as a category. Leave a cell empty if its value is unknown."
-            )
         counts_up = not column.has_fractions and list(column.values) == list(range(size))
         if columns_are_variables and size > MAX_NUMERIC_STATES and counts_up:
             yield (

@@ -8,12 +8,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from causalsweep.core.errors import InputError
-from causalsweep.core.files import MEGABYTE
-from causalsweep.graphs.limits import MAX_CELLS, MAX_WORKBOOK_BYTES, check_limit
+from causalsweep.core.files import MEGABYTE, check_limit
 
 if TYPE_CHECKING:
     import fastexcel
 
+_MAX_MEGABYTES = 256
+_MAX_CELLS = 10_000_000
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ADDRESS = re.compile(rb"""\sr=["']([A-Z]++)(\d{1,10})""")
 
@@ -22,7 +23,7 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith((_ZIP, _OLD_EXCEL))
 
 
-def sheets_of(data: bytes) -> dict[str, list[list[str]]]:
+def sheets_of(data: bytes) -> list[tuple[str, list[list[str]]]]:
     """The rows of each visible sheet that holds anything, counted from the sheet's first row."""
     import fastexcel
 
@@ -30,7 +31,7 @@ def sheets_of(data: bytes) -> dict[str, list[list[str]]]:
         if data.startswith(_ZIP):
             _check_size(data)
         book = fastexcel.read_excel(data)
-        return {name: rows for name in book.sheet_names if (rows := _rows(book, name))}
+        return [(name, rows) for name in book.sheet_names if (rows := _rows(book, name))]
     except InputError:
         raise
     except (
@@ -52,14 +53,14 @@ def _check_size(data: bytes) -> None:
     """fastexcel allots memory for the whole rectangle around a sheet's cells, however empty."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         size = sum(part.file_size for part in archive.infolist())
-        check_limit(size // MEGABYTE, MAX_WORKBOOK_BYTES // MEGABYTE, "MB in an unpacked workbook")
+        check_limit(size // MEGABYTE, _MAX_MEGABYTES, "MB in an unpacked workbook")
         for name in archive.namelist():
             width = height = 0
             if "worksheets/" in name:
                 for address in _ADDRESS.finditer(archive.read(name)):
                     width = max(width, _column_number(address[1][:4]))
                     height = max(height, int(address[2]))
-            check_limit(width * height, MAX_CELLS, "cells between a sheet's corners")
+            check_limit(width * height, _MAX_CELLS, "cells between a sheet's corners")
 
 
 def _column_number(letters: bytes) -> int:

@@ -1,20 +1,28 @@
-"""JSON as people write it: keys in any letter case, and a clear message for every slip."""
+"""The named values in a JSON file or among a node's attributes, with keys in any letter case."""
 
 import json
 import math
+import re
 from collections import Counter
 from typing import Any
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.limits import MAX_NESTING, check_nesting
-from causalsweep.graphs.spelling import keyword, quoted, tidy
+from causalsweep.core.files import check_limit
+from causalsweep.core.spelling import keyword, quoted, tidy
+from causalsweep.graphs.network import Variable
+
+Fields = dict[str, Any]
+
+MAX_NESTING = 50
+
+
+def check_nesting(depth: int) -> None:
+    check_limit(depth, MAX_NESTING, "levels of nesting")
 
 
 def parse_json(text: str) -> Any:
-    if not text.strip():
-        raise InputError("the file is empty. Check that it is the right file.")
     try:
-        document = json.loads(text, object_pairs_hook=_without_repeats, strict=False)
+        return json.loads(text, object_pairs_hook=_without_repeats, strict=False)
     except RecursionError:
         check_nesting(MAX_NESTING + 1)
         raise
@@ -27,11 +35,9 @@ def parse_json(text: str) -> Any:
         raise
     except ValueError:
         raise InputError("a number has thousands of digits. Shorten it.") from None
-    _check_depth(document)
-    return document
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Fields:
     entries = dict(pairs)
     if len(entries) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -39,24 +45,14 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return entries
 
 
-def _check_depth(document: Any) -> None:
-    level, depth = [document], 0
-    while level := [value for value in level if isinstance(value, list | dict)]:
-        depth += 1
-        check_nesting(depth)
-        level = [
-            item for value in level for item in (value.values() if type(value) is dict else value)
-        ]
-
-
-def as_fields(value: Any, what: str) -> dict[str, Any]:
+def as_fields(value: Any, what: str) -> Fields:
     """An object's entries that are not null, under their keys as `keyword` spells them."""
     if not isinstance(value, dict):
         raise InputError(f"{what} should be an object, in {{...}}.")
-    return {keyword(key): item for key, item in value.items() if item is not None}
+    return {keyword(str(key)): item for key, item in value.items() if item is not None}
 
 
-def first_of(fields: dict[str, Any], *keys: str) -> Any:
+def first_of(fields: Fields, *keys: str) -> Any:
     return next((fields[key] for key in keys if key in fields), None)
 
 
@@ -81,3 +77,28 @@ def as_text(value: Any, what: str) -> str:
         case int() | float():
             return json.dumps(value)
     raise InputError(f"{what} should be text, in double quotes.")
+
+
+def setting_of(fields: Fields) -> tuple[str, str]:
+    """The domain and the context of a whole graph."""
+    return (
+        as_text(first_of(fields, "field", "domain"), "`field`"),
+        as_text(fields.get("context"), "`context`"),
+    )
+
+
+def variable_of(fields: Fields) -> Variable:
+    return Variable(
+        label=as_text(fields.get("label"), "`label`"),
+        role=as_text(fields.get("role"), "`role`"),
+        states=_states(first_of(fields, "states", "levels")),
+        description=as_text(fields.get("description"), "`description`"),
+    )
+
+
+def _states(value: Any) -> tuple[str, ...]:
+    if isinstance(value, dict):  # codes with their meanings: {"0": "no", "1": "yes"}
+        value = [f"{code} ({as_text(meaning, 'a state')})" for code, meaning in value.items()]
+    elif isinstance(value, str):  # formats without lists give "yes, no"
+        value = re.split("[,;|]", value)
+    return tuple(filter(None, (as_text(state, "each state") for state in as_list(value))))

@@ -1,0 +1,131 @@
+"""An edge to a line: plain arrows such as `smoking -> lung cancer`, and Tetrad's text."""
+
+import re
+from itertools import pairwise
+
+from causalsweep.core.errors import InputError, located
+from causalsweep.core.spelling import keyword, quoted, tidy
+from causalsweep.graphs.formats.arrows import END_KEYS, arrow_sign
+from causalsweep.graphs.formats.draft import NO_EDGE, Draft
+from causalsweep.graphs.formats.scanner import Scanner
+
+_GAP = re.compile(r"(?:[^\S\n]++|(?:#|//)[^\n]*+)*+")
+_BULLET = re.compile(r"(?:[-*•]|\d++[.)])[ \t]")
+_END = re.compile(r"[;\n]|,(?=[^\S\n]*+(?:\n|\Z))|\Z")
+_COMMA = re.compile(r",(?![^\S\n]*+(?:\n|\Z))")
+_ARROW = re.compile(r"<?(?:-{1,3}|={1,2})>|<-{1,3}o?(?=\s)|<-{1,3}|o-[o>]|---?|[→⟶⇒➔←⟵↔⟷]")
+_ONE_WAY = re.compile(r"""(?<![,;|\t"'<=-]) ?(?:<?-{1,3}>|=>|<-|[→⟶⇒➔←⟵↔⟷])|\t-++>\t""")
+_WORD = r"(?!o-[o>])\w(?:[\w.'’+%&\u0300-\u036f]|[-/](?=\w))*+"
+_NAME = re.compile(rf""""([^"\n]++)"|'([^'\n]++)'|“([^”\n]++)”|({_WORD}(?:[^\S\n]++{_WORD})*+)""")
+_MARK = re.compile(r"[(\[](treatment|exposure|outcome|latent|unobserved|hidden)[)\]]", re.I)
+# Without quotes, these may be a denial, a weight, a sentence's end or a title.
+_REMARK = re.compile(
+    r"(?<!\S)(?:[Nn]o|(?i:not|never|false|forbidden|absent))(?!\S)|\s\d*+\.\d++$|\.$"
+)
+_TITLE = re.compile(r".* .*|edges|nodes|arcs|graph|dag|variables|blacklist|removed|excluded", re.I)
+
+TETRAD_HEADING = re.compile(r"^[ \t]*+Graph (Nodes|Edges):", re.M | re.I)
+_TETRAD_EDGE = re.compile(
+    r"(?:\d++[.)] )?(.+?) ([<o-]-[>o-]|\.\.\.) (.+?)((?: (?:dd|nl|pd|pl))*+)(?: \[.*)?"
+)
+_TETRAD_EXTRAS = re.compile(r"Graph (?:Node )?Attributes:|(?=.*\btriples\b)[^:]*+:", re.I)
+
+
+def are_arrows(text: str) -> bool:
+    """Whether an early line has an arrow between names, and no other is the row of a table."""
+    lines = (line[:1000].strip() for line in text.split("\n", 200)[:200])
+    stated = [line for line in lines if not line.startswith(("#", "//"))]
+    others = (line.rstrip(",;") for line in stated if not _ARROW.search(line))
+    return any(map(_ONE_WAY.search, stated)) and not any(map(_is_table_row, others))
+
+
+def _is_table_row(line: str) -> bool:
+    words = set(map(keyword, line.split()))
+    return any(sign in line for sign in ",;\t|") or any(map(words.issuperset, END_KEYS))
+
+
+def parse_arrows(text: str) -> Draft:
+    scanner, draft, unquoted = Scanner(text, _GAP), Draft(), list[str]()
+    with scanner.naming_the_line():
+        while not scanner.at_end:
+            if scanner.take(_END):
+                continue
+            scanner.take(_BULLET)
+            groups, arrows = [_group(scanner, draft, unquoted)], []
+            while arrow := scanner.take(_ARROW):
+                arrows.append(arrow_sign(arrow[0]) or "--")
+                groups.append(_group(scanner, draft, unquoted))
+            # In `a -> b, c -> d` the comma parts two edges. Any other inside a chain is unclear.
+            is_list = any(len(group) > 1 for group in groups[1:-1])
+            if is_list and (len(groups[0] + groups[-1]) > 2 or max(map(len, groups)) > 2):
+                raise InputError("can't tell what each arrow joins. Put each edge on its own line.")
+            for (left, right), sign in zip(pairwise(groups), arrows, strict=True):
+                draft.add_edges(
+                    left[-1:] if is_list else left, right[:1] if is_list else right, sign
+                )
+            scanner.require(_END, 'an arrow or the line\'s end (put a name with signs in "quotes")')
+    linked = {name for link in draft.links for name in link[:2]}
+    for name in unquoted:
+        stem, _, last = name.rpartition(" ")
+        if last.isdigit() and stem in draft.nodes:
+            raise InputError(f'{quoted(name)} may hold a weight. Remove it, or use "quotes".')
+        if name not in linked and _TITLE.fullmatch(name):
+            raise InputError(f'{quoted(name)} may be a title. Start it with #, or use "quotes".')
+    return draft.check_one_spelling()
+
+
+def _group(scanner: Scanner, draft: Draft, unquoted: list[str]) -> list[str]:
+    """The names in `a, b`. Those that have neither quotes nor a mark are added to `unquoted`."""
+    names: list[str] = []
+    while not names or scanner.take(_COMMA):
+        found = scanner.require(_NAME, 'a name (in "quotes" if it holds signs)')
+        if _REMARK.search(found[4] or ""):
+            raise InputError(f'{quoted(found[4])} may hold a remark. Remove it, or use "quotes".')
+        names.append(name := draft.add_node(found[found.lastindex or 0]))
+        if mark := scanner.take(_MARK):
+            draft.add_node(name, {mark[1]: True})
+        elif found[4]:
+            unquoted.append(name)
+    return names
+
+
+def parse_tetrad(text: str) -> Draft:
+    """What Tetrad, causal-cmd and causal-learn print."""
+    draft, section, seen = Draft(), "", set[str]()
+    for number, line in enumerate(map(tidy, text.split("\n")), 1):
+        with located(f"line {number}"):
+            if heading := TETRAD_HEADING.match(line):
+                section, line = heading[1].lower(), line[heading.end() :].strip()
+                if section in seen:
+                    raise InputError("a second graph starts here. Keep one graph in a file.")
+                seen.add(section)
+            elif _TETRAD_EXTRAS.match(line):
+                section = ""
+            if not line or line.startswith(("#", "//")):
+                continue
+            if section == "nodes":
+                between = next((sign for sign in ";," if sign in line), " ")
+                for written in filter(None, map(str.strip, line.split(between))):
+                    _tetrad_node(draft, written, must_exist=False)
+            elif section == "edges":
+                _tetrad_edge(draft, line, must_exist="nodes" in seen)
+    if "edges" not in seen:
+        raise InputError("Tetrad's `Graph Edges:` is missing. Check that the file is whole.")
+    return draft
+
+
+def _tetrad_edge(draft: Draft, line: str, *, must_exist: bool) -> None:
+    if (found := _TETRAD_EDGE.fullmatch(line[:1000])) is None:
+        raise InputError(f"can't read {quoted(line)} as a Tetrad edge. Write `1. a --> b`.")
+    if "p" in found[4]:
+        raise InputError("the edge is possibly indirect or possibly confounded. Give a DAG.")
+    source, target = (_tetrad_node(draft, found[end], must_exist=must_exist) for end in (1, 3))
+    draft.add_edge(source, target, arrow_sign(found[2]) or NO_EDGE)
+
+
+def _tetrad_node(draft: Draft, written: str, *, must_exist: bool) -> str:
+    """Tetrad puts the name of a latent node in parentheses."""
+    is_latent = written.startswith("(") and written.endswith(")")
+    name = written[1:-1] if is_latent else written
+    name = draft.declared(name) if must_exist else name
+    return draft.add_node(name, {"latent": True} if is_latent else {})
