@@ -10,7 +10,6 @@ import pytest
 from causalsweep.graphs.algorithms.causal_model import Model, row_of, values_in
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.graphs.algorithms.formulas.grading import formula_value
-from causalsweep.tasks.questions.exporting import export
 from causalsweep.tasks.questions.fitting import conditions
 from causalsweep.tasks.questions.graphs import Graph
 from causalsweep.tasks.questions.queries import RUNGS, Question, value
@@ -51,7 +50,7 @@ def test_values_agree_with_the_oracle():
 
 def test_an_exported_case_is_a_line_of_the_oracle(cases):
     for case in cases:
-        exported = export(case)
+        exported = case.export()
         line = json.loads(json.dumps(exported.metadata))
         assert line["value"] == (None if case.problem.rival else pytest.approx(value_of(line)))
         assert case.answer(exported.target("answer", "")) == pytest.approx(case.target, abs=1e-6)

@@ -125,21 +125,6 @@ def test_bad_options_are_all_reported(workspace, server):
         assert said in str(refused.value)
 
 
-@pytest.mark.parametrize(
-    ("strategy", "temperature", "warnings"),
-    [
-        ("Self_Consistency", 0, 1),
-        ({"name": "self_critique", "base": "debate"}, 0, 1),
-        ("self_consistency", 0.7, 0),
-        ("self_critique", 0, 0),
-    ],
-)
-def test_sampling_at_temperature_0_is_warned_of(workspace, server, strategy, temperature, warnings):
-    workspace.write(using(server, strategy, model={"temperature": temperature}))
-    notices = command(workspace.folder, "plan", "test.toml", "--json").json["notices"]
-    assert sum("at temperature 0" in notice for notice in notices) == warnings
-
-
 def test_the_prompts_are_unchanged(workspace, server):
     """A changed prompt or sample number makes every user pay again."""
     server.respond = lambda _: 'Answer: []\n{"Smoker -> Cancer": 0.9}'

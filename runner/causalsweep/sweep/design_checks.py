@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator
 
-from causalsweep.core.errors import InputError, did_you_mean
+from causalsweep.core.errors import InputError, Problems, located
 from causalsweep.manifest.base import StopSettings
 from causalsweep.providers.types import Question
 from causalsweep.sweep.grid import Grid
+from causalsweep.task_api.catalog import find_metric
 from causalsweep.task_api.layout import Metric
 from causalsweep.task_api.task import AnyTask
 
 
 def stop_metric(stop: StopSettings, task: AnyTask) -> Metric:
-    """The metric that `stop` names by its column or as the tables do, in any letter case."""
-    given, metrics = stop.metric or task.headline.column, task.metrics
-    known = {m.name.lower(): m for m in metrics} | {m.column.lower(): m for m in metrics}
-    if given.lower() not in known:
-        raise InputError(f"stop.metric: no metric {given!r}. {did_you_mean(given, task.scores)}")
-    return known[given.lower()]
+    with located("stop.metric"):
+        return find_metric(task, stop.metric or task.headline.column)
 
 
 def check_stop(stop: StopSettings, task: AnyTask, models: int, strategies: int) -> None:
@@ -55,14 +52,19 @@ def same_requests(grid: Grid) -> Iterator[str]:
             )
 
 
-def sampling_warnings(grid: Grid) -> Iterator[str]:
+def check_sampling(grid: Grid, problems: Problems) -> None:
+    """Refuses repeats and votes where every sample would be the same reply, bought again."""
     arms = (arm for block in grid.blocks for arm in block.arms if arm.needs_temperature)
-    for label in dict.fromkeys(arm.label for arm in arms):
-        for model in (target.model for target in grid.targets):
-            if model.temperature == 0:
-                yield (
-                    f"{label} with {model.label} at temperature 0 pays for samples that are "
-                    "nearly all alike. Raise the temperature, to 0.7 for instance."
-                )
-            elif model.seed is not None:
-                yield f"{label} with {model.label} at a fixed seed may get equal samples. Drop it."
+    samplers = [f"`repeats = {grid.repeats}`"] * (grid.repeats > 1)
+    samplers += dict.fromkeys(f"the strategy {arm.label!r}" for arm in arms)
+    for model in (target.model for target in grid.targets) if samplers else ():
+        if model.temperature == 0:
+            cause, remedy = "at temperature 0", "Set temperature = 0.7"
+        elif model.seed is not None:
+            cause, remedy = "with a fixed `seed`", "Remove the model's `seed`"
+        else:
+            continue
+        problems.add(
+            f"model {model.label!r}: {cause} its samples are all alike, so more of them show "
+            f"nothing. {remedy}, or remove {' and '.join(samplers)}."
+        )

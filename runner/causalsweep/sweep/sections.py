@@ -9,7 +9,14 @@ from causalsweep.manifest.base import TaskSettings
 from causalsweep.manifest.load import ManifestFile, load_table
 from causalsweep.manifest.schema import Manifest
 from causalsweep.task_api import user_code
-from causalsweep.task_api.catalog import BUILT_IN, built_in, check_name, dataset_module, renamed
+from causalsweep.task_api.catalog import (
+    BUILT_IN,
+    built_in,
+    check_name,
+    dataset_module,
+    renamed,
+    with_headline,
+)
 from causalsweep.task_api.layout import Axis, Metric
 from causalsweep.task_api.task import AnyTask, Context, Task
 from causalsweep.task_api.user_code import blaming_code
@@ -51,29 +58,35 @@ def load_sections(
     file: ManifestFile, context: Context, problems: Problems, *, run_code: bool
 ) -> list[Section]:
     manifest = file.manifest
-    sections = [Section(built_in(name), table, name) for name, table in manifest.built_in.items()]
-    for name, table in manifest.tasks.items():
+    tables: dict[str, Any] = {**manifest.built_in}
+    tables |= {f"tasks.{name}": table for name, table in manifest.tasks.items()}
+    sections = []
+    for place, table in tables.items():
         with problems.at(file.name):
-            sections.append(_own_section(name, table, manifest, context, run_code))
+            task, settings = _load(place, table, manifest, context, run_code)
+            with located(f"{place}.headline"):
+                sections.append(Section(with_headline(task, settings.headline), settings, place))
     return sections
 
 
-def _own_section(
-    name: str, table: Mapping[str, Any], manifest: Manifest, context: Context, run_code: bool
-) -> Section:
-    place, keys = f"tasks.{name}", {str(key).lower(): key for key in table}
+def _load(
+    place: str, table: Any, manifest: Manifest, context: Context, run_code: bool
+) -> tuple[AnyTask, TaskSettings]:
+    if isinstance(table, TaskSettings):  # a top-level table was checked with the manifest
+        return built_in(place), table
+    name, keys = place.removeprefix("tasks."), {str(key).lower(): key for key in table}
     with located(place):
         check_name(name, (other for other in manifest.tasks if other != name))
     if "task" not in keys and keys.keys() & {"dataset", "target", "scorer"}:
         settings = load_table(dataset_module().DatasetSettings, table, place)
         with located(place):
             task = dataset_module().build(settings, context, run_code=run_code)
-        return Section(renamed(task, name), settings, place)
+        return renamed(task, name), settings
     with located(place):
         task = renamed(_find(str(table.get(keys.get("task", ""), name)), context, run_code), name)
     given = {key: value for key, value in table.items() if key != keys.get("task")}
     with blaming_code(task):
-        return Section(task, load_table(task.settings, given, place), place)
+        return task, load_table(task.settings, given, place)
 
 
 def _find(reference: str, context: Context, run_code: bool) -> AnyTask:

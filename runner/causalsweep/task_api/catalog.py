@@ -1,19 +1,21 @@
-"""The list of built-in tasks, and finding the task behind each table of a manifest."""
+"""The task behind each table of a manifest, and what it need not declare."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.manifest.base import TaskSettings
 from causalsweep.task_api.case import Series
-from causalsweep.task_api.layout import COLUMN_TYPES, Axis, Layout, Row, from_json
+from causalsweep.task_api.layout import COLUMN_TYPES, Axis, Layout, Metric, Row, from_json
 from causalsweep.task_api.task import AnyTask, Context
 
-BUILT_IN = ("adjustment", "discovery", "identification", "questions")
+_FOLDERS = (path.parent.name for path in Path(__file__).parent.parent.glob("tasks/*/task.py"))
+BUILT_IN = tuple(sorted(name for name in _FOLDERS if name != "dataset"))
 """Each is the `TASK` in `tasks/NAME/task.py`, and has the table `[NAME]` in a manifest."""
 
 RESERVED_COLUMNS = frozenset(
@@ -52,6 +54,30 @@ def renamed(task: AnyTask, name: str) -> AnyTask:
     return replace(task, name=name, title=name, frames=frames)
 
 
+def find_metric(task: Layout, given: str) -> Metric:
+    """The metric that is named by its column or as the tables do, in any letter case."""
+    known = {m.name.lower(): m for m in task.metrics} | {m.column.lower(): m for m in task.metrics}
+    if given.lower() not in known:
+        raise InputError(f"no metric {given!r}. {did_you_mean(given, task.scores)}")
+    return known[given.lower()]
+
+
+def with_headline(task: AnyTask, headline: str | None) -> AnyTask:
+    """The task, ranked by this metric. What makes a trial correct stays as it was."""
+    if headline is None or (first := find_metric(task, headline)) == task.headline:
+        return task
+    return replace(
+        task,
+        metrics=(first, *(metric for metric in task.metrics if metric != first)),
+        verdicts=task.verdicts or {"correct": task.headline.column},
+        correct=task.correct or [m.column for m in task.metrics[:1] if _is_boolean(task, m)],
+    )
+
+
+def _is_boolean(task: Layout, metric: Metric) -> bool:
+    return task.columns.get(metric.column) is bool
+
+
 def task_tables(manifest: Mapping[str, Any]) -> dict[str, Row]:
     """Each task's table in a stored manifest, by the task's name."""
     own = {name: manifest[name] for name in BUILT_IN if manifest.get(name)}
@@ -64,9 +90,11 @@ def stored_layouts(manifest: Mapping[str, Any], stored: Iterable[Row]) -> list[L
     found: list[Layout] = []
     for name, table in task_tables(manifest).items():
         kind = name if name in BUILT_IN else table.get("task")
-        found.append(
-            renamed(built_in(kind), name) if kind in BUILT_IN else from_json(layouts[name])
-        )
+        if kind in BUILT_IN:
+            headline = layouts[name]["metrics"][0]["column"] if name in layouts else None
+            found.append(with_headline(renamed(built_in(kind), name), headline))
+        else:
+            found.append(from_json(layouts[name]))
     return found
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import orjson
@@ -51,14 +51,13 @@ def scored_baselines(
 
 def own_columns(task: AnyTask, case: Any, outcome: Outcome, settings: Any) -> Row:
     """The case's columns and the scores. A failed trial has no score."""
-    row: Row = dict(case.columns)
-    if task.code:  # a user's other fields may be any object, or be named `model` or `status`
-        kept = {"case_id", *task.columns}.difference(task.conditions)
-        row = {name: value for name, value in row.items() if name in kept}
+    # A case's other fields may be any object, or be named `model` or `status`.
+    kept = _case_columns(task)
+    row = {name: value for name, value in case.columns.items() if name in kept}
     if outcome.status == "ok" or (outcome.status != "failed" and task.scores_unanswered):
-        scores = task.score(case, outcome, settings)
-        row |= _checked(task, scores) if task.code else scores
-        if task.code and task.headline.column not in row and row.get(task.scored_if, True):
+        row |= _checked(task, task.score(case, outcome, settings))
+        is_scored = outcome.status == "ok" and row.get(task.scored_if, True)
+        if is_scored and task.headline.column not in row:
             raise InputError(
                 f"the `score` of task {task.name!r} gave no {task.headline.column!r}. Give it, as "
                 "None if the trial should be left out."
@@ -69,8 +68,13 @@ def own_columns(task: AnyTask, case: Any, outcome: Outcome, settings: Any) -> Ro
     return row
 
 
+@lru_cache(maxsize=64)
+def _case_columns(task: AnyTask) -> set[str]:
+    return {"case_id", *task.columns}.difference(task.conditions)
+
+
 def _checked(task: AnyTask, scores: Any) -> Row:
-    """A user's scores in the declared types, since any other would be null in the tables."""
+    """The scores in the declared types, since any other would be null in the tables."""
     place = f"the `score` of task {task.name!r}"
     if not isinstance(scores, Mapping):
         example = {task.headline.column: 1}

@@ -9,4 +9,4 @@ ENCODING = Axis("encoding", main=False, paired=True, usual="json")
 EDGE_PROBABILITY = Axis("edge_probability", role="case", report="table", main=False)
 
 GRAPH_AXES = (GRAPH, SIZE, LEVEL)
-GRAPH_COLUMNS = {"graph": str, "size": int, "metadata": str}
+GRAPH_COLUMNS = {"graph": str, "size": int, "metadata": str, "cluster_id": str}

@@ -37,6 +37,11 @@ class GraphCase(Case):
         """A hash that is equal for cases that are equal up to relabelling."""
         return structure_hash(*self.skeleton())
 
+    @property
+    def columns(self) -> Row:
+        """Cases that share a `cluster_id` are one observation."""
+        return {"cluster_id": self.structure}
+
 
 @dataclass(frozen=True, eq=False)
 class QueryCase(GraphCase):
@@ -63,7 +68,8 @@ class QueryCase(GraphCase):
 
     @property
     def columns(self) -> Row:
-        return {"case_id": self.case_id, "treatment": self.treatment, "outcome": self.outcome}
+        ends = {"treatment": self.treatment, "outcome": self.outcome}
+        return super().columns | {"case_id": self.case_id, **ends}
 
     @property
     def facts(self) -> Row:

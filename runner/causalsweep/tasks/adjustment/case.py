@@ -76,7 +76,10 @@ class AdjustmentCase(QueryCase):
 
     @cached_property
     def columns(self) -> Row:
+        # The id of twins starts with the structure of the one that has a valid set.
+        cluster = self.twins.partition("-")[0] if self.twins else self.structure
         return super().columns | {
+            "cluster_id": cluster,
             "stratum": self.stratum,
             "edge_probability": self.edge_probability,
             "twins": self.twins,

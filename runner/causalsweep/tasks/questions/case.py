@@ -89,7 +89,7 @@ class QuestionCase(GraphCase):
     def columns(self) -> Row:
         problem, question = self.problem, self.problem.question
         told = (self.dag.parents, problem.latent, problem.percents, question, problem.monotone)
-        return {
+        return super().columns | {
             "case_id": short_hash(told),
             "rung": RUNGS[question.query],
             "query": question.query,

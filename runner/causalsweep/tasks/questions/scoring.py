@@ -48,7 +48,7 @@ _RELATED = {
 
 
 def score(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) -> Row:
-    row: Row = {"correct": False, "verdict": False}
+    row: Row = {"correct": False, "verdict": False, "absolute_error": None}
     if outcome.status == "ok":
         answer, target = outcome.answer, case.target
         row["correct"] = is_within(answer, target, settings.tolerance)

@@ -1,1 +1,0 @@
-from causalsweep.task_api.case import Exported as Exported

@@ -1,3 +1,0 @@
-from causalsweep.tasks.questions.case import QuestionCase
-
-export = QuestionCase.export
