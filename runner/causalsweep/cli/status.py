@@ -49,7 +49,9 @@ def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOpti
         money.append(f"the budget is {dollars(cap)}")
     say("; ".join(money) + ".", *found["stopped"])
     say(
+        *found["troubles"],
         *(f"  {times:,} × {error}" for error, times in found["errors"].items()),
+        *_going_on(found),
         f"Log: {folder / LOG_NAME}",
     )
 
@@ -70,6 +72,15 @@ def runs(results: ResultsOption = Path("results"), as_json: JsonOption = False) 
         for run in found:
             if "error" in run:
                 say(run["error"])
+            elif reasons := run["troubles"] if run["state"] == "running" else run["stopped"]:
+                say(f"{run['name']}: {' '.join([*reasons, *_going_on(run)])}")
+
+
+def _going_on(run: dict[str, Any]) -> list[str]:
+    if not run["command"] or (run["state"] == "running" and not run["troubles"]):
+        return []
+    when = "If the run stops, go" if run["state"] == "running" else "Go"
+    return [f"{when} on with: {run['command']}"]
 
 
 def _run_row(run: dict[str, Any]) -> list[str]:

@@ -22,7 +22,7 @@ def view(
         int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")
     ] = 8642,
 ) -> None:
-    """Serve every run's page to a browser, live and with all trials."""
+    """Serve every run's page to a browser, live, at a secret address."""
     import asyncio
 
     if sys.platform != "win32":

@@ -6,6 +6,7 @@ otherwise a snapshot is exported to a temporary folder. Reading changes nothing 
 
 import atexit
 import json
+import shlex
 import shutil
 from collections import Counter
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ from typing import Any, Self
 import polars as pl
 
 from causalsweep.core.errors import InputError
+from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.report.export import export
 from causalsweep.report.exported import PROVENANCE, Export, layouts_of
 from causalsweep.report.html.listing import Listing, listing_of
@@ -159,10 +161,23 @@ class Run:
             **found,
             "open_batches_usd": held,
             "seconds_left": _seconds_left(doing),
+            "troubles": _troubles(doing),
+            "command": None if found["complete"] else self.command,
             "activity": doing,
             "scores": scores.arms(),
             "errors": scores.errors,
         }
+
+    @property
+    def command(self) -> str | None:
+        """What goes on with the run, from the working folder. A dict has no such command."""
+        if not (manifest := self.store.facts().get("manifest_file")):
+            return None
+        words = ["causalsweep", "run", _from_here(Path(manifest))]
+        for name, folder in ("results", self.folder.absolute().parent), ("cache", self.cache):
+            if _from_here(folder) != name:
+                words += [f"--{name}", _from_here(folder)]
+        return shlex.join(words)
 
     def _activity(self) -> dict[str, ModelActivity]:
         """What each model of a running sweep is doing. In its first seconds, nothing is known."""
@@ -170,8 +185,24 @@ class Run:
         return note["models"] if self.running and note and note["start"] == self.start.id else {}
 
 
+def _from_here(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _troubles(models: Mapping[str, ModelActivity]) -> list[str]:
+    """Why models of a running sweep get no answers. The reason for a stop names whom it stops."""
+    said = (
+        own["trouble"] if own["state"] == STOPPED else f"{label} gets no answer: {own['trouble']}"
+        for label, own in models.items()
+        if own["trouble"]
+    )
+    return list(dict.fromkeys(said))
+
+
 def _seconds_left(models: Mapping[str, ModelActivity]) -> float | None:
-    """Models work side by side, so the slowest decides. One with no estimate is left out."""
+    """Models work side by side, so the slowest decides. While one is stuck, nobody knows."""
+    if any(model["trouble"] for model in models.values()):
+        return None
     return max(filter(None, (model["seconds_left"] for model in models.values())), default=None)
 
 
@@ -186,7 +217,7 @@ def summary(folder: Path) -> dict[str, Any]:
     best: dict[str, Row] = {}
     for arm in found["scores"]:
         best.setdefault(arm["task"], arm)
-    kept = ("state", "stopped", "trials", "seconds_left", "maybe_billed_usd")
+    kept = ("state", "stopped", "troubles", "command", "trials", "seconds_left", "maybe_billed_usd")
     return named | {
         **{key: found[key] for key in kept},
         "started": found["starts"][-1]["started"],

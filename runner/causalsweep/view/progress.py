@@ -34,7 +34,8 @@ def progress(run: Run, scores: Scores) -> Json:
     return top | {
         "progress": grid(_by_model(status), models),
         "errors": [(clipped(error, 1000), times) for error, times in scores.errors.items()],
-        "warnings": lines([*([] if run.running else status["stopped"]), *facts["warnings"]]),
+        "stopped": lines(status["troubles"] if run.running else status["stopped"]),
+        "warnings": lines(facts["warnings"]),
         "sections": [
             section(layout.name, layout.title) | {"ranking": rankings.get(layout)}
             for layout in scores.listing

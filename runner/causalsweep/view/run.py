@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Generic, TypeVar
@@ -21,7 +22,7 @@ from causalsweep.report.html.trial import SERVED, trial_json
 from causalsweep.report.publish import REPORT_NAME
 from causalsweep.report.run import Run, Scores
 from causalsweep.report.tables.build import build_tables
-from causalsweep.store import cache as cache_file
+from causalsweep.report.trials import NOT_STORED, TrialReader
 from causalsweep.store.folder import is_running
 from causalsweep.view.progress import progress
 
@@ -46,6 +47,35 @@ class Paced(Generic[T]):
             self._answer = make()
             self._holds_until = began + _REST_PER_SECOND_OF_WORK * (time.process_time() - work)
         return self._answer
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    start: int = 0
+    most: int = 100
+    at: int | None = None
+    """A trial whose page is wanted, if it is in the list."""
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    text: str = ""
+    replies_only: bool = False
+
+    def among(
+        self, trials: TrialReader, numbers: Iterable[int], most: int
+    ) -> tuple[list[int], int, int]:
+        """Those that hold the text, how many there was time for, and how many lack a reply."""
+        found, passed, missing = list[int](), 0, 0
+        sought, deadline = self.text.lower(), time.monotonic() + _LONGEST_SEARCH_S
+        for number in numbers:
+            texts = list(trials.texts(number, replies_only=self.replies_only))
+            passed, missing = passed + 1, missing + (NOT_STORED in texts)
+            if any(sought in text.lower() for text in texts if text != NOT_STORED):
+                found.append(number)
+            if len(found) == most or time.monotonic() > deadline:
+                break
+        return found, passed, missing
 
 
 class RunView:
@@ -84,7 +114,7 @@ class RunView:
             else:
                 note = "" if run.running else "The tables and findings are being made."
                 content = progress(run, self._scores_of(run)) | {"note": note}
-            return content | {"version": self._version}
+            return content | {"version": self._version, "command": run.command}
 
     def _build(self, built: Future[Json]) -> None:
         try:
@@ -93,32 +123,20 @@ class RunView:
         except Exception as error:
             built.set_exception(error)
 
-    def trials(
-        self,
-        wanted: Mapping[str, str],
-        text: str,
-        order: str,
-        start: int,
-        most: int,
-        *,
-        replies_only: bool = False,
-    ) -> Json:
-        """Up to `most` trials. The next request can `start` at the answer's `end`."""
+    def trials(self, filters: Mapping[str, str], order: str, page: Page, search: Search) -> Json:
+        """Up to `page.most` trials. The next request can start at the answer's `end`."""
         with self._opened() as run:
-            if text and not (run.cache / cache_file.FILE_NAME).is_file():
-                raise InputError(f"Prompts and replies can't be searched: {run.cache} is missing.")
             listing = self._scores_of(run).listing
-            numbers = matching(listing, wanted, order)
-            found: list[int] = []
-            end, deadline = start, time.monotonic() + _LONGEST_SEARCH_S
-            for number in numbers[start:]:
-                end += 1
-                parts = run.trials.texts(number, replies_only=replies_only)
-                if not text or any(text.lower() in part.lower() for part in parts):
-                    found.append(number)
-                if len(found) == most or (text and time.monotonic() > deadline):
-                    break
-        return {"count": len(numbers), "rows": entries(listing, found), "end": end}
+            numbers, start = matching(listing, filters, order), page.start
+            if page.at is not None and (place := numbers.index_of(page.at)) is not None:
+                start = place - place % page.most
+            if search.text:
+                found, passed, missing = search.among(run.trials, numbers[start:], page.most)
+            else:
+                found = numbers[start : start + page.most].to_list()
+                passed, missing = len(found), 0
+        span = {"start": start, "end": start + passed, "count": len(numbers)}
+        return span | {"rows": entries(listing, found), "missing": missing}
 
     def trial(self, number: int) -> Json:
         with self._opened() as run:

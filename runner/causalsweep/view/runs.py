@@ -6,7 +6,7 @@ from pathlib import Path
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import dollars, duration
-from causalsweep.report.html.clipping import Json
+from causalsweep.report.html.clipping import Json, lines
 from causalsweep.report.run import newest_first, summary
 from causalsweep.store.folder import run_folders
 from causalsweep.view.run import Paced, RunView
@@ -66,8 +66,14 @@ def _row(run: Json) -> Json:
         "Spent": dollars(run["spent_usd"]),
         "Last start (UTC)": run["started"][:16].replace("T", " "),
     }
+    if left:
+        totals["Time left"] = f"about {duration(left)}"
+    if unsure := run["maybe_billed_usd"]:
+        totals["Perhaps also billed"] = f"up to {dollars(unsure)}"
     return named | {
+        "stopped": lines(run["troubles"] if run["state"] == "running" else run["stopped"]),
+        "command": run["command"],
         "done": trials["done"] / max(1, trials["planned"]),
-        "totals": totals | ({"Time left": f"about {duration(left)}"} if left else {}),
+        "totals": totals,
         "lines": ["{task}: best {metric} {shown}".format_map(arm) for arm in run["best"]],
     }

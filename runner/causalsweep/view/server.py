@@ -1,9 +1,10 @@
-"""The HTTP side of `view`: reading only, on 127.0.0.1 only, and for this machine's browser only."""
+"""The HTTP side of `view`: it only reads, on 127.0.0.1, for whoever has its secret address."""
 
 import asyncio
 import hashlib
 import mimetypes
 import re
+import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from aiohttp.typedefs import Handler
 
 from causalsweep.core.errors import InputError
 from causalsweep.report.html.page import encoded, page
+from causalsweep.view.run import Page, Search
 from causalsweep.view.runs import Runs
 
 _ADDRESS = "127.0.0.1"
@@ -26,26 +28,31 @@ _HEADERS = {
     "X-Frame-Options": "DENY",
 }
 _DOWNLOAD = {"Content-Disposition": "attachment", "Content-Security-Policy": "sandbox"}
+_WHOLE = re.compile(r"[0-9]{1,15}")
 _FILTER = "is."
 _MOST_LISTED = 2000
 
 
 @asynccontextmanager
 async def serving(results: Path, port: int) -> AsyncIterator[str]:
-    """Gives the address of the list of runs. Port 0 is any free one."""
-    runner = web.AppRunner(_application(Runs(results)), access_log=None, shutdown_timeout=1)
+    """Gives the address of the list of runs. Port 0 is any free one.
+
+    Its token is in the path, since a cookie would also go to other users' ports on this machine.
+    """
+    token = secrets.token_urlsafe(24)
+    runner = web.AppRunner(_application(Runs(results), token), access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
             await web.TCPSite(runner, _ADDRESS, port).start()
         except OSError:
             raise InputError(f"port {port} can't be used. Choose another with --port.") from None
-        yield f"http://{_ADDRESS}:{runner.addresses[0][1]}/"
+        yield f"http://{_ADDRESS}:{runner.addresses[0][1]}/{token}/"
     finally:
         await runner.cleanup()
 
 
-def _application(runs: Runs) -> web.Application:
+def _application(runs: Runs, token: str) -> web.Application:
     shell = page("Runs", {})
 
     async def front_end(_: web.Request) -> web.Response:
@@ -65,25 +72,35 @@ def _application(runs: Runs) -> web.Application:
         given = request.query
         wanted = {k.removeprefix(_FILTER): v for k, v in given.items() if k.startswith(_FILTER)}
         start, most = _number(given.get("start", "0")), _number(given.get("most", "100"))
-        text, order = given.get("text", ""), given.get("order", "")
+        at = _number(given["at"]) if _WHOLE.fullmatch(given.get("at", "")) else None
+        page = Page(start, min(max(most, 1), _MOST_LISTED), at)
+        search = Search(given.get("text", ""), given.get("only") == "replies")
         run = runs.run(request.match_info["run"])
-        most, replies_only = min(max(most, 1), _MOST_LISTED), given.get("only") == "replies"
-        return encoded(run.trials(wanted, text, order, start, most, replies_only=replies_only))
+        return encoded(run.trials(wanted, given.get("order", ""), page, search))
 
     def trial(request: web.Request) -> bytes:
         run = runs.run(request.match_info["run"])
         return encoded(run.trial(_number(request.match_info["number"])))
 
-    application = web.Application(middlewares=[_guarded, web.normalize_path_middleware()])
+    @web.middleware
+    async def with_token(request: web.Request, handler: Handler) -> web.StreamResponse:
+        given = request.raw_path.removeprefix("/").partition("/")[0]
+        if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
+            raise web.HTTPForbidden(text="Open the whole address that `causalsweep view` printed.")
+        return await handler(request)
+
+    application = web.Application(
+        middlewares=[_guarded, with_token, web.normalize_path_middleware()]
+    )
     application.add_routes(
         [
-            web.get("/", front_end),
-            web.get("/api/runs", _as_json(lambda _: encoded(runs.listed()))),
-            web.get("/runs/{run}/", front_end),
-            web.get("/runs/{run}/api/run", _as_json(overview)),
-            web.get("/runs/{run}/api/trials", _as_json(trials)),
-            web.get("/runs/{run}/api/trials/{number}", _as_json(trial)),
-            web.get("/runs/{run}/{kind:tables|figures}/{file}", file),
+            web.get("/{token}/", front_end),
+            web.get("/{token}/api/runs", _as_json(lambda _: encoded(runs.listed()))),
+            web.get("/{token}/runs/{run}/", front_end),
+            web.get("/{token}/runs/{run}/api/run", _as_json(overview)),
+            web.get("/{token}/runs/{run}/api/trials", _as_json(trials)),
+            web.get("/{token}/runs/{run}/api/trials/{number}", _as_json(trial)),
+            web.get("/{token}/runs/{run}/{kind:tables|figures}/{file}", file),
         ]
     )
     return application
@@ -115,6 +132,6 @@ def _as_json(answer: Callable[[web.Request], bytes]) -> Handler:
 
 
 def _number(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,15}", text):
+    if not _WHOLE.fullmatch(text):
         raise web.HTTPBadRequest(text=f"{text!r} is not a whole number.")
     return int(text)

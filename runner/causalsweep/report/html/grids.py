@@ -99,7 +99,7 @@ def _trials_of_column(table: Table, name: str) -> Json | None:
             return _block(layout, block) if block else {}
         if column.removesuffix("_ok") in layout.scores:
             return {"status": "ok"}
-    return {} if name in ("score", "trials", "n") else None
+    return {"n": {"scored": "yes"}, "score": {}, "trials": {}}.get(name)
 
 
 def _block(layout: Layout, heading: str) -> Json | None:

@@ -11,7 +11,7 @@ from causalsweep.task_api.layout import Axis, Layout
 
 Listing = Mapping[Layout, pl.DataFrame]
 
-COMMON_FILTERS = ("model", "strategy", "status", "correctness")
+COMMON_FILTERS = ("model", "strategy", "correctness", "status")
 
 _NO_VALUE = "(none)"
 _MOST_CHOICES = 300
@@ -41,7 +41,7 @@ def _listed(rows: pl.LazyFrame, layout: Layout) -> pl.DataFrame:
     )
     score = pl.when(is_scored(layout)).then(pl.col(layout.headline.column).cast(pl.Float64))
     return rows.select(
-        pl.col("trial", "model", "strategy", "status", "case", "case_id", "error"),
+        pl.col("trial", "model", "strategy", "status", "case", "case_id", "repeat", "error"),
         *(axis.column for axis in _axes(layout)),
         correctness=correctness,
         score=score,
@@ -102,16 +102,24 @@ def entries(listing: Listing, numbers: Sequence[int]) -> list[Json]:
 
 def _entries(layout: Layout, trials: pl.DataFrame) -> Iterable[Json]:
     """Trials as the list shows them. `rank` runs from the worst score to the best."""
-    metric, shown = layout.headline, [axis for axis in _axes(layout) if axis.main]
+    metric = layout.headline
+    shown = [axis for axis in _axes(layout) if axis.main or axis.role != "case"]
     labels = pl.DataFrame([as_labels(trials[name]) for name in filter_columns(layout)])
-    for (number, score), own in zip(
-        trials.select("trial", "score").iter_rows(), labels.iter_rows(named=True), strict=True
+    for (number, score, repeat), own in zip(
+        trials.select("trial", "score", "repeat").iter_rows(),
+        labels.iter_rows(named=True),
+        strict=True,
     ):
-        about = [f"{a.name} {own[a.column]}" for a in shown if own[a.column] != _NO_VALUE]
+        about = [
+            f"{axis.name} {own[axis.column]}"
+            for axis in shown
+            if own[axis.column] != _NO_VALUE and (axis.main or own[axis.column] != str(axis.usual))
+        ]
+        about += [f"case {own['case']}", *[f"repeat {repeat}"] * bool(repeat)]
         yield {
             "trial": number,
             "labels": {"task": layout.name, **own},
-            "about": clipped(" · ".join([*about, f"case {own['case']}"])),
+            "about": clipped(" · ".join(about)),
             "score": "" if score is None else f"{metric.name} {metric.shown(score)}",
             "rank": None if score is None else score * metric.sign,
         }

@@ -76,6 +76,7 @@ def heading(status: RunStatus) -> Json:
     return {
         "name": status["name"],
         "state": status["state"],
+        "stopped": lines(status["stopped"]),
         "done": trials["done"] / max(1, trials["planned"]),
         "totals": {label: value for label, value in totals.items() if value},
     }

@@ -11,7 +11,7 @@ from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.algorithms.layering import NODE_HEIGHT, NODE_WIDTH, layered
 from causalsweep.report.html.clipping import Json, clipped
 from causalsweep.report.tables.table import heading, words_of
-from causalsweep.report.trials import TrialReader, TrialView
+from causalsweep.report.trials import NOT_STORED, TrialReader, TrialView
 from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.view import Drawing
 
@@ -44,6 +44,7 @@ def trial_json(trials: TrialReader, number: int, limits: Limits, share: Share = 
         "error": clipped(view.outcome.error or "", _MOST_PER_SENTENCE),
         "drawing": _drawing(view.drawing, share) if view.drawing else None,
         "calls": calls,
+        "missing": any(call.reply == NOT_STORED for call in view.exchanges),
         "call_count": view.calls,
         "cut": len(calls) < view.calls or any(call["cut"] for call in calls),
     }

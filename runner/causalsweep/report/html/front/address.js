@@ -1,4 +1,5 @@
 // The address is the page's state, as in #trials?is.model=m&text=collider&trial=7&beside=9.
+// A table's order and filter are in it too: #cost?sort.cost=-tokens&rows.cost=small.
 
 const FILTER = "is.";
 

@@ -4,6 +4,7 @@ const LAYER_HEIGHT = 68;
 const LABEL_SIZE = 12.5;
 const LONGEST_LABEL = 22;
 const MARGIN = 26;
+const FEWEST_STEPS = 12; // of 3 pixels each: a shorter edge is all arrowhead
 const NODE_KEY = {
   treatment: ["T", "treatment"],
   outcome: ["O", "outcome"],
@@ -34,14 +35,14 @@ function arrow(points, role, title) {
   );
 }
 
-// An edge with no route takes the flattest bow that passes the fewest boxes.
+// An edge with no route takes the flattest bow that is long enough and passes the fewest boxes.
 function bowed(from, to, places, [wide, high], [right, bottom]) {
   const inBox = ([x, y], at) =>
     Math.abs(x - at[0]) < wide / 2 + 2 && Math.abs(y - at[1]) < high / 2 + 2;
   const [dx, dy] = [to[0] - from[0], to[1] - from[1]];
   const length = Math.hypot(dx, dy) || 1;
-  const steps = Math.ceil(length / 3);
   const tried = [14, -24, 34, -44, 56, -70, 90].map((bow) => {
+    const steps = Math.ceil(Math.hypot(length, 2 * bow) / 3);
     const all = Array.from({ length: steps + 1 }, (_, step) => {
       const [along, aside] = [
         step / steps,
@@ -59,9 +60,8 @@ function bowed(from, to, places, [wide, high], [right, bottom]) {
     return {
       points,
       faults:
-        points.length < 2
-          ? Infinity
-          : points.filter((point, i) => i % 3 === 0 && isBad(point)).length,
+        100 * Math.max(0, FEWEST_STEPS - points.length) +
+        points.filter((point, i) => i % 3 === 0 && isBad(point)).length,
     };
   });
   const best = tried.reduce((a, b) => (b.faults < a.faults ? b : a));

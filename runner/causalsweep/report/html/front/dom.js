@@ -49,9 +49,9 @@ function bar(share) {
 const unfolded = new Set();
 
 // Its content is made when it is first opened. It stays open when the page is drawn again.
-function folded(key, summary, content) {
+function folded(key, summary, content, open = false) {
   const title = html("summary", { "data-keep": `folded ${key}` }, summary);
-  const made = html("details", { open: unfolded.has(key) }, title);
+  const made = html("details", { open: open || unfolded.has(key) }, title);
   const complete = () =>
     made.open && made.children.length === 1 && made.append(...present([content()]));
   made.ontoggle = () => {

@@ -75,7 +75,7 @@ function filterControls(run, { filters, text = "", order = "" }) {
   ];
 }
 
-function tallyOf({ count, inRun, end, cut }, shown, text) {
+function tallyOf({ count, inRun, end, cut }, shown, missing, text) {
   const held =
     inRun > count
       ? ` in this file, of ${number(inRun)} in the run`
@@ -83,9 +83,11 @@ function tallyOf({ count, inRun, end, cut }, shown, text) {
         ? " in this file"
         : "";
   if (!text) return `${counted(count, "matching trial")}${held}.`;
+  const lost = `The reply cache lacks the prompts and replies of ${counted(missing, "trial")}.`;
+  if (missing && missing === end && !shown) return `Nothing could be searched. ${lost}`;
   const searched = `${end < count ? `the first ${number(end)} of ` : ""}${number(count)}`;
   const unsure = cut ? ` ${counted(cut, "other")} could not be searched whole in this file.` : "";
-  return `Found in ${counted(shown, "trial")}, of ${searched}${held}.${unsure}`;
+  return `Found in ${counted(shown, "trial")}, of ${searched}${held}.${unsure}${missing ? ` ${lost}` : ""}`;
 }
 
 function explorer() {
@@ -105,7 +107,7 @@ function explorer() {
   const scope = html("label", { id: "scope" }, repliesOnly, " In replies only");
   const split = html("div", { class: "explorer" }, list, panel);
   let [rows, listKey, formKey, panelKey, turn] = [[], "", "", "", 0];
-  let loadMore, lastOpen, isBroken;
+  let loadMore, lastOpen, isBroken, skipped, scrolledTo;
 
   function broken(error) {
     isBroken = true;
@@ -140,7 +142,7 @@ function explorer() {
 
   const openTrial = () => here().trial ?? (rows[0] && String(rows[0].trial));
   const placeOf = (trial) => rows.findIndex((row) => String(row.trial) === trial);
-  const linkAt = (place) => list.children[place]?.firstChild;
+  const linkAt = (place) => (place < 0 ? null : list.children[place + (skipped > 0)]?.firstChild);
 
   // Only one row takes the focus, so that Tab leads on to the trial.
   function markOpen() {
@@ -149,33 +151,43 @@ function explorer() {
       linkAt(i).ariaCurrent = i === open ? "true" : null;
       linkAt(i).tabIndex = i === Math.max(open, 0) ? 0 : -1;
     }
+    if (open < 0 || scrolledTo === openTrial()) return;
+    scrolledTo = openTrial();
+    const top = linkAt(open).offsetTop - list.scrollTop;
+    if (top < 0 || top > list.clientHeight - linkAt(open).offsetHeight) list.scrollTop += top - 80;
   }
 
-  // A search of a large run comes back in parts. A newer request ends an older one.
-  async function load(before, start, wanted) {
+  // A search of a large run comes back in parts, and goes on until it has found the open trial.
+  // A list with no search begins at the open trial's page. A newer request ends an older one.
+  async function load(found = [], start = 0, wanted = PAGE, missing = 0, at = here().trial) {
     const [{ filters, text, only, order }, own] = [here(), ++turn];
-    for (let found = before; ;) {
-      const part = await source.trials({
-        filters,
-        text,
-        only,
-        order,
-        start,
-        most: wanted - found.length,
-      });
+    for (;;) {
+      const most = wanted - found.length;
+      const page = { start, most, at: (!text && !found.length && at) || undefined };
+      const part = await source.trials({ filters, text, only, order, ...page });
       if (own !== turn || !split.isConnected) return;
+      if (!found.length) skipped = text ? 0 : part.start;
       const known = new Set(found.map((row) => row.trial));
       [found, start] = [[...found, ...part.rows.filter((row) => !known.has(row.trial))], part.end];
+      [rows, missing] = [found, missing + (part.missing || 0)];
+      if (text && at && placeOf(at) < 0 && found.length >= wanted) wanted += PAGE;
       const [isEnd, isFull] = [start >= part.count, found.length >= wanted];
-      loadMore = isFull && !isEnd && (() => load(found, start, wanted + PAGE).catch(broken));
+      loadMore = isFull && !isEnd && (() => load(found, start, wanted + PAGE, missing).catch(broken));
       const more = button("Show more", loadMore, { "data-keep": "more" });
-      rows = found;
-      refill(list, rows.map(entry), !isEnd && html("li", {}, isFull ? more : note("Searching…")));
-      tally.textContent = tallyOf(part, rows.length, text);
+      const earlier = button("Show earlier", loadEarlier, { "data-keep": "earlier" });
+      refill(
+        list,
+        skipped > 0 && html("li", {}, earlier),
+        rows.map(entry),
+        !isEnd && html("li", {}, isFull ? more : note("Searching…")),
+      );
+      tally.textContent = tallyOf(part, rows.length, missing, text);
       showOpen();
       if (isEnd || isFull) return;
     }
   }
+
+  const loadEarlier = () => load([], skipped - PAGE, rows.length + PAGE, 0, "").catch(broken);
 
   async function showOpen() {
     const [{ beside, text, only, trial }, first] = [here(), openTrial()];
@@ -216,6 +228,7 @@ function explorer() {
   }
 
   async function step(by) {
+    if (by < 0 && skipped && placeOf(openTrial()) === 0) await loadEarlier();
     const at = placeOf(openTrial()) + by;
     if (at === rows.length && loadMore) await loadMore();
     if (!rows[at]) return;
@@ -246,8 +259,11 @@ function explorer() {
         [listKey, rows, loadMore, isBroken] = [key, [], null, false];
         fill(list);
         tally.textContent = "Searching…";
-        load([], 0, PAGE).catch(broken);
-      } else if (isNews && !state.text && rows.length <= PAGE) load([], 0, PAGE).catch(broken);
+        load().catch(broken);
+      } else if (!state.text) {
+        const isUnlisted = state.trial && placeOf(state.trial) < 0;
+        if (isUnlisted || (isNews && rows.length <= PAGE)) load().catch(broken);
+      }
       showOpen();
     },
     onkeydown(event) {

@@ -3,18 +3,11 @@
 function fileLinks(paths) {
   const link = (path) => {
     const name = path.split("/").pop();
-    const onclick = async (event) => {
-      if (!source.holds(path)) return;
-      event.preventDefault();
-      html("a", { href: await source.url(path), download: name }).click();
-    };
-    return html(
-      "a",
-      { href: path, target: "_blank", title: `Download ${name}`, onclick },
-      name.split(".").pop(),
-    );
+    const save = async () => html("a", { href: await source.url(path), download: name }).click();
+    return button(name.split(".").pop(), save, { class: "link", title: `Download ${name}` });
   };
-  return paths.length > 0 && html("span", { class: "files" }, paths.map(link));
+  const held = paths.filter(source.holds);
+  return held.length > 0 && html("span", { class: "files" }, held.map(link));
 }
 
 function picture(figure) {
@@ -39,7 +32,7 @@ function enlarge(figure) {
       button("Close", close),
       fileLinks(figure.files),
     ),
-    html("div", { class: "large", tabindex: 0 }, picture(figure)),
+    picture(figure),
     note(figure.caption),
   );
   document.body.append(dialog);
@@ -54,7 +47,7 @@ function figureView(figure) {
     html("div", { class: "tools" }, html("h3", {}, figure.title), fileLinks(figure.files)),
     isHeld
       ? button(picture(figure), () => enlarge(figure), { class: "zoom", title: "Enlarge" })
-      : note("This figure is too large for the page. Open its file."),
+      : note(`This figure is too large for the page. The run's folder has ${figure.files[0]}.`),
     html("figcaption", { class: "note" }, figure.caption),
   );
 }

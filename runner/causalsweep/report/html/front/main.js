@@ -18,7 +18,7 @@ function navigation(pages, current) {
     "nav",
     { "data-keep": "nav" },
     source.served
-      ? html("a", { class: "brand", href: "/", title: "All runs" }, "causalsweep")
+      ? html("a", { class: "brand", href: run.runs ? "." : "../..", title: "All runs" }, "causalsweep")
       : html("span", { class: "brand" }, "causalsweep"),
     run.name && html("span", { class: "run" }, run.name, " ", going),
     [...pages].map(link),
@@ -51,11 +51,12 @@ function show(isNews) {
   const isOther = page !== shownPage;
   document.title = `${run.name ?? "Runs"} · causalsweep`;
   if (isOther || isNews) refill(byId("top"), navigation(pages, page));
+  if (isNews) fill(byId("stopped"), stoppedView(run));
   if (isOther) centreTab();
   if (page === "trials") {
     if (isOther) fill(main, (trialsPage = explorer()).element);
     trialsPage.show(run, isNews);
-  } else if (isOther || isNews) refill(main, pages.get(page).draw());
+  } else refill(main, pages.get(page).draw());
   if (isOther && shownPage) {
     document.querySelector("dialog")?.close();
     if (document.activeElement === document.body) main.focus({ preventScroll: true });
@@ -73,7 +74,7 @@ async function renew() {
   } catch (error) {
     complain(error);
   }
-  if (source.served) setTimeout(renew, run?.reading ? 100 : ASK_EVERY_MS);
+  if (source.served) setTimeout(renew, ASK_EVERY_MS);
 }
 
 // Back returns to the place where a link was followed.

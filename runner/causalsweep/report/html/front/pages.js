@@ -14,7 +14,24 @@ const totalsOf = ({ totals }) =>
 const pageOf = (section) => (section.task ? `task/${section.task}` : "cost");
 const hasPage = (section) => section.tables.length + section.more_tables.length > 0;
 
-function warningsView({ warnings }) {
+// Why a run has stopped or gets no answers, and the command that goes on with it.
+function stoppedView({ stopped = [], command, state }) {
+  const when = state === "running" ? "If the run stops, go on with " : "Go on with ";
+  return (
+    stopped.length > 0 &&
+    html(
+      "aside",
+      { class: "stopped" },
+      bullets(stopped),
+      command && html("p", {}, when, html("code", {}, command)),
+    )
+  );
+}
+
+const warningsOf = (run) => run.warnings.filter((line) => !run.stopped.includes(line));
+
+function warningsView(run) {
+  const warnings = warningsOf(run);
   const rest = warnings.slice(WARNINGS_SHOWN);
   const more =
     rest.length > 0 &&
@@ -31,9 +48,9 @@ function warningsView({ warnings }) {
 }
 
 // That no model beats a baseline must not stay folded away while the best score is in bold.
-function foldedWarningsOf({ title }, { warnings }) {
+function foldedWarningsOf({ title }, run) {
   const prefix = `${title}: `;
-  const own = warnings.slice(WARNINGS_SHOWN).filter((line) => line.startsWith(prefix));
+  const own = warningsOf(run).slice(WARNINGS_SHOWN).filter((line) => line.startsWith(prefix));
   const lines = own.map((line) => line.slice(prefix.length));
   return lines.length > 0 && html("aside", { class: "warnings" }, bullets(lines));
 }
@@ -109,8 +126,11 @@ function overviewPage(run) {
 
 function sectionPage({ title, tables, figures, more_tables }) {
   const more = more_tables.map((table) =>
-    folded(table.name, [table.title, " ", html("small", {}, counted(table.height, "row"))], () =>
-      tableView(table, { titled: false }),
+    folded(
+      table.name,
+      [table.title, " ", html("small", {}, counted(table.height, "row"))],
+      () => tableView(table, { titled: false }),
+      isArranged(table),
     ),
   );
   const jump = (id, words) => button(words, () => byId(id).scrollIntoView(), { class: "link" });
@@ -167,6 +187,7 @@ function runsPage({ folder, runs }) {
       html("div", { class: "heading" }, html("h2", {}, link, " ", stateOf(run)), totalsOf(run)),
       run.state === "running" && html("div", { class: "done" }, bar(run.done)),
       note(run.lines.join(" · ")),
+      stoppedView(run),
     );
   };
   return [

@@ -2,7 +2,8 @@
 //
 // `run()` gives the run, or nothing if it is unchanged. `trials(wanted)` gives the `count` of trials
 // that pass the filters, and the `rows` that also hold the text, from `start` to `end` of those.
-// In `cut` more, the text could be in a part that is left out.
+// In `cut` more, the text could be in a part that is left out, and `missing` lack their replies.
+// Given the number of a trial `at`, the rows are the page that holds it, and `start` says which.
 
 // A word of the question is in every prompt, so a search can keep to what the model wrote.
 const isSearched = (kind, only) => only !== "replies" || ["reply", "reasoning"].includes(kind);
@@ -25,7 +26,7 @@ function embeddedSource() {
       trials.length < total(groups) &&
       `This file holds a sample: ${number(trials.length)} of ${counted(total(groups), "trial")}, drawn ` +
         `with seed ${seed} so that rare outcomes are over-represented. \`causalsweep view\` has them all.`,
-    async trials({ filters, text = "", only, order, start, most }) {
+    async trials({ filters, text = "", only, order, start, most, at }) {
       const found = trials.filter((trial) => passes(filters)(trial.labels));
       const sign = { worst: 1, best: -1 }[order];
       if (sign)
@@ -34,6 +35,8 @@ function embeddedSource() {
         texts(trial).some(
           ([kind, one]) => isSearched(kind, only) && one.toLowerCase().includes(text.toLowerCase()),
         );
+      const place = found.findIndex((trial) => String(trial.trial) === at);
+      if (place >= 0) start = place - (place % most);
       const rows = [];
       let end = start;
       for (; end < found.length && rows.length < most; end++)
@@ -44,8 +47,10 @@ function embeddedSource() {
         count: found.length,
         inRun: isCounted && total(groups.filter(passes(filters))),
         rows,
+        start,
         end,
         cut,
+        missing: text && found.slice(start, end).filter((trial) => trial.missing).length,
       };
     },
     async trial(wanted) {
@@ -55,7 +60,6 @@ function embeddedSource() {
     },
     holds: (path) => path in files,
     async url(path) {
-      if (!(path in files)) return path;
       if (!urls.has(path)) {
         const packed = Uint8Array.from(atob(files[path]), (letter) => letter.charCodeAt(0));
         const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
@@ -89,12 +93,13 @@ function servedSource() {
   }
   return {
     served: true,
-    run: () => ifChanged(location.pathname === "/" ? "runs" : "run"),
+    run: () => ifChanged(/\/runs\/[^/]+\/$/.test(location.pathname) ? "run" : "runs"),
     text: (text) => text,
     trials: async (wanted) => (await ask(`trials?${queryOf(wanted)}`)).json(),
     trial: async (wanted) => (await ask(`trials/${encodeURIComponent(wanted)}`)).json(),
-    holds: () => true,
-    url: async (path) => path,
+    holds: () => run.has_files !== false,
+    // A browser would show the picture that it has under an address, however old.
+    url: async (path) => `${path}?version=${run.version}`,
   };
 }
 

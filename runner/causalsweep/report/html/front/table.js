@@ -2,8 +2,15 @@
 
 const FILTER_FROM_ROWS = 9;
 const MOST_OF_WIDTH_FOR_NAMES = 0.5;
-const tableChoices = new Map();
 const inOrder = new Intl.Collator("en", { numeric: true }).compare;
+
+const isArranged = ({ name }) => Boolean(here()[`sort.${name}`] || here()[`rows.${name}`]);
+
+function arrangementOf({ name, columns }) {
+  const { [`sort.${name}`]: sort = "", [`rows.${name}`]: words = "" } = here();
+  const column = columns.findIndex(({ title }) => [title, `-${title}`].includes(sort));
+  return { column, descending: sort !== columns[column]?.title, words };
+}
 
 function sortedRows(table, { column, descending, words }) {
   const sought = words.toLowerCase().split(/\s+/);
@@ -33,7 +40,7 @@ function rowView(table, row) {
     const shown = href && value !== "–" ? html("a", { href }, value) : value;
     return html(
       "td",
-      { class: cellClass(table, i) },
+      { class: cellClass(table, i), "data-title": table.columns[i].title },
       i === table.names && "bar" in row && bar(row.bar),
       row.best.includes(i) ? html("strong", {}, shown) : shown,
       interval && html("small", {}, ` ${interval}`),
@@ -68,19 +75,24 @@ function pinNames(scroll) {
     scroll.scrollWidth > scroll.clientWidth && left > MOST_OF_WIDTH_FOR_NAMES * scroll.clientWidth;
   scroll.classList.toggle("stacked", isTight);
   scroll.scrollLeft = scrolled;
+  markEdge(scroll);
+}
+
+// A number that the edge cuts must not pass for a shorter one.
+function markEdge(scroll) {
+  scroll.classList.toggle("cut", scroll.scrollLeft + scroll.clientWidth < scroll.scrollWidth - 1);
 }
 
 function tableView(table, { titled = true } = {}) {
-  if (!tableChoices.has(table.name)) tableChoices.set(table.name, { words: "" });
-  const chosen = tableChoices.get(table.name);
+  const arrange = (what, value) => {
+    history.replaceState(history.state, "", changed({ [`${what}.${table.name}`]: value }));
+    draw();
+  };
   const [body, tally] = [html("tbody", {}), html("span", { class: "tally", role: "status" })];
   function sorter({ title, meaning, order }, i, place) {
     const sort = () => {
-      Object.assign(chosen, {
-        column: i,
-        descending: chosen.column === i ? !chosen.descending : Boolean(order),
-      });
-      draw();
+      const { column, descending } = arrangementOf(table);
+      arrange("sort", (column === i ? !descending : order) ? `-${title}` : title);
     };
     return button(title, sort, { title: meaning, "data-keep": `${table.name} ${place} ${i}` });
   }
@@ -100,10 +112,12 @@ function tableView(table, { titled = true } = {}) {
       role: "region",
       "aria-label": table.title,
       "data-keep": table.name,
+      onscroll: () => markEdge(scroll),
     },
     html("table", {}, html("thead", {}, html("tr", {}, stack, heads)), body),
   );
   function draw() {
+    const chosen = arrangementOf(table);
     const rows = sortedRows(table, chosen);
     fill(
       body,
@@ -117,15 +131,12 @@ function tableView(table, { titled = true } = {}) {
     tally.textContent = passed + held + counted(table.height, "row");
     pinNames(scroll);
   }
-  const oninput = ({ target }) => {
-    chosen.words = target.value;
-    draw();
-  };
+  const oninput = ({ target }) => arrange("rows", target.value);
   const filter = {
     type: "search",
     placeholder: "Filter rows",
     "aria-label": `Filter ${table.title}`,
-    value: chosen.words,
+    value: arrangementOf(table).words,
   };
   const meanings = () =>
     html(

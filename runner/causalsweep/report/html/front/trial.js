@@ -39,6 +39,7 @@ function callView(call, index, search) {
 
 function trialView(trial, search) {
   const cut = `The first ${trial.calls.length} of ${counted(trial.call_count, "call")}. \`causalsweep show\` prints them all.`;
+  const whose = { "data-of": `Trial ${trial.trial} · ${armOf(trial)}` };
   return html(
     "article",
     { class: "trial" },
@@ -63,10 +64,10 @@ function trialView(trial, search) {
       ),
       trial.error && html("pre", { class: "error" }, marked(trial.error, "error", search)),
     ),
-    html("div", {}, trial.drawing && graphView(trial.drawing)),
+    html("div", whose, trial.drawing && graphView(trial.drawing)),
     html(
       "div",
-      {},
+      whose,
       trial.calls.length < trial.call_count && note(sentence(cut)),
       trial.calls.map((call, index) => callView(call, index, search)),
     ),
