@@ -2,17 +2,23 @@
 
 import asyncio
 import re
+import shutil
 import threading
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
+from causalsweep.core.text import dollars
 from causalsweep.report.html.grids import grids
 from causalsweep.report.tables.build import build_tables
-from tests.support.commands import CANCER, knowing
+from tests.support.commands import CANCER, command, knowing
 from tests.support.every_task import TABLES, responder
 from tests.support.identification_solver import is_identification
 from tests.support.pages import (
+    HURRIED,
+    NARROW,
+    WIDE,
     column,
     expect_open,
     opened,
@@ -20,11 +26,9 @@ from tests.support.pages import (
     visit,
 )
 from tests.support.server_script import Error, Reply
-from tests.support.sweeps import faultless, manifest
+from tests.support.sweeps import faultless, manifest, wait_until
 
 pytestmark = pytest.mark.slow
-# The page then asks for news five times a second.
-_HURRIED = "{ const wait = setTimeout; setTimeout = (then, ms) => wait(then, Math.min(ms, 200)); }"
 
 
 def test_a_running_sweep_updates_by_itself(browser, workspace, server, no_figures):
@@ -44,7 +48,7 @@ def test_a_running_sweep_updates_by_itself(browser, workspace, server, no_figure
     sweep = threading.Thread(target=lambda: workspace.run(content, report=True))
     with viewing(workspace.folder / "results") as root, opened(browser, root, root) as page:
         expect(page.locator("h1")).to_contain_text("0 runs")
-        page.add_init_script(_HURRIED)
+        page.add_init_script(HURRIED)
         page.reload()
         sweep.start()
         try:
@@ -101,6 +105,114 @@ def test_the_keyboard_goes_past_the_end_of_a_list_and_on_to_the_trial(browser, w
         expect_open(page, 100)
         page.keyboard.press("Tab")
         expect(page.locator("#beside")).to_be_focused()
+        page.reload()
+        expect(page.locator("#trials [aria-current]")).to_contain_text("#100 ")
+        page.keyboard.press("k")
+        expect_open(page, 99)
+        expect(page.locator("#trials [aria-current]")).to_be_in_viewport()
+        page.set_viewport_size(NARROW)
+        visit(page, "trials", text="node", trial=101)
+        page.get_by_text("The list").click()
+        visit(page, "overview")
+        assert_uncut(column(page.locator(".ranking"), "n").first, "102")
+
+
+def assert_uncut(cell, text):
+    expect(cell).to_have_text(text)
+    cell.evaluate("(cell) => scrollTo(0, scrollY + cell.getBoundingClientRect().top - 200)")
+    expect(cell).to_be_in_viewport(ratio=1)
+
+
+def test_shuffled_copies_differ_and_a_lost_cache_is_named(browser, workspace, server, no_figures):
+    content = manifest(server.url, adjustment={"cases": 1, "shuffles": 3})
+    folder = workspace.run(content).folder
+    shutil.rmtree(workspace.folder / "cache")
+    assert command(workspace.folder, "report", "test").status == 0
+    with viewing(folder.parent) as root:
+        for url, own in (f"{root}runs/test/", root), ((folder / "report.html").as_uri(), None):
+            with opened(browser, url, own) as page:
+                for size in WIDE, NARROW:
+                    page.set_viewport_size(size)
+                    visit(page, "trials", trial=0)
+                    others = page.locator("#beside option[value]:not([value=''])")
+                    expect(others).to_contain_text(["shuffle 1", "shuffle 2"])
+                    visit(page, "trials", text="node")
+                    expect(page.locator("#matches")).to_contain_text("Nothing could be searched")
+
+
+def test_a_run_that_fails_is_killed_and_is_resumed(browser, workspace, server, monkeypatch):
+    """Two trials are answered. The third stays in flight, and the rest meet the provider's mood."""
+    mood, turns = {"is": Error(503, "Overloaded.")}, {}
+
+    async def respond(request):
+        turn = turns.setdefault(request.prompt, len(turns))
+        while turn == 2 and mood["is"]:
+            await asyncio.sleep(0.02)
+        return mood["is"] if turn > 2 and mood["is"] else faultless(request)
+
+    def status():
+        return command(workspace.folder, "status", "test", "--json").json
+
+    def expect_said(*texts):
+        for size in WIDE, NARROW:
+            page.set_viewport_size(size)
+            for text in (*texts, "causalsweep run test.toml"):
+                expect(page.locator("#stopped")).to_contain_text(text)
+            expect(page.locator("#stopped")).to_be_in_viewport(ratio=1)
+
+    def picture(chart):  # as wide as the run has trials
+        svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="{done}" height="1"/>'
+        return {"svg": svg.encode(), "pdf": b"", "png": b""}
+
+    def expect_picture():
+        page.wait_for_function(f"() => document.images[0]?.naturalWidth === {done}")
+
+    monkeypatch.setattr("causalsweep.report.figures.images.images", picture)
+    monkeypatch.chdir(workspace.folder)
+    server.respond = respond
+    model = {"price": {"input": 10, "output": 20}, "max_tokens": 1000}
+    content = manifest(server.url, model=model, adjustment={"cases": 12})
+    with (
+        workspace.start("run", workspace.write(content), "--no-report") as process,
+        ExitStack() as stack,
+    ):
+        stack.callback(mood.update, {"is": None})
+        stack.callback(process.kill)
+        root = stack.enter_context(viewing(workspace.folder / "results"))
+        wait_until(lambda: len(turns) > 3 and status()["troubles"])
+        page = stack.enter_context(opened(browser, f"{root}runs/test/", root))
+        page.add_init_script(HURRIED)
+        page.reload()
+        expect_said("503", "Overloaded")
+        expect(page.locator(".totals")).to_contain_text("Time leftunknown")
+        assert (status()["seconds_left"], status()["command"]) == (
+            None,
+            "causalsweep run test.toml",
+        )
+        assert "Overloaded" in command(workspace.folder, "status", "test").out
+
+        mood["is"] = Error(401, "Wrong key.")
+        expect_said("401", "Wrong key")
+        process.kill()
+        expect_said("killed")
+        assert status()["maybe_billed_usd"] > 0
+        expect(page.locator(".totals")).to_contain_text(dollars(status()["maybe_billed_usd"]))
+        done = 2
+        assert command(workspace.folder, "report", "test").status == 0
+        expect_picture()
+
+        mood["is"], done = None, 12
+        workspace.run(content, report=True)
+        expect(page.locator(".totals")).to_contain_text("12 of 12")
+        expect_picture()
+        expect(page.locator("#stopped")).to_be_empty()
+
+
+def test_the_list_of_runs_says_that_a_budget_is_spent(browser, workspace, server):
+    model = {"price": {"input": 1, "output": 2}, "max_tokens": 100}
+    folder = workspace.run(manifest(server.url, model=model, budget_usd=0)).folder
+    with viewing(folder.parent) as root, opened(browser, root, root) as page:
+        expect(page.locator(".stopped")).to_contain_text(re.compile("budget.*run .*test.toml"))
 
 
 def test_every_header_of_a_built_in_task_has_a_meaning(workspace, server):
@@ -130,7 +242,7 @@ def test_the_trials_come_back_when_the_server_does(browser, workspace, server, n
     server.respond = faultless
     folder = workspace.run(manifest(server.url), report=True).folder
     with viewing(folder.parent) as root, browser.new_page() as page:
-        page.add_init_script(_HURRIED)
+        page.add_init_script(HURRIED)
         page.goto(f"{root}runs/test/#trials")
         expect_open(page, 0)
         page.route("**/api/**", lambda route: route.abort())

@@ -5,6 +5,7 @@ it serves from the store alone, as while a run goes on.
 """
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -13,7 +14,8 @@ import pytest
 from playwright.sync_api import expect
 
 from causalsweep.report.html import sample, trial, write
-from causalsweep.report.html.listing import listing_of
+from causalsweep.report.html.grids import grids
+from causalsweep.report.html.listing import listing_of, matching
 from causalsweep.report.html.page import data_in
 from causalsweep.report.run import Run
 from causalsweep.report.tables.build import build_tables
@@ -100,6 +102,9 @@ def test_tables_sort_filter_count_and_explain_themselves(page, run):
         assert shown == [f"{score:.2f}" for score in scores.sort(descending=descending)]
     table.locator("input").fill("faultless COT")
     expect(table.locator(".tally")).to_have_text(f"1 of {len(scores)} rows")
+    page.reload()
+    expect(table.locator(".tally")).to_have_text(f"1 of {len(scores)} rows")
+    expect(table.locator("[aria-sort=ascending]")).to_have_text("F1")
     table.get_by_text("What the columns mean").click()
     expect(table.locator("dt")).to_have_count(table.locator("th:not(.stack)").count())
     main = page.locator("#table-adjustment_main")
@@ -119,11 +124,15 @@ def test_every_figure_shows_and_enlarges_and_files_download(page, run):
     assert shown == {f"figure-{path.stem}" for path in (run.folder / "figures").glob("*.png")}
     for path in ("tables/adjustment_overall.tex", "figures/adjustment_f1.pdf"):
         with page.expect_download() as download:
-            page.click(f"a[href='{path}']")
+            page.get_by_title(f"Download {path.partition('/')[2]}").click()
         assert download.value.path().read_bytes() == (run.folder / path).read_bytes()
     small = page.locator("#figure-adjustment_f1 img").bounding_box()["width"]
     page.press("#figure-adjustment_f1 .zoom", "Enter")
     assert page.locator("dialog img").bounding_box()["width"] > 1.5 * small
+    for size in NARROW, WIDE:
+        page.set_viewport_size(size)
+        for part in ("img", "button:text('Close')", ".note"):
+            expect(page.locator(f"dialog {part}")).to_be_in_viewport(ratio=0.99)
     page.keyboard.press("Escape")
     expect(page.locator("dialog")).to_have_count(0)
     expect(page.locator("nav")).to_be_in_viewport()
@@ -167,6 +176,7 @@ def test_trials_without_an_answer_say_why(page, run):
         visit(page, "trials", {"status": status})
         expect_open(page, run.adjustment.filter(status=status)["trial"].item())
         expect(page.locator(".trial")).to_contain_text(said)
+        expect(page.locator(".trial pre.sent").first).to_contain_text("djustment")
 
 
 def test_searching_prompts_and_replies(page, run, site):
@@ -211,6 +221,10 @@ def test_two_trials_of_one_case_stand_side_by_side(page, run, site):
     assert shown.locator(".why li").all_text_contents() == view.explanation
     assert shown.locator("pre").all_text_contents() == [call.prompt, call.reply]
     assert shown.locator("[role=img] .treatment title").text_content() == view.case["treatment"]
+    page.set_viewport_size(NARROW)
+    page.locator("#beside").scroll_into_view_if_needed()
+    for heading in page.locator(".trial h3").all():
+        expect(heading).to_be_in_viewport()
     long_reply = page.locator(".reply").last.text_content()
     assert ("characters left out" if site == "file" else LONG_REPLY) in long_reply
 
@@ -225,6 +239,12 @@ def test_a_large_graph_is_in_layers_and_agrees_with_the_scores(page, run):
     assert drawn == [row["tp"], row["fp"], row["fn"] + row["ue"], row["un"]] and row["un"]
     falls = "all => all.every(({ points }) => points[0].y < points[points.length - 1].y)"
     assert graph.locator(".found polyline").evaluate_all(falls)
+    lengths = graph.locator("polyline").evaluate_all("all => all.map((a) => a.getTotalLength())")
+    assert min(lengths) > 20
+    for size in NARROW, WIDE:
+        page.set_viewport_size(size)
+        is_whole = "all => all.every((line) => line.scrollHeight <= line.clientHeight)"
+        assert page.locator(".why li").evaluate_all(is_whole)
     expect(page.locator(".trial")).to_contain_text("An uncertain pair is")
     page.get_by_label("uncertain: neither").uncheck()
     expect(graph.locator(".uncertain").first).to_be_hidden()
@@ -256,6 +276,7 @@ def test_on_a_phone_only_tables_scroll_sideways_and_their_names_stay(page, run):
     expect(page.locator("#trials a").nth(2)).to_be_in_viewport()
     page.reload()
     expect(page.locator("#search")).to_be_in_viewport()
+    expect(page.locator("select[name=correctness]")).to_be_in_viewport()
     page.get_by_text("More filters").click()
     expect(page.locator("select[name=length]")).to_be_visible()
     visit(page, "trials", order="worst")
@@ -267,6 +288,23 @@ def test_on_a_phone_only_tables_scroll_sideways_and_their_names_stay(page, run):
     assert page.evaluate("document.documentElement.scrollWidth") == NARROW["width"]
     page.get_by_text("The list").click()
     expect(row).to_be_in_viewport()
+
+
+def test_every_count_equals_what_its_link_lists(run):
+    listing, models = listing_of(run), {"faultless", MARKED_NAME}
+    shown = [grid for _, grid in grids(build_tables(run).values(), models)]
+    counts = [
+        (grid["name"], column["title"], row["cells"][place], row["trials"] | column["trials"])
+        for grid in shown
+        for place, column in enumerate(grid["columns"])
+        if re.fullmatch(r"n|.*trials", column["title"]) and column["trials"] is not None
+        for row in grid["rows"]
+        if row["trials"]
+    ]
+    assert ("adjustment_overall", "n") in {count[:2] for count in counts}
+    assert [
+        count for count in counts if int(count[2]) != len(matching(listing, count[3], ""))
+    ] == []
 
 
 def test_the_graph_figure_agrees_with_the_scores(run):
@@ -308,6 +346,8 @@ def test_huge_trials_are_cut_and_the_page_says_so(browser, run, tmp_path, monkey
     held = len(json.loads(data_in(report.read_bytes(), "trials"))["trials"])
     with opened(browser, report.as_uri()) as page:
         assert "too large for the page" in page.inner_text("figure")
+        visit(page, "task/adjustment")
+        assert page.locator("a:not([href^='#']), .files").count() == 0
         visit(page, "trials")
         every = run.provenance["trials"]["planned"]
         expect(page.locator("main")).to_contain_text(f"a sample: {held} of {every} trials")

@@ -39,6 +39,10 @@ _QUIET_BROWSER = [
 expect.set_options(timeout=30_000)
 
 
+# The page then asks for news five times a second.
+HURRIED = "{ const wait = setTimeout; setTimeout = (then, ms) => wait(then, Math.min(ms, 200)); }"
+
+
 @contextmanager
 def chromium():
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)

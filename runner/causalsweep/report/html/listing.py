@@ -95,26 +95,23 @@ def entries(listing: Listing, numbers: Sequence[int]) -> list[Json]:
     found = {
         entry["trial"]: entry
         for layout, trials in listing.items()
-        for entry in _entries(layout, trials.filter(pl.col("trial").is_in(numbers)))
+        for entry in _entries(layout, trials, numbers)
     }
     return [found[number] for number in numbers if number in found]
 
 
-def _entries(layout: Layout, trials: pl.DataFrame) -> Iterable[Json]:
+def _entries(layout: Layout, every: pl.DataFrame, numbers: Sequence[int]) -> Iterable[Json]:
     """Trials as the list shows them. `rank` runs from the worst score to the best."""
-    metric = layout.headline
-    shown = [axis for axis in _axes(layout) if axis.main or axis.role != "case"]
+    metric, trials = layout.headline, every.filter(pl.col("trial").is_in(numbers))
+    varied = [column for column in layout.conditions if every[column].n_unique() > 1]
+    shown = [axis for axis in _axes(layout) if axis.main or axis.column in varied]
     labels = pl.DataFrame([as_labels(trials[name]) for name in filter_columns(layout)])
     for (number, score, repeat), own in zip(
         trials.select("trial", "score", "repeat").iter_rows(),
         labels.iter_rows(named=True),
         strict=True,
     ):
-        about = [
-            f"{axis.name} {own[axis.column]}"
-            for axis in shown
-            if own[axis.column] != _NO_VALUE and (axis.main or own[axis.column] != str(axis.usual))
-        ]
+        about = [f"{a.name} {own[a.column]}" for a in shown if own[a.column] != _NO_VALUE]
         about += [f"case {own['case']}", *[f"repeat {repeat}"] * bool(repeat)]
         yield {
             "trial": number,
