@@ -1,6 +1,5 @@
 """How soon `causalsweep view` opens and filters a run of a million trials."""
 
-import json
 import shutil
 import time
 import urllib.request
@@ -28,7 +27,7 @@ _REQUESTS = {
     ),
     "Open a trial": "trials/1000",
     "Search for text that no trial has: the first part": "trials?text=nowhere",
-    "List the runs": "/api/runs",
+    "List the runs": "../../../api/runs",
 }
 
 
@@ -85,18 +84,8 @@ def _round(sweep: Sweep) -> Iterator[tuple[str, tuple[float, float]]]:
         def clocks() -> tuple[float, float]:
             return time.monotonic(), sum(server.cpu_times()[:2])
 
-        def is_reading(path: str) -> bool:
-            with opener.open(urljoin(f"{address}api/", path)) as answer:
-                return json.load(answer).get("reading", False)
-
         for request, path in _REQUESTS.items():
             wall, cpu = clocks()
-            more = is_reading(path)
+            with opener.open(urljoin(f"{address}api/", path)) as answer:
+                answer.read()
             yield request, (clocks()[0] - wall, clocks()[1] - cpu)
-            if more:
-                while is_reading(path):
-                    pass
-                yield (
-                    "… until its counts cover every trial",
-                    (clocks()[0] - wall, clocks()[1] - cpu),
-                )

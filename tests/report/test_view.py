@@ -31,7 +31,7 @@ def root(folder):
 
 def ask(root, path, method="GET", **headers):
     with closing(HTTPConnection(urlsplit(root).netloc)) as connection:
-        connection.request(method, path, headers=headers)
+        connection.request(method, urlsplit(root).path.rstrip("/") + path, headers=headers)
         answer = connection.getresponse()
         return answer.status, answer.read()
 
@@ -58,6 +58,16 @@ def test_it_only_reads_and_only_for_this_machine(root, folder):
     assert ask(root, "/runs/test/api/run", "POST")[0] == 405
     assert ask(root, "/runs/test/api/trials?start=-1")[0] == 400
     assert ask(root, "/runs/test/api/trials/6") == (404, b"The run has no finished trial 6.")
+
+
+def test_nothing_is_served_without_the_token(root, folder):
+    bare, token = root.rstrip("/").rsplit("/", 1)
+    assert len(token) >= 32
+    for start in (bare, f"{bare}/{token[:-1]}", f"{bare}/{token}x", f"{bare}/%C3%A9"):
+        for path in ("/", "/api/runs", "/runs/test/api/trials/0", "/runs/test/tables/cost.csv"):
+            assert ask(start, path)[0] == 403
+    with viewing(folder.parent) as second:
+        assert token not in second
 
 
 def test_it_serves_nothing_outside_the_results(root, folder):
@@ -121,7 +131,7 @@ def test_the_command(workspace, folder):
         signal.signal(signal.SIGINT, previous)
         try:
             address = urlsplit(process.stdout.readline().split()[-1])
-            assert address.path == "/runs/test/" and ask(address.geturl(), address.path)[0] == 200
+            assert address.path.endswith("/runs/test/") and ask(address.geturl(), "/")[0] == 200
             second = workspace.cli("view", "--port", address.port)
             assert second.returncode == 2 and "--port" in second.stderr
             process.send_signal(signal.SIGINT)

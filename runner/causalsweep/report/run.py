@@ -171,7 +171,7 @@ class Run:
     @property
     def command(self) -> str | None:
         """What goes on with the run, from the working folder. A dict has no such command."""
-        if not (manifest := self.store.facts().get("manifest_file")):
+        if not (manifest := self.store.facts()["manifest_file"]):
             return None
         words = ["causalsweep", "run", _from_here(Path(manifest))]
         for name, folder in ("results", self.folder.absolute().parent), ("cache", self.cache):

@@ -20,7 +20,7 @@ from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.task import AnyTask, Task
 from causalsweep.task_api.view import Drawing
 
-_NOT_STORED = "(not in the cache)"
+NOT_STORED = "(not in the cache)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,12 +75,13 @@ class TrialReader:
         shown = map(orjson.loads, islice(calls, max_exchanges))
         exchanges = [self._exchange(call, transcript) for call in shown]
         row, outcome = self._row(trial), outcome_of(trial)
-        return TrialView(
-            trial.task, row, record, outcome, *self._view(trial), exchanges, len(calls)
-        )
+        failed = _unanswered(trial)
+        exchanges = [*exchanges, *failed][:max_exchanges]
+        total = len(calls) + len(failed)
+        return TrialView(trial.task, row, record, outcome, *self._view(trial), exchanges, total)
 
     def texts(self, number: int, *, replies_only: bool) -> Iterator[str]:
-        """What a search of the trial looks at."""
+        """What a search of the trial looks at, and `NOT_STORED` for a call that is lost."""
         if not (trial := self._store.trial(number)):
             return
         for call in map(orjson.loads, trial.calls.splitlines()):
@@ -89,7 +90,10 @@ class TrialReader:
                 if not replies_only:
                     before, last = Transcript().add(stored.request)
                     yield from (part.text for part in (*before, last))
+            else:
+                yield NOT_STORED
         if not replies_only:
+            yield from (call.prompt for call in _unanswered(trial))
             yield outcome_of(trial).error or ""
 
     def _restored(self, task: AnyTask, case_number: int) -> Any:
@@ -112,12 +116,21 @@ class TrialReader:
 
     def _exchange(self, call: dict[str, Any], transcript: Transcript) -> Exchange:
         before: list[Part] = []
-        last, reply, reasoning = Part("Prompt", _NOT_STORED), _NOT_STORED, None
+        last, reply, reasoning = Part("Prompt", NOT_STORED), NOT_STORED, None
         if stored := self._cache.find(bytes.fromhex(call["key"])):
             reply, reasoning = reply_text(stored.completion), stored.completion.reasoning
             before, last = transcript.add(stored.request, reply)
         step, sample, finish = call["step"], call["sample"], call["finish"]
         return Exchange(step, sample, last.text, reply, reasoning, finish, before, last.title)
+
+
+def _unanswered(trial: TrialRow) -> list[Exchange]:
+    """The call that a failed trial ended on, if it ended on one."""
+    stored = orjson.loads(trial.outcome)
+    if not stored.get("unanswered"):
+        return []
+    *before, last = (Part(**part) for part in stored["unanswered"])
+    return [Exchange(stored["step"], 0, last.text, "", None, "failed", before, last.title)]
 
 
 def cache_of(store: RunStore, given: Path | None = None) -> Path:

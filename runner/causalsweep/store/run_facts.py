@@ -34,6 +34,8 @@ class ModelActivity(TypedDict):
     retries: int
     throttled: int
     state: str
+    trouble: str
+    """Why it has had no answer for some seconds, or is stopped."""
 
 
 class Activity(TypedDict):

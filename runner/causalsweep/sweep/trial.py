@@ -8,7 +8,9 @@ import orjson
 from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
 from causalsweep.engine.calls.stopping import CallFailed
+from causalsweep.engine.calls.target import Call
 from causalsweep.engine.calls.trial_ask import Replier, TrialAsk
+from causalsweep.providers.transcript import Part, Transcript
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.grid import Block, Grid, Trial
 from causalsweep.task_api.case import Outcome
@@ -42,7 +44,7 @@ async def run_trial(grid: Grid, trial: Trial, replier: Replier) -> TrialRow:
             raise
         outcome = Outcome("failed", step=ask.last_step, error=_described(error))
         columns = scored(task, case, outcome, block.settings, labels)
-        stored = _stored(block, case, outcome)
+        stored = _json(vars(outcome) | {"unanswered": _sent(ask.unanswered)})
     return TrialRow(
         trial.number,
         task.name,
@@ -77,10 +79,18 @@ def case_row(grid: Grid, trial: Trial) -> CaseRow:
 def _stored(block: Block, case: Any, outcome: Outcome) -> bytes:
     """The outcome, with the task's view of it if `show` could not make that later."""
     task, given = block.task, (case, outcome, block.settings)
-    if task.can_rescore or outcome.status == "failed":
+    if task.can_rescore:
         return _json(outcome)
     view = {"explanation": list(task.explain(*given)), "drawing": task.draw and task.draw(*given)}
     return _json(vars(outcome) | view)
+
+
+def _sent(call: Call | None) -> list[Part]:
+    """Only the call's text, since the rest of a request may hold a secret."""
+    if call is None:
+        return []
+    before, last = Transcript().add(call.request)
+    return [*before, last]
 
 
 def _described(error: BaseException) -> str:

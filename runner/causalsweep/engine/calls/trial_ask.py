@@ -42,6 +42,8 @@ class TrialAsk(Ask):
         self.calls = bytearray()
         self.notes: dict[str, Any] = {}
         self.last_step: str | None = None
+        self.unanswered: Call | None = None
+        """The latest call that failed. The cache has no record of it."""
         self._replier = replier
         self._trial = trial
         self._repeat = repeat
@@ -110,7 +112,7 @@ class TrialAsk(Ask):
             try:
                 stored = self._replies.get(call.key) or await self._replier.reply(call)
             except CallFailed:
-                self.last_step = step
+                self.last_step, self.unanswered = step, call
                 raise
             finish = stored.completion.finish
             if question.logprobs and finish == "truncated":

@@ -6,12 +6,14 @@ from collections import deque
 import orjson
 
 from causalsweep.engine.calls.call_store import LocalCallStore
+from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.store.run_facts import ModelActivity
 from causalsweep.store.run_store import INSERT_FACTS
 from causalsweep.sweep.execution.progress import ModelProgress, Progress
 
 _RATE_OVER_S = 60
 _NOTE_EVERY_S = 2
+_STUCK_AFTER_S = 3  # an error that the next attempt mends is no news
 
 
 class Speed:
@@ -33,7 +35,17 @@ class Speed:
         per_second = (calls - calls_then) / seconds
         if not left:
             return per_second, 0
-        return per_second, left * seconds / (trials - trials_then) if trials > trials_then else None
+        if trials == trials_then or self.trouble(model):
+            return per_second, None
+        return per_second, left * seconds / (trials - trials_then)
+
+    def trouble(self, model: ModelProgress) -> str:
+        """Why the model is stuck or stopped, if it is. Call `of` first."""
+        is_stuck = time.monotonic() - self._history[model.label][-1][0] > _STUCK_AFTER_S
+        has_work = model.finished < model.wanted
+        return (
+            model.tally.trouble if model.tally.state == STOPPED or (is_stuck and has_work) else ""
+        )
 
 
 class ActivityNotes:
@@ -57,6 +69,7 @@ class ActivityNotes:
                 retries=model.tally.retries,
                 throttled=model.tally.throttled,
                 state=model.tally.state,
+                trouble=self._speed.trouble(model),
             )
             for model, (per_second, seconds_left) in zip(progress.models, speeds, strict=True)
         }
