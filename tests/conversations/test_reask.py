@@ -92,7 +92,7 @@ async def experimenting(case, ask):
 
 def notes_of(workspace, results):
     shown = command(workspace.folder, "show", "test", trials(results)["trial"][0], "--json")
-    return shown.json["notes"]
+    return shown.json["outcome"]["notes"]
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -19,10 +19,10 @@ STEPS = {
     "debate": ["round_1"] * 3 + ["round_2"] * 3 + ["verdict"],
 }
 GOLDEN = {
-    "self_consistency": "b27b3e7db5962bac",
-    "self_critique": "d68a00a63c04378c",
-    "plan_and_solve": "b7a3737010c34247",
-    "debate": "d93abfaefdff6cea",
+    "self_consistency": "8207aee35a09b329",
+    "self_critique": "7ffbcac87bb755c5",
+    "plan_and_solve": "750030eafaa45159",
+    "debate": "5f65c538d8df0e1d",
 }
 
 
@@ -68,7 +68,7 @@ def test_each_is_costed_by_step_and_resumes_at_the_call_that_failed(workspace, s
 
 
 def test_samples_with_no_answer_are_left_out_of_the_vote(workspace, server):
-    lost = {0: Reply("So", finish="truncated"), 1: "Hard to say."}
+    lost = {0: Reply("So", finish="truncated"), 1: Reply("No.", finish="refused")}
     server.respond = lambda request: lost.get(request.number) or faultless(request)
     trials = by_models(workspace.run(using(server, "self_consistency")).adjustment)
     assert trials.select("status", "exact", "agreement").rows() == [("ok", True, 1.0)]

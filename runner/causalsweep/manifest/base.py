@@ -172,7 +172,7 @@ class TaskSettings(Table):
 
     strategies: Axis[StrategySettings] = Field((), min_length=1)
     """Unset means the task's first strategy."""
-    reask: bool = False
+    reask: bool = True
     """Whether a reply that can't be parsed gets one follow-up that asks for the answer alone."""
     headline: Label | None = None
     """The metric that ranks models and leads the findings. Unset means the first of the task."""

@@ -32,9 +32,14 @@ from causalsweep.task_api.case import Case, Outcome
 class _Call:
     prompt: Prompt
     options: Options
-    is_finished: bool = False
-    """False if the reply was cut off or refused."""
+    reply: Reply | None = None
+    """None if it was cut off or refused."""
     is_unreadable: bool = False
+
+    @property
+    def step(self) -> str:
+        """A critique or a debate hands its last reply back under the step that it serves."""
+        return self.options.get("step", "answer") if self.reply is None else self.reply.step
 
     @property
     def identity(self) -> str:
@@ -50,8 +55,8 @@ def mark_unreadable(lost: NoAnswer) -> None:
     """Asks for a follow-up to the step's last reply. For code that goes on without an answer."""
     if lost.status == "unparsed":
         for call in reversed(_latest.get() or ()):
-            if lost.step in ("", call.options.get("step", "answer")):
-                call.is_unreadable = call.is_finished and not call.options.get("logprobs")
+            if lost.step in ("", call.step):
+                call.is_unreadable = call.reply is not None and not call.options.get("logprobs")
                 return
 
 
@@ -104,11 +109,11 @@ class _Reasking(AskWrapper):
         if (latest := _latest.get()) is not None:
             latest.append(call)
         reply = await self.ask(prompt, **options)
-        call.is_finished = True
         if self._due and call.identity in self._due:
             self.followed_up.add(call.identity)
             with suppress(NoAnswer):  # If the follow-up is cut off or refused, the reply stands.
                 reply = await self._follow_up(reply, prompt, options)
+        call.reply = reply
         return reply
 
     async def _follow_up(self, reply: Reply, prompt: Prompt, options: Options) -> Reply:

@@ -89,7 +89,7 @@ def number(answer: str, *, percent: bool = True) -> float:
     previous = value
     with suppress(ValueError, IndexError):
         previous = _exact(before[-1], percent)
-    if abs(previous - value) > max(abs(value), 1) / 100:  # More than rounding explains.
+    if 100 * abs(previous - value) > max(abs(value), Fraction(1)):  # More than rounding explains.
         raise InDoubt(answer)
     if value.denominator > 1 or "e" in last:
         return float(value)

@@ -13,6 +13,7 @@ from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
 from causalsweep.core.names import Names
 from causalsweep.graphs.algorithms.dag import Edge
+from causalsweep.strategies.reasking import mark_unreadable
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.discovery.evidence import Evidence
@@ -101,7 +102,9 @@ class DiscoveryCase(GraphCase):
     def read(self, reply: str, pairs: Sequence[Edge] | None = None) -> dict[Edge, float]:
         """The probabilities that a reply gives for `pairs` (default: all). It may omit some."""
         asked = self.pairs if pairs is None else pairs
-        return read_probabilities(reply, self._names, asked)
+        if not (given := read_probabilities(reply, self._names, asked)):
+            mark_unreadable(NoAnswer("unparsed", getattr(reply, "step", "")))
+        return given
 
     def answer(self, returned: Any) -> Answer:
         """The answer for `(p_edge, p_no_edge)`: two mappings from pairs, or two whole replies."""

@@ -11,7 +11,6 @@ from causalsweep.core.asking import Ask, NoAnswer, Schema
 from causalsweep.core.errors import InputError
 from causalsweep.core.turns import Prefixed
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.strategies.reasking import mark_unreadable
 from causalsweep.task_api.case import reply_schema
 from causalsweep.tasks.discovery.case import Answer, DiscoveryCase
 from causalsweep.tasks.discovery.reading import chance_of_yes, schema_key
@@ -110,8 +109,6 @@ async def _survey(
         except NoAnswer as lost:
             return lost.status, step
         found[step].update(given)
-        if not given:
-            mark_unreadable(NoAnswer("unparsed", step))
         return None if given else ("unparsed", step)
 
     questions = ((step, batch) for batch in batches for step in STEPS)
