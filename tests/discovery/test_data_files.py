@@ -28,7 +28,7 @@ def test_a_column_that_repeats_another_is_named_when_pc_would_fail(workspace, se
 def test_a_state_typed_once_with_a_full_stop_is_no_new_state(workspace, server):
     rows = ["soil,crop", "wet,A+", "dry.,A-", *["dry,A+", "wet,A-"] * 5]
     said = refusal(workspace, server, rows)
-    assert "line 3" in said and "'dry.'" in said and "crop" not in said
+    assert "'soil'" in said and "'dry.'" in said and "crop" not in said
 
 
 def test_a_word_does_not_turn_a_quantity_into_categories(workspace, server):

@@ -142,6 +142,11 @@ def test_refusals(tmp_path, extension, text, said):
     assert said in refusal(tmp_path, f"g.{extension}", text)
 
 
+def test_a_label_that_only_names_a_drawn_node_describes_nothing(tmp_path):
+    network = read(tmp_path, "g.dot", "digraph { 0 [label=a, role=cause]; 0 -> 1 }")
+    assert (network.nodes, network.metadata.variables["a"].label) == (("a", "1"), "")
+
+
 NODES = [{"id": "X", "exposure": True}, {"id": "Y", "latent": False}, {"id": "H", "latent": 1}]
 MARKED = {
     "g.dagitty": 'dag { X [exposure,pos="0,1"] Y [o] H [latent] Z [adjusted] }',

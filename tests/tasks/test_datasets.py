@@ -91,6 +91,7 @@ def test_every_way_of_saving_gives_the_same_trials(workspace, server, name):
         ({"q": None, "a": "no"}, {}, "line 13: in the prompt, a field that it shows is null"),
         ({"q": "?", "a": "no"}, {"by": ["meta.rung"]}, "line 13: there is no field 'meta.rung'"),
         (ROWS[0], {"by": ["meta.rnug"]}, "Did you mean 'meta.rung'?"),
+        ({"q": "?", "a": "No."}, {"by": ["a"]}, "'No.' and 'no'"),
         (ROWS[0], {"scorer": "yesno"}, "Did you mean 'yes_no'?"),
         (ROWS[0], {"scorer": "number"}, "line 1: the target"),
         (ROWS[0], {"prompt": "Hello"}, "the same for every row"),

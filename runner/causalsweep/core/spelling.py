@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
+from causalsweep.core.errors import InputError
+
 # Zero-width marks that come along with pasted text, and the lone surrogates that JSON can spell.
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]")
 _FENCE = re.compile(r"\s*+```\w*+ *+\n")
@@ -32,6 +34,19 @@ def name_finder(names: Iterable[str]) -> Callable[[str], str | None]:
 
 def _style_free(name: str) -> str:
     return re.sub(r"[._-]", " ", tidy(name).casefold())
+
+
+def check_one_spelling(names: Iterable[str]) -> None:
+    """Where names are not declared, a slip would split one in two. `X` and `x` may differ."""
+    seen: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
+        other = seen.setdefault(plain, name)
+        if other != name and (len(plain) > 2 or len(other) != len(name)):
+            raise InputError(
+                f"{quoted(other)} and {quoted(name)} look like one name spelt in two ways. "
+                "Spell them alike, or rename one."
+            )
 
 
 def unfenced(text: str) -> str:

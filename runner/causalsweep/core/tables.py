@@ -93,6 +93,11 @@ def numeral(cell: str) -> re.Match[str] | None:
     return _NUMERAL.fullmatch(cell.translate(_NUMERAL_SIGNS))
 
 
+def as_written(cell: str) -> str:
+    """For prose, whose line breaks and inner spaces mean something. Joined files keep marks."""
+    return cell.replace("\r\n", "\n").lstrip("\ufeff").strip()
+
+
 def _marks_of(digits: str) -> list[str]:
     return [mark for mark, form in _WITH_MARK.items() if form.fullmatch(digits)]
 
@@ -136,12 +141,12 @@ def parse_csv(text: str, headings: Collection[str] = (), max_rows: int = MAX_ROW
 def stream_csv(
     file: TextIO, headings: Collection[str], columns: Sequence[str] = ()
 ) -> Iterator[CsvTable]:
-    """A table of any length, in parts. Cells keep their line breaks and inner spaces.
+    """A table of any length, in parts. Cells are `as_written`.
 
     `columns` stands for the header of a file that has none.
     """
     start, delimiter = _delimited(file.read(MEGABYTE) + file.readline(), headings)
-    rows = _filled(_split(chain(io.StringIO(start), file), delimiter), str.strip)
+    rows = _filled(_split(chain(io.StringIO(start), file), delimiter), as_written)
     if first := list(islice(rows, _PART_ROWS)):
         header, _, body = _header(first, headings, columns)
         while more := list(islice(rows, _PART_ROWS)):

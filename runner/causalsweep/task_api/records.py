@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from causalsweep.core.errors import InputError, Problems, located
 from causalsweep.core.files import MAX_BYTES, open_text, read_bytes
 from causalsweep.core.spelling import tidy
-from causalsweep.core.tables import CsvTable, parse_workbook, stream_csv
+from causalsweep.core.tables import CsvTable, as_written, parse_workbook, stream_csv
 from causalsweep.task_api.layout import Row
 
 Records = Iterator[tuple[str, Any]]
@@ -53,9 +53,7 @@ def _records(path: Path, headings: Collection[str], key: str, columns: Sequence[
     elif kind in (".xlsx", ".xls", ".ods"):
         data = read_bytes(path, max_bytes=MAX_BYTES)
         with located(str(path)):
-            yield from _cells(
-                [parse_workbook(data, headings, columns, clean=_as_written)], headings
-            )
+            yield from _cells([parse_workbook(data, headings, columns, clean=as_written)], headings)
     else:
         with open_text(path) as file, located(str(path)):
             if kind in (".jsonl", ".ndjson"):
@@ -66,10 +64,6 @@ def _records(path: Path, headings: Collection[str], key: str, columns: Sequence[
                 yield from _cells(stream_csv(file, headings, columns), headings)
             else:
                 raise InputError("end its name with .jsonl, .json, .csv, .tsv, .parquet or .xlsx.")
-
-
-def _as_written(cell: str) -> str:
-    return cell.replace("\r\n", "\n").strip()
 
 
 def _json_lines(file: TextIO) -> Records:

@@ -2,11 +2,10 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
 from causalsweep.core.errors import InputError, did_you_mean, located
@@ -29,6 +28,7 @@ NO_EDGE = ""
 
 _MAX_NAME_LENGTH = 200
 _ROUNDING = 0.021  # how far from 1 a row of probabilities written with two digits may plausibly sum
+_OBSERVED_KEYS = ("observed", "observednodes", "observedvariables", "measured")
 _SERIAL = re.compile(r"(?:n|node)?\d+")
 
 
@@ -44,6 +44,8 @@ class Draft:
     tables: dict[str, ProbabilityTable] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     """The name of each node whose id is not its name."""
+    describes: bool = False
+    """Whether a label is words for a prompt even where it repeats the name, as a drawing's does."""
 
     def add_node(self, name: str, fields: Mapping[str, Any] = {}) -> str:
         """Add the node unless it is there, give it `fields`, and return its id as it is kept."""
@@ -96,18 +98,6 @@ class Draft:
         is_serial = all(map(_SERIAL.fullmatch, self.nodes))
         return self.name_nodes_by("name", "label") if is_serial else self
 
-    def check_one_spelling(self) -> "Draft":
-        """Where nodes are not declared, a slip would split one in two. `X` and `x` may differ."""
-        seen: dict[str, str] = {}
-        for name in self.nodes:
-            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-            if len(plain) > 2 and (other := seen.setdefault(plain, name)) != name:
-                raise InputError(
-                    f"{quoted(other)} and {quoted(name)} look like one node spelt in two ways. "
-                    "Spell them alike, or rename one."
-                )
-        return self
-
     def finish(self, default_name: str) -> Network:
         if not self.nodes:
             raise InputError("the graph has no nodes. Check that it is the right file.")
@@ -118,10 +108,10 @@ class Draft:
         treatment, outcome = (_marked(nodes, mark, latent) for mark in ("treatment", "outcome"))
         if treatment and treatment == outcome:
             raise InputError(f"{quoted(treatment)} is both treatment and outcome. Remove one mark.")
-        words = {name: _words(name, fields) for name, fields in nodes.items()}
+        words = {name: self._words(name, fields) for name, fields in nodes.items()}
         problems = [*_cycle_problems(nodes, edges), *_table_problems(self.tables, words)]
         if problems:
-            raise InputError(*islice(problems, MAX_PROBLEMS))
+            raise InputError(*problems[:MAX_PROBLEMS])
         described = {name: variable for name, variable in words.items() if variable != Variable()}
         return Network(
             name=self.name or default_name,
@@ -134,6 +124,12 @@ class Draft:
             latent=tuple(latent),
         )
 
+    def _words(self, name: str, fields: Fields) -> Variable:
+        with located(f"node {quoted(name)}"):
+            variable = variable_of(fields)
+        is_drawn = variable.label == name and not self.describes
+        return replace(variable, label="") if is_drawn else variable
+
     def _mark_listed_nodes(self) -> None:
         """Follows the graph's attributes that list nodes, such as `latents` and `observed`."""
         for key, value in self.fields.items():
@@ -141,7 +137,7 @@ class Draft:
                 if mark := mark_of(key):
                     for node in self._listed(value):
                         self.nodes[node][mark] = True
-                elif key in ("observed", "observednodes", "observedvariables", "measured"):
+                elif key in _OBSERVED_KEYS and isinstance(value, list | str):
                     for node in self.nodes.keys() - self._listed(value):
                         self.nodes[node]["latent"] = True
 
@@ -178,13 +174,6 @@ def _checked(name: str) -> str:
     if printable(name) != name:
         raise InputError(f"the name {quoted(name)} holds a control character. Remove it.")
     return name
-
-
-def _words(name: str, fields: Fields) -> Variable:
-    with located(f"node {quoted(name)}"):
-        variable = variable_of(fields)
-    # A drawing labels a node with its name, and that describes nothing.
-    return replace(variable, label="") if variable == Variable(label=name) else variable
 
 
 def _marked(nodes: dict[str, Fields], mark: str, latent: list[str]) -> str | None:

@@ -145,7 +145,7 @@ def _native(fields: Fields) -> Draft:
     """Each variable with its words, its parents and its probability table."""
     if (version := as_text(fields.get("format", _FORMAT), "`format`")) != _FORMAT:
         raise InputError(f"this version reads {_FORMAT!r}, not {quoted(version)}. Upgrade it.")
-    draft = Draft(as_text(fields.get("name"), "`name`"), fields)
+    draft = Draft(as_text(fields.get("name"), "`name`"), fields, describes=True)
     for number, value in enumerate(as_list(fields.get("variables")), 1):
         with located(f"variable {number}"):
             entry = as_fields(value, "it")

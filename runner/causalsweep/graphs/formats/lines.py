@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from causalsweep.core.errors import InputError, located
-from causalsweep.core.spelling import keyword, quoted, tidy
+from causalsweep.core.spelling import check_one_spelling, keyword, quoted, tidy
 from causalsweep.graphs.formats.arrows import END_KEYS, arrow_sign
 from causalsweep.graphs.formats.draft import NO_EDGE, Draft
 from causalsweep.graphs.formats.scanner import Scanner
@@ -71,7 +71,8 @@ def parse_arrows(text: str) -> Draft:
             raise InputError(f'{quoted(name)} may hold a weight. Remove it, or use "quotes".')
         if name not in linked and _TITLE.fullmatch(name):
             raise InputError(f'{quoted(name)} may be a title. Start it with #, or use "quotes".')
-    return draft.check_one_spelling()
+    check_one_spelling(draft.nodes)
+    return draft
 
 
 def _group(scanner: Scanner, draft: Draft, unquoted: list[str]) -> list[str]:

@@ -43,7 +43,7 @@ def parse(text: str) -> Draft:
         while not scanner.at_end:
             if found := scanner.take(_CLASS):
                 for name in found[1].split(",") if (mark := mark_of(found[2])) else ():
-                    draft.add_node(name, {str(mark): True})
+                    draft.add_node(draft.declared(name), {str(mark): True})
             elif found := scanner.take(_SUBGRAPH):
                 groups.add(found[1])
                 if mark_of(found[1] or "") == "latent":

@@ -6,7 +6,7 @@ from functools import cache
 
 from causalsweep.core.errors import InputError, located
 from causalsweep.core.files import check_limit
-from causalsweep.core.spelling import keyword, listed, name_finder, quoted
+from causalsweep.core.spelling import check_one_spelling, keyword, listed, name_finder, quoted
 from causalsweep.core.tables import CsvRow, CsvTable, numeral, parse_csv, parse_workbook
 from causalsweep.core.text import from_cell
 from causalsweep.graphs.formats import arrows
@@ -91,7 +91,8 @@ def _edge_list(header: Sequence[str], rows: Sequence[CsvRow], first: int, second
     denied = (link[:2] for link in draft.links if link[2] == NO_EDGE and len(others) == 1)
     if both := next(filter(stated.__contains__, denied), None):
         raise InputError(f"one row denies the edge {listed(both)}, and one states it. Remove one.")
-    return draft.check_one_spelling()
+    check_one_spelling(draft.nodes)
+    return draft
 
 
 def _check_column(heading: str, cells: set[str]) -> None:

@@ -6,7 +6,14 @@ from typing import Any
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.files import MAX_BYTES, check_limit, read_text
-from causalsweep.core.spelling import keyword, listed, name_finder, quoted, unfenced
+from causalsweep.core.spelling import (
+    check_one_spelling,
+    keyword,
+    listed,
+    name_finder,
+    quoted,
+    unfenced,
+)
 from causalsweep.core.tables import read_table
 from causalsweep.graphs.fields import (
     Fields,
@@ -75,7 +82,7 @@ def network_of(
     path: Path, entries: Iterable[tuple[str, Any]], setting: Fields | None = None
 ) -> Network:
     """Each entry is a place in the file, with a variable's name or its fields."""
-    draft = Draft(fields=setting or {})
+    draft = Draft(fields=setting or {}, describes=True)
     for place, entry in entries:
         with located(f"{path}, {place}"):
             fields = as_fields(entry if type(entry) is dict else {"name": entry}, "it")
@@ -83,7 +90,8 @@ def network_of(
             words = {key: fields[key] for key in fields.keys() & {*_HEADINGS, "levels"}}
             draft.declare(name, words | {"latent": _is_flagged(fields, name)})
     with located(str(path)):
-        return draft.check_one_spelling().finish(path.stem)
+        check_one_spelling(draft.nodes)
+        return draft.finish(path.stem)
 
 
 def _is_flagged(fields: Fields, name: str = "") -> bool:

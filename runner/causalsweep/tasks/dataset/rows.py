@@ -3,6 +3,7 @@
 import re
 import tempfile
 import threading
+import unicodedata
 import weakref
 import zlib
 from array import array
@@ -147,6 +148,8 @@ def _group(row: Row, name: str) -> tuple[Any, Any]:
         raise InputError(f"{name!r} holds several values. Name a field that holds one.")
     if value == "":
         return None, None
+    if isinstance(value, str) and not unicodedata.is_normalized("NFC", value):
+        value = unicodedata.normalize("NFC", value)
     if not isinstance(value, Cell):
         return whole_if_it_is(value), value
     number = None if _CODE.fullmatch(value) else value.number()

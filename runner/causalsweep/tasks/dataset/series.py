@@ -12,6 +12,7 @@ from typing import Any, Literal
 import orjson
 
 from causalsweep.core.errors import InputError, Problems, located
+from causalsweep.core.spelling import check_one_spelling
 from causalsweep.core.templates import Templates
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.task_api import answer_types
@@ -161,6 +162,9 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
         for name, (value, _) in orjson.loads(line)["groups"].items():
             if len(values[name]) < _MOST_VALUES_COUNTED:
                 values[name].add(value)
+    for name in settings.by:
+        with located(f"{path}, field {name!r}"):
+            check_one_spelling(sorted(value for value in values[name] if isinstance(value, str)))
     return DatasetSeries(
         sample,
         settings,

@@ -1,12 +1,11 @@
 """Reads the user's own evidence: a table of records, or one of conditional-independence tests."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
-from causalsweep.core.spelling import listed, name_finder, quoted
+from causalsweep.core.spelling import check_one_spelling, listed, name_finder, quoted
 from causalsweep.core.tables import CsvTable, read_table
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.formats.draft import MAX_PROBLEMS
@@ -149,15 +148,7 @@ def _column(table: CsvTable, position: int) -> Column:
             "cell empty if its value is unknown. "
             "Remove a column that is no variable, such as one of identifiers."
         )
-    spellings: dict[str, str] = {}
-    for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;:")
-        if (other := spellings.setdefault(plain, name)) != name:
-            rarer = min(name, other, key=cells.count)
-            raise InputError(
-                f"line {table.rows[cells.index(rarer)].line}: {quoted(other)} and {quoted(name)} "
-                "look like one state spelt in two ways. Spell them alike, or rename one."
-            )
+    check_one_spelling(names)
     index = {name.casefold(): index for index, name in enumerate(names)}
     return Column(names, [index.get(cell.casefold(), ABSENT) for cell in cells])
 
