@@ -1,10 +1,11 @@
 """The Python API. Import these from `causalsweep` itself."""
 
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from causalsweep import display
@@ -31,6 +32,8 @@ T = TypeVar("T")
 StrategyT = TypeVar("StrategyT", bound=Strategy)
 TaskT = TypeVar("TaskT", bound=AnyTask)
 PathArgument = str | PathLike[str]
+
+_LAST_WAIT_S = 5
 
 
 def run(
@@ -146,15 +149,24 @@ def _pinned(folder: PathArgument) -> Path:
 
 
 def _in_own_thread(work: Coroutine[Any, Any, T], interrupt: Callable[[], None]) -> T:
-    interrupted = False
-    with ThreadPoolExecutor(1, thread_name_prefix="causalsweep") as thread:
-        outcome = thread.submit(commands.on_new_loop, work)
-        while not outcome.done():
-            try:
-                wait([outcome], timeout=1)
-            except KeyboardInterrupt:
-                interrupted = True
-                interrupt()
-    if interrupted:
+    outcome: Future[T] = Future()
+
+    def finish() -> None:
+        try:
+            outcome.set_result(commands.on_new_loop(work))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=finish, name="causalsweep", daemon=True).start()
+    interrupts = 0
+    while not outcome.done():
+        try:
+            wait([outcome], timeout=_LAST_WAIT_S if interrupts > 1 else 1)
+            if interrupts > 1:  # a user's code may be blocked where no exception reaches it
+                break
+        except KeyboardInterrupt:
+            interrupts += 1
+            interrupt()
+    if interrupts:
         raise KeyboardInterrupt
     return outcome.result()

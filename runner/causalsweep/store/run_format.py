@@ -28,6 +28,8 @@ _FORMAT_1 = (
         answers BLOB NOT NULL, baselines BLOB NOT NULL)""",
 )
 
+_TASKS_1 = ("adjustment", "discovery", "identification", "questions")
+
 # A series or cell is `current` if its key is that of the latest start's grid.
 _TABLES_2 = (
     "ALTER TABLE trials RENAME TO trials_1",
@@ -105,7 +107,11 @@ def _fill_facts(connection: sqlite3.Connection) -> None:
         return
     facts = {"layouts": [], "stopped_early": {}, **facts}
     facts |= {"migrated": True, "manifest_file": None, "grid": ""}
-    facts["manifest"] = withheld_manifest(facts["manifest"])
+    manifest = facts["manifest"] = withheld_manifest(facts["manifest"])
+    tables = [manifest.get(name) for name in _TASKS_1] + [*manifest.get("tasks", {}).values()]
+    for table in filter(None, tables):
+        table.setdefault("reask", False)
+        table.pop("answer_line", None)
     facts["models"] = [{"varied": {}, "base": m["name"], **m} for m in facts.get("models", ())]
     rows = [(name, orjson.dumps(value)) for name, value in facts.items()]
     connection.executemany("REPLACE INTO facts VALUES (?, ?)", rows)

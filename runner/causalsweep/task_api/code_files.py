@@ -5,16 +5,25 @@ import glob
 import hashlib
 import re
 import sys
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
+from importlib import invalidate_caches
 from importlib.machinery import PathFinder
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from causalsweep.manifest.schema import resolve_path
 
 _INSTALLED = {"site-packages", "dist-packages"}
-_LONGEST_NAME = 250
+_MAY_NAME_A_FILE = re.compile(r"(?=.*\w).{1,250}")
+_LOADED_AT = time.time()
+
+_versions: dict[str, str] = {}
+"""The digest that each of the user's modules had when a sweep last asked for it."""
+_folders: set[str] = set()
 
 
 def code_digest(folder: Path, references: Iterable[str], settings: bytes) -> str:
@@ -22,70 +31,106 @@ def code_digest(folder: Path, references: Iterable[str], settings: bytes) -> str
 
     Code that was registered or installed may depend on anything, so its digest is always new.
     """
-    digest = hashlib.sha256()
+    digests = []
     for reference in references:
         file = reference.rpartition(":")[0]
         if not file.endswith(".py"):
             return uuid.uuid4().hex
         path = resolve_path(folder, file)
-        sources = [path, *imported_files(path)]
-        names = {name for source in sources for name in _strings(_nodes(source))}
-        names |= set(_strings(ast.walk(ast.parse(settings))))
-        folders = {Path.cwd(), folder, *(source.parent for source in sources)}
-        named = {found for name in names for base in folders for found in _files_at(base, name)}
-        digest.update(reference.encode())
-        digest.update(b"".join(sorted(map(content_hash, {*sources, *named}))))
+        digests += [reference, version_of(path), _stamps(_parsed(settings)[1], folder, path.parent)]
+    return "/".join(digests)
+
+
+def version_of(path: Path) -> str:
+    """A digest of a Python file, the modules of the user that it imports, and the files named."""
+    return _digest([path, *(file for files in _own_imports(path).values() for file in files)], path)
+
+
+def refresh_imports(path: Path) -> None:
+    """Let the file import those beside it, and import its modules afresh if any has been edited."""
+    folder = str(path.parent)
+    if folder in _folders or folder not in sys.path:
+        # After the installed packages, but ahead of the folders of earlier sweeps.
+        _folders.add(folder)
+        earlier = [entry for entry in sys.path if entry in _folders and entry != folder]
+        sys.path[:] = [*(entry for entry in sys.path if entry not in _folders), folder, *earlier]
+    invalidate_caches()
+    modules, edited = _own_imports(path), False
+    for name, files in modules.items():
+        version = f"{files} {_digest(files, path)}"
+        is_recent = any(file.stat().st_mtime > _LOADED_AT for file in files)
+        edited |= _versions[name] != version if name in _versions else is_recent
+        _versions[name] = version
+    if edited:
+        for name in [name for name in sys.modules if name.partition(".")[0] in modules]:
+            del sys.modules[name]
+        for file in (file for files in modules.values() for file in files):
+            with suppress(OSError):  # Python trusts it if the edit kept the size and the second
+                Path(cache_from_source(str(file))).unlink()
+
+
+def _own_imports(path: Path) -> dict[str, list[Path]]:
+    """The files of each module that this one imports, at any depth, if it is not installed."""
+    search, sources = [str(path.parent), *sys.path], [path]
+    found: dict[str, list[Path]] = {}
+    seen = {"causalsweep", path.stem, *sys.stdlib_module_names}
+    for source in sources:  # which grows
+        for name in sorted(_parsed(_content(source))[0] - seen):
+            seen.add(name)
+            if not (spec := PathFinder.find_spec(name, search)):
+                continue
+            for place in map(Path, spec.submodule_search_locations or [spec.origin or ""]):
+                if _INSTALLED.isdisjoint(place.parts):
+                    files = sorted(place.rglob("*.py")) if place.is_dir() else [place]
+                    found.setdefault(name, []).extend(files)
+                    sources += files
+    return found
+
+
+def _digest(sources: list[Path], main: Path) -> str:
+    digest = hashlib.sha256()
+    for source in sources:
+        digest.update(content := _content(source))
+        if source.is_relative_to(main.parent):
+            digest.update(_stamps(_parsed(content)[1], main.parent, source.parent).encode())
     return digest.hexdigest()
 
 
-def content_hash(path: Path) -> bytes:
-    with suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.sha256(bytes(Path(path.name)))).digest()
+def _content(path: Path) -> bytes:
+    with suppress(OSError):  # running it will say what is wrong
+        return path.read_bytes()
     return b""
 
 
-def imported_files(path: Path) -> list[Path]:
-    """The Python files that this one imports, at any depth, apart from installed packages."""
-    search, found = [str(path.parent), *sys.path], [path]
-    seen = {"causalsweep", *sys.stdlib_module_names}
-    for source in found:  # which grows
-        for name in sorted(set(_imports(source)) - seen):
-            seen.add(name)
-            if spec := PathFinder.find_spec(name, search):
-                for place in map(Path, spec.submodule_search_locations or [spec.origin or ""]):
-                    if _INSTALLED.isdisjoint(place.parts):
-                        found += sorted(place.rglob("*.py")) if place.is_dir() else [place]
-    return found[1:]
+@lru_cache(maxsize=1024)
+def _parsed(source: bytes) -> tuple[set[str], set[str]]:
+    """The top-level modules that the code imports, and its strings. `*` is an f-string's field."""
+    modules, strings = set[str](), set[str]()
+    with suppress(SyntaxError, ValueError, RecursionError):
+        for node in ast.walk(ast.parse(source)):
+            match node:
+                case ast.Import(names):
+                    modules.update(alias.name.partition(".")[0] for alias in names)
+                case ast.ImportFrom(str(module), level=0):
+                    modules.add(module.partition(".")[0])
+                case ast.Constant(str(text)):
+                    strings.add(text)
+                case ast.JoinedStr(parts):
+                    strings.add(
+                        "".join(str(p.value) if type(p) is ast.Constant else "*" for p in parts)
+                    )
+    return modules, set(filter(_MAY_NAME_A_FILE.fullmatch, strings))
 
 
-def _nodes(path: Path) -> Iterator[ast.AST]:
-    with suppress(OSError, SyntaxError, ValueError):  # running it will say what is wrong
-        yield from ast.walk(ast.parse(path.read_bytes()))
+def _stamps(names: Iterable[str], *folders: Path) -> str:
+    """The size and time of each named file. None is opened: that would drop SQLite's locks."""
+    bases = {Path.cwd(), *folders}
+    return ascii(sorted({s for name in names for base in bases for s in _stamps_at(base, name)}))
 
 
-def _imports(path: Path) -> Iterator[str]:
-    for node in _nodes(path):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
-
-
-def _strings(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    """An f-string is given as a pattern, with `*` for each of its fields."""
-    for node in nodes:
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            yield node.value
-        elif isinstance(node, ast.JoinedStr):
-            yield "".join(str(p.value) if isinstance(p, ast.Constant) else "*" for p in node.values)
-
-
-def _files_at(base: Path, name: str) -> Iterator[Path]:
-    """The files that match the name or, if it is a folder's, are in it."""
-    if len(name) > _LONGEST_NAME or not re.search(r"\w", name):
-        return
+def _stamps_at(base: Path, name: str) -> Iterator[tuple[str, int, int]]:
     with suppress(OSError, ValueError, RuntimeError):
-        for match in glob.glob(str(Path(name).expanduser()), root_dir=base):  # noqa: PTH207 (may be absolute)
+        for match in glob.glob(str(Path(name).expanduser()), root_dir=base):  # noqa: PTH207
             found = base / match
-            inside = found.iterdir() if found.is_dir() else [found]
-            yield from (file.resolve() for file in inside if file.is_file())
+            for file in filter(Path.is_file, found.iterdir() if found.is_dir() else [found]):
+                yield file.name, file.stat().st_size, file.stat().st_mtime_ns

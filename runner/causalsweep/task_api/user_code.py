@@ -7,13 +7,13 @@ import types
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import MEGABYTE, read_text
 from causalsweep.manifest.schema import resolve_path
+from causalsweep.task_api.code_files import refresh_imports, version_of
 from causalsweep.task_api.layout import Layout
 
 Kind = Literal["strategies", "tasks"]
@@ -22,6 +22,8 @@ Kind = Literal["strategies", "tasks"]
 _PACKAGE = str(Path(__file__).parent.parent)
 
 registered: dict[tuple[Kind, str], Any] = {}
+_versions: dict[str, str | None] = {}
+"""By a file's module name, what it depended on when it had been run. None while it runs."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class CodeFile:
     source: str
 
     def run(self) -> types.ModuleType:
-        """The file as a module. It is run once for each text that it has had."""
+        """The file as a module. It is run again only if it or what it depends on changes."""
         return _run_file(self.path, self.source)
 
     def __setstate__(self, state: dict[str, str]) -> None:
@@ -63,18 +65,18 @@ def from_file(reference: str, folder: Path, fits: Callable[[Any], bool]) -> Any:
     return contents[name]
 
 
-@cache
 def _run_file(path: str, source: str) -> types.ModuleType:
     # The same name on every machine, so that pickles can refer to what the file defines.
     name = "user_code_" + hashlib.sha256(f"{path}\0{source}".encode()).hexdigest()[:12]
-    if name in sys.modules:  # it has begun, or it would be in this function's cache
+    if name in _versions and _versions[name] is None:
         raise InputError(
             'it starts the sweep that loads it. Put that under `if __name__ == "__main__":`'
         )
+    if _versions.get(name) == version_of(Path(path)):
+        return sys.modules[name]
+    refresh_imports(Path(path))
     module = sys.modules[name] = types.ModuleType(name)
-    module.__file__ = path
-    if (folder := str(Path(path).parent)) not in sys.path:
-        sys.path.append(folder)  # so that it can import the files beside it
+    module.__file__, _versions[name] = path, None
     try:
         exec(compile(source, path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
@@ -84,6 +86,9 @@ def _run_file(path: str, source: str) -> types.ModuleType:
         raise InputError(
             f"{path}, line {line}: {type(error).__name__}: {error}. Mend the file."
         ) from None
+    finally:
+        del _versions[name]
+    _versions[name] = version_of(Path(path))
     return module
 
 

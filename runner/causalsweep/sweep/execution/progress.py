@@ -57,6 +57,7 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.count = 0
+        self.on_interrupt: Callable[[], None] | None = None
         self._wake: Callable[[], object] | None = None
 
     @property
@@ -69,6 +70,8 @@ class Interrupts:
         if self._wake:
             with suppress(RuntimeError):  # the loop has just closed
                 self._wake()
+        if self.on_interrupt:
+            self.on_interrupt()
 
     def notify(self, event: asyncio.Event) -> None:
         loop = asyncio.get_running_loop()

@@ -21,6 +21,7 @@ from causalsweep.store.cache_upkeep import rescue
 from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import INSERT_FACTS, RunStore
 from causalsweep.sweep.execution import bills
+from causalsweep.sweep.execution.hangs import HangWatch
 from causalsweep.sweep.execution.keys import Keys, environment, key_routes
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer, Progress
@@ -165,10 +166,11 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
                 manifest_folder=sweep.file.folder,
                 server_log=ready.folder / "local-server.log",
             )
+        watch = stack.enter_context(HangWatch(log.tell, interrupts))
         try:
             if call_store.capped and not (options.offline or recorder.all_answered):
                 await recorder.ration_trials()
-            await _supervise(executor, recorder, call_store, observer, interrupts)
+            await _supervise(executor, recorder, call_store, observer, interrupts, watch)
             await call_store.writer.flushed()
             if (cases := store.fact(CASES_TO_REPLAY)) and not _disk_trouble(call_store):
                 changed = True
@@ -203,6 +205,7 @@ async def _supervise(
     call_store: LocalCallStore,
     observer: Observer,
     interrupts: Interrupts,
+    watch: HangWatch,
 ) -> None:
     def progress() -> Progress:
         for model, tally in zip(recorder.models, executor.tallies, strict=True):
@@ -224,6 +227,7 @@ async def _supervise(
                 observer.tell("Waiting for the calls in flight. Interrupt again to give them up.")
             if interrupts.count > 1:
                 return
+            watch.check_waits(sum(model.finished for model in recorder.models))
             observer.update(progress())
             notes.update(progress())
             wake.clear()

@@ -1,0 +1,268 @@
+"""Running again: what is kept, what is redone, and what may not be replaced."""
+
+import signal
+import time
+from random import Random
+
+import pytest
+
+import causalsweep as cs
+from causalsweep.core.errors import InputError
+from causalsweep.sweep import trial
+from causalsweep.sweep.execution import hangs
+from tests.support.commands import by_models, command
+from tests.support.engine_runs import RUN, trials
+from tests.support.server_script import Error
+from tests.support.stopping import contest, stops
+from tests.support.sweeps import Workspace, faultless, manifest, wait_until
+
+PRICE = {"price": {"input": 1, "output": 1}, "max_tokens": 100}
+TASK = """
+import asyncio, pathlib, time
+import causalsweep as cs
+import {helper} as helper
+
+def series(settings, context):
+    yield context.cases(4, lambda rng: cs.TextCase(f"Is {{rng.random()}} small?", "yes"))
+
+def score(case, outcome, settings):
+    return {{"mark": helper.mark()}}
+
+async def waits(case, ask):
+    await asyncio.sleep(1)
+    return "Answer: yes"
+
+TASK = cs.Task(name="own", series=series, score=score, metrics=[cs.Metric("mark", "mark")])
+"""
+
+
+def down(request):
+    return Error(401, "Incorrect API key.")
+
+
+def with_models(content, *names, **settings):
+    return {**content, "models": [{"provider": "lab", "id": name, **settings} for name in names]}
+
+
+def own_task(workspace, server, helper_code, helper="marks", **table):
+    server.respond = lambda request: "Answer: yes"
+    (workspace.folder / "own.py").write_text(TASK.format(helper=helper))
+    (workspace.folder / f"{helper}.py").write_text(helper_code)
+    content = manifest(server.url, tasks={"own": {"task": "own.py:TASK", **table}})
+    del content["adjustment"]
+    return content
+
+
+def marks(results):
+    return results.own["mark"].to_list()
+
+
+def clean(workspace, content):
+    """The run of the manifest alone, from the same replies."""
+    (folder := workspace.folder / f"clean-{time.monotonic_ns()}").mkdir()
+    return Workspace(folder).run(content, cache=workspace.folder / "cache", offline=True)
+
+
+@pytest.fixture
+def scored(monkeypatch):
+    """The labels of each trial that is scored."""
+    seen, real = [], trial.scored
+    monkeypatch.setattr(trial, "scored", lambda *given: seen.append(given[-1]) or real(*given))
+    return seen
+
+
+def test_only_what_is_added_to_the_grid_is_scored(workspace, server, scored):
+    table = {"strategies": ["simple"], "sizes": [7], "cases": 3, "sampling": "stratified"}
+    content = manifest(server.url, adjustment=table)
+    steps = [
+        (lambda: None, 3),
+        (lambda: None, 0),
+        (lambda: content["adjustment"].update(cases=4), 1),
+        (lambda: content.update(with_models(content, "new", "m")), 4),
+        (lambda: content["adjustment"].update(sizes=[6, 7]), 8),
+        (lambda: content["adjustment"].update(strategies=["cot", "simple"]), 16),
+        (lambda: content.update(repeats=2), 32),
+        (lambda: content["models"][0].update(concurrency=3, tags={"size": 8}), 0),
+        (lambda: content["models"][0].update(temperature=0.5), 32),
+        (lambda: content["adjustment"].update(cases=2, sizes=[7]), 0),
+    ]
+    for change, new in steps:
+        change()
+        scored.clear()
+        results = workspace.run(content)
+        assert (len(scored), results.complete) == (new, True)
+    again = clean(workspace, content)
+    assert results.adjustment.equals(again.adjustment)
+    assert results.calls.select("trial", "key").equals(again.calls.select("trial", "key"))
+
+
+def test_a_finished_model_stays_whole_when_the_budget_ends_on_another(workspace, server):
+    content = manifest(server.url, adjustment={"cases": 30})
+    first = workspace.run(with_models(content, "m", **PRICE) | {"budget_usd": 1})
+    budget = {"budget_usd": first.provenance["spent_usd"] * 1.4}
+    was = trials(first).drop("trial")
+    second = workspace.run(with_models(content, "new", "m", **PRICE) | budget)
+    assert not second.complete
+    assert trials(second).filter(model="m").drop("trial").equals(was)
+
+
+def test_a_stale_trial_stays_until_its_replacement_is_stored(workspace, server):
+    was = trials(workspace.run(manifest(server.url)))
+    server.respond = lambda request: Error(400, "Bad request.")
+    stale = workspace.run(manifest(server.url, seed=1))
+    assert (stale.complete, stale.provenance["stale_trials"]) == (False, 6)
+    assert trials(stale).equals(was)
+    assert stale.trial(0).prompts[0] in server.prompts[:6]
+
+    server.respond = faultless
+    half = workspace.run(manifest(server.url, seed=1), limit=2)
+    assert (half.provenance["stale_trials"], trials(half).height) == (4, 6)
+    assert half.adjustment.filter(model="baseline").select("case", "strategy").is_unique().all()
+    whole = workspace.run(manifest(server.url, seed=1))
+    assert whole.complete
+    assert whole.adjustment.equals(clean(workspace, manifest(server.url, seed=1)).adjustment)
+
+
+def test_paid_trials_are_shown_under_a_new_label_though_the_server_is_down(workspace, server):
+    content = manifest(server.url, provider={"concurrency": 1}, adjustment={"cases": 60})
+    workspace.run(content)
+    server.respond = down
+    content["models"][0]["name"] = "renamed"
+    results = workspace.run({**content, "repeats": 2})
+    assert trials(results).filter(model="renamed", status="ok", repeat=0).height == 60
+
+
+def test_an_edited_scorer_scores_all_that_was_bought_though_the_server_is_down(workspace, server):
+    content = own_task(workspace, server, "def mark(): return 0")
+    workspace.run(content)
+    server.respond = down
+    (workspace.folder / "marks.py").write_text("def mark(): return 1")
+    results = workspace.run({**content, "repeats": 40})
+    assert results.own.filter(status="ok")["mark"].to_list() == [1] * 4
+    assert results.provenance["stale_trials"] == 0
+
+
+@pytest.mark.parametrize(
+    ("helper", "file", "text"),
+    [
+        ("def mark():\n import deep\n return deep.MARK", "deep.py", "MARK = {}"),
+        ("from deep import MARK\ndef mark(): return MARK", "deep.py", "MARK = {}"),
+        (
+            "import pathlib\nMARK = int(pathlib.Path(__file__).with_name('m.txt').read_text())\n"
+            "def mark(): return MARK",
+            "m.txt",
+            "{}",
+        ),
+    ],
+)
+def test_editing_a_file_that_a_task_depends_on_gives_new_scores(
+    workspace, server, scored, helper, file, text
+):
+    content = own_task(workspace, server, helper)
+    for mark, times_scored in (0, 4), (None, 0), (1, 4):
+        if mark is not None:
+            (workspace.folder / file).write_text(text.format(mark))
+        scored.clear()
+        assert marks(workspace.run(content)) == [mark or 0] * 4
+        assert len(scored) == times_scored
+    assert server.served == 4
+
+
+def test_an_early_stop_stands_when_models_are_added(workspace, server):
+    content = contest(server, workspace.folder)
+    first = stops(workspace.run(content))
+    for change in {}, {"price": {"input": 1, "output": 1}}:  # a price makes every trial stale
+        server.respond, served = down, len(server.requests)
+        results = workspace.run(with_models(content, "m", *"abcdefgh", **change))
+        assert stops(results) == first
+        assert not [one for one in server.requests[served:] if one.body["model"] == "m"]
+
+
+def test_the_best_model_meets_a_new_rival_and_the_beaten_stay_stopped(workspace, server):
+    content = contest(server, workspace.folder)
+    content["adjustment"] |= {"strategies": ["simple"], "stop": {"when": "best_model"}}
+    content["adjustment"]["stop"]["metric"] = "exact"
+    _, beaten = stops(workspace.run(with_models(content, "best", "never")))
+    results = workspace.run(with_models(content, "best", "never", "first"))
+    best, first, never = stops(results)
+    assert results.complete
+    assert (never, best[2:], first[3]) == (beaten, (first[2], "best"), "beaten")
+    had = dict(by_models(results.adjustment).group_by("model").len().rows())
+    assert had == {"best": best[2], "never": never[2], "first": first[2]}
+
+
+def test_a_stop_is_decided_again_if_its_scores_change(workspace, server):
+    content = contest(server, workspace.folder, ("first", "best"))
+    workspace.run(content)
+    template = workspace.folder / "first.j2"
+    template.write_text(template.read_text().replace("first", "never"))
+    results = workspace.run(content)
+    again = cs.run(
+        workspace.folder / "test.toml",
+        results=workspace.folder / "again",
+        cache=workspace.folder / "cache",
+        report=False,
+    )
+    assert results.complete
+    assert dict.fromkeys(by_models(results.adjustment).filter(strategy="first")["exact"]) == {
+        False: None
+    }
+    assert [stop[3] for stop in stops(results)] == [stop[3] for stop in stops(again)]
+
+
+def test_a_copied_manifest_replaces_a_run_only_if_asked_to(workspace, server):
+    was = trials(workspace.run(manifest(server.url)))
+    folders = {name: workspace.folder / name for name in ("results", "cache")}
+    cs.run(workspace.write(manifest(server.url), "copy.toml"), report=False, **folders)
+    copy = workspace.write(manifest(server.url, seed=1), "copy.toml")
+    with pytest.raises(InputError, match="--replace"):
+        cs.run(copy, report=False, **folders)
+    assert trials(workspace.load()).equals(was)
+    assert (workspace.load().complete, server.served) == (True, 6)
+
+    assert workspace.run(manifest(server.url, seed=2)).complete  # its own, edited
+    assert command(workspace.folder, "run", "copy.toml", "--no-report", "--replace").status == 0
+    assert workspace.load().provenance["manifest"]["seed"] == 1
+    copy.unlink()
+    assert workspace.run(manifest(server.url)).complete
+
+
+@pytest.mark.parametrize("hang", ["time.sleep(600)", "re.match('(a+)+$', 'a' * 60 + 'b')"])
+def test_one_interrupt_ends_a_run_whose_score_hangs(workspace, server, hang):
+    code = f"import os, re, time\nfirst = [1]\ndef mark():\n if first:\n  first.pop()\n  {hang}"
+    code = code.replace("first.pop()", "os.mkdir('hung' * first.pop())") + "\n return 1"
+    workspace.write(own_task(workspace, server, code))
+    with workspace.start(*RUN) as process:
+        try:
+            wait_until((workspace.folder / "hung").exists)
+            time.sleep(1.2)
+            process.send_signal(signal.SIGINT)
+            process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    (error,) = workspace.load().own.filter(status="failed")["error"]
+    assert 'marks.py", line 6' in error
+
+
+@pytest.mark.parametrize(
+    ("helper", "strategy", "place"),
+    [
+        ("import time\ndef mark(): return time.sleep(0.5) or 1", "direct", "marks.py, line 2"),
+        ("def mark(): return 1", "own.py:waits", "own.py, line 13"),
+    ],
+)
+def test_slow_code_is_named_with_its_trial(workspace, server, monkeypatch, helper, strategy, place):
+    monkeypatch.setattr(hangs, "NAMED_AFTER_S", 0.2)
+    results = workspace.run(own_task(workspace, server, helper, strategies=[strategy]), limit=1)
+    log = (results.folder / "run.log").read_text().splitlines()
+    assert [line for line in log if "Trial 0" in line and place in line]
+
+
+def test_the_stores_are_private_and_a_call_takes_under_two_kilobytes(workspace, server):
+    words = Random(0).choices(["path", "blocks", "node", "collider", "so", "X3", "opens"], k=100)
+    server.respond = lambda request: f"{' '.join(words)}\n{faultless(request)}"
+    workspace.run(manifest(server.url, adjustment={"cases": 150, "sizes": [10]}, repeats=2))
+    stores = list(workspace.folder.rglob("*.sqlite*"))
+    assert {path.stat().st_mode & 0o777 for path in stores if path.suffix == ".sqlite"} == {0o600}
+    assert sum(path.stat().st_size for path in stores) / server.served < 2000
