@@ -17,11 +17,15 @@ def sample_json(listing: Listing, trials: TrialReader, seed: int, room: int) -> 
     drawn = in_turn(kinds)
     counts = kinds.drop("drawn", "first").to_dicts()
     content: Json = {"seed": str(seed), "groups": counts, "trials": [], "shared": []}
-    shared = _Shared()
+    places: dict[str, int] = {}
     room -= len(encoded(content))
+
+    def place(text: str) -> int:
+        return places.setdefault(text, len(places))
+
     for entry in entries(listing, drawn):
-        trial = entry | trial_json(trials, entry["trial"], MAILED, shared.position)
-        added = shared.listed[len(content["shared"]) :]
+        trial = entry | trial_json(trials, entry["trial"], MAILED, place)
+        added = list(places)[len(content["shared"]) :]
         room -= len(encoded([trial, *added]))
         if room < 0:
             break
@@ -29,18 +33,6 @@ def sample_json(listing: Listing, trials: TrialReader, seed: int, room: int) -> 
         content["shared"] += added
     content["trials"].sort(key=lambda trial: trial["trial"])
     return encoded(content)
-
-
-class _Shared:
-    def __init__(self) -> None:
-        self.listed: list[str] = []
-        self._positions: dict[str, int] = {}
-
-    def position(self, text: str) -> int:
-        if text not in self._positions:
-            self._positions[text] = len(self.listed)
-            self.listed.append(text)
-        return self._positions[text]
 
 
 def groups(listing: Listing, seed: int) -> pl.DataFrame:

@@ -51,7 +51,8 @@ function show(isNews) {
   const isOther = page !== shownPage;
   document.title = `${run.name ?? "Runs"} · causalsweep`;
   if (isOther || isNews) refill(byId("top"), navigation(pages, page));
-  if (isNews) fill(byId("stopped"), stoppedView(run));
+  const mayStop = source.served && (page === "overview" || run.state === "running");
+  if (isOther || isNews) fill(byId("stopped"), mayStop && stoppedView(run));
   if (isOther) centreTab();
   if (page === "trials") {
     if (isOther) fill(main, (trialsPage = explorer()).element);

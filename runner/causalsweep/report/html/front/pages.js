@@ -28,7 +28,8 @@ function stoppedView({ stopped = [], command, state }) {
   );
 }
 
-const warningsOf = (run) => run.warnings.filter((line) => !run.stopped.includes(line));
+const warningsOf = (run) =>
+  run.warnings.filter((line) => !(source.served && run.stopped.includes(line)));
 
 function warningsView(run) {
   const warnings = warningsOf(run);
