@@ -43,9 +43,7 @@ class Speed:
         """Why the model is stuck or stopped, if it is. Call `of` first."""
         is_stuck = time.monotonic() - self._history[model.label][-1][0] > _STUCK_AFTER_S
         has_work = model.finished < model.wanted
-        return (
-            model.tally.trouble if model.tally.state == STOPPED or (is_stuck and has_work) else ""
-        )
+        return model.tally.state if model.tally.state == STOPPED or (is_stuck and has_work) else ""
 
 
 class ActivityNotes:
