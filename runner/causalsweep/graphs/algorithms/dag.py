@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import TypeVar
 
+T = TypeVar("T")
 Edge = tuple[str, str]
 
 
@@ -53,6 +55,14 @@ def members(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
+def joined(neighbours: Sequence[int], nodes: int) -> int:
+    """The neighbours of any of the nodes."""
+    found = 0
+    for node in members(nodes):
+        found |= neighbours[node]
+    return found
+
+
 def reach(neighbours: Sequence[int], start: int) -> int:
     seen = frontier = start
     while frontier:
@@ -71,6 +81,11 @@ def shuffled(rng: Random, size: int) -> list[int]:
     """
     draw = rng.random
     return sorted(range(size), key=lambda _: draw())
+
+
+def pick(rng: Random, options: Sequence[T]) -> T:
+    """`rng.choice`, on the one method that gives the same stream in every Python."""
+    return options[int(rng.random() * len(options))]
 
 
 def random_dag(rng: Random, size: int, edge_probability: float) -> Dag:

@@ -9,14 +9,14 @@ from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, members
 from causalsweep.graphs.algorithms.estimands import estimand
-from causalsweep.graphs.algorithms.formulas.grading import Limits, grade
+from causalsweep.graphs.algorithms.formulas.grading import FormulaLimits, grade
 from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 from causalsweep.graphs.marks import is_latent
 
 if TYPE_CHECKING:
     import networkx as nx
 
-_FORMULA_LIMITS = Limits(length=200_000, cost=100_000_000)
+_FORMULA_LIMITS = FormulaLimits(length=200_000, cost=100_000_000)
 
 
 def canonical_set(

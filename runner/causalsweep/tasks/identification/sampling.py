@@ -37,6 +37,9 @@ ROTATION: tuple[tuple[Stratum, Link], ...] = (
 )
 """A direct link always rules identification out, so it is rare. A chain occurs on both sides."""
 
+_LONGEST_STEP = 11
+"""How far on in the causal order a node's first child may be, so that paths grow with the size."""
+
 
 def random_query(seed: str, size: int, index: int) -> Query:
     """Case `index` on `size` observed nodes, by rejection. It depends on no other case."""
@@ -74,7 +77,7 @@ def _below(rng: Random, bound: int) -> int:
 
 def _proposal(rng: Random, size: int, latents: int, has_effect: bool) -> Query:
     """Nodes in causal order with Y last, and then latent nodes with two children each."""
-    x, y = _below(rng, size - 1), size - 1
+    x, y = _below(rng, min(size - 1, size // 2 + 5)), size - 1
     parents, children = [0] * (size + latents), [0] * (size + latents)
 
     def join(source: int, target: int) -> None:
@@ -84,7 +87,7 @@ def _proposal(rng: Random, size: int, latents: int, has_effect: bool) -> Query:
     for source in range(y):
         # Most nodes get a child, and so are ancestors of Y and bear on the answer.
         if rng.random() < 0.9 or (source == x and has_effect):
-            join(source, source + 1 + _below(rng, y - source))
+            join(source, source + 1 + _below(rng, min(y - source, _LONGEST_STEP)))
     for _ in range(size // 2):
         first, second = _below(rng, size), _below(rng, size)
         if first != second:

@@ -10,7 +10,7 @@ import numpy as np
 
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.causal_model import Model
-from causalsweep.graphs.algorithms.dag import Dag, members, reach
+from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach
 from causalsweep.graphs.algorithms.formulas import tree
 from causalsweep.graphs.algorithms.formulas.symbols import Symbol, Symbols
 from causalsweep.graphs.algorithms.formulas.tables import Plan, Table
@@ -63,12 +63,13 @@ class _Planner:
     _states: Mapping[Symbol, int]
     """The symbols that stand for one known state."""
     _mechanisms: dict[int, Table] = field(default_factory=dict)
-    _conditionals: dict[tuple[int, int], Table] = field(default_factory=dict)
+    _conditionals: dict[tuple[int, int], list[Table]] = field(default_factory=dict)
 
     def effect(self, query: Query) -> Table:
         """P(y | do(x)), by the truncated factorisation."""
         parents = [0 if node == query.x else mask for node, mask in enumerate(query.dag.parents)]
-        return self._marginal(reach(parents, 1 << query.y) & ~(1 << query.x), query.ends)
+        nodes = reach(parents, 1 << query.y) & ~(1 << query.x)
+        return self._plan.product(self._marginal(nodes, query.ends))
 
     def factors(self, formula: tree.Formula) -> list[Table]:
         """Tables whose product is the formula's value."""
@@ -80,7 +81,7 @@ class _Planner:
                 return [above, plan.inverse(below)]
             case tree.Probability(event=event, given=given):
                 known = {symbols.of[term] for term in given}
-                return [self._probability({symbols.of[term] for term in event} - known, known)]
+                return self._probability({symbols.of[term] for term in event} - known, known)
             case tree.Product():
                 tables = (t if sign > 0 else plan.inverse(t) for part, sign in parts for t in part)
                 over = {symbols.bound_by(index, formula.terms) for index in formula.over}
@@ -90,26 +91,40 @@ class _Planner:
             total = plan.combined(np.add if sign > 0 else np.subtract, total, plan.product(part))
         return [total]
 
-    def _probability(self, event: set[Symbol], given: set[Symbol]) -> Table:
+    def _probability(self, event: set[Symbol], given: set[Symbol]) -> list[Table]:
+        """It stays in factors, so that a probability of many nodes needs no large table."""
+        plan, written = self._plan, {symbol.node: symbol for symbol in event | given}
         above, below = (sum(1 << symbol.node for symbol in side) for side in (event, given))
         if (above, below) not in self._conditionals:
-            plan = self._plan
-            table = self._marginal(self._dag.ancestors(above | below), above | below)
-            if below:
-                total = plan.product(plan.summed([table], map(Symbol, members(above))))
-                table = plan.product([table, plan.inverse(total)])
-            self._conditionals[above, below] = table
-        table = Table(self._conditionals[above, below].step, tuple(sorted(event | given)))
-        return self._plan.at(table, self._states) if self._states else table
+            tables = self._marginal(_requisite(self._dag, above, below), above | below)
+            totals = plan.summed(tables, map(Symbol, members(above))) if below else []
+            self._conditionals[above, below] = [*tables, *map(plan.inverse, totals)]
+        return [
+            plan.at(Table(step, tuple(written[axis.node] for axis in axes)), self._states)
+            for step, axes in self._conditionals[above, below]
+        ] or [plan.constant(1)]
 
-    def _marginal(self, nodes: int, kept: int) -> Table:
+    def _marginal(self, nodes: int, kept: int) -> list[Table]:
         """The product of the mechanisms of `nodes`, summed over all that are not `kept`."""
         plan, parents = self._plan, self._dag.parents
         for node in members(nodes):
             if node not in self._mechanisms:
                 self._mechanisms[node] = plan.mechanism(node, members(parents[node]))
         tables = (self._mechanisms[node] for node in members(nodes))
-        return plan.product(plan.summed(tables, map(Symbol, members(nodes & ~kept))))
+        return plan.summed(tables, map(Symbol, members(nodes & ~kept)))
+
+
+def _requisite(dag: Dag, event: int, given: int) -> int:
+    """The nodes whose mechanisms don't cancel in P(event | given)."""
+    ancestors, unknown = dag.ancestors(event | given), ~given
+    onward = [children & ancestors for children in dag.children]
+    found, frontier, seen = 0, event, 0
+    while frontier:
+        seen |= frontier
+        heads = frontier | joined(onward, frontier)
+        found |= heads
+        frontier = (heads | joined(dag.parents, heads)) & unknown & ~seen
+    return found
 
 
 def _with_ends_named(table: Table, query: Query) -> Table:

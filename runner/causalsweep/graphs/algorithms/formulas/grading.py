@@ -24,15 +24,15 @@ Fault = Literal[
 ]
 
 
-class Limits(NamedTuple):
+class FormulaLimits(NamedTuple):
     length: int
     """In characters."""
     cost: int
     """In operations on table cells."""
 
 
-REPLY_LIMITS = Limits(4000, 3_000_000)
-"""Replies are graded between calls, so each may take only some hundredths of a second."""
+REPLY_LIMITS = FormulaLimits(4000, 10_000_000)
+"""Replies are graded between calls, so each may take only about a tenth of a second."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ class Grade:
 
 
 @lru_cache(maxsize=1024)
-def grade(query: Query, text: str, limits: Limits = REPLY_LIMITS) -> Grade:
+def grade(query: Query, text: str, limits: FormulaLimits = REPLY_LIMITS) -> Grade:
     """Raises `Unreadable`, before any arithmetic, if the text is no formula or past the limits."""
     from causalsweep.graphs.algorithms.formulas.evaluating import evaluate  # loads numpy
 
@@ -85,7 +85,7 @@ def formula_value(text: str, model: Model, latent: int) -> float:
     return evaluate_on(model, formula, symbols, REPLY_LIMITS.cost)
 
 
-def _parsed(text: str, names: Sequence[str], limits: Limits) -> Formula:
+def _parsed(text: str, names: Sequence[str], limits: FormulaLimits) -> Formula:
     if len(text) > limits.length:
         raise Unreadable(f"it is longer than {limits.length:,} characters")
     return parse(text, names)

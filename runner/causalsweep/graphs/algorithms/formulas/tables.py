@@ -51,7 +51,7 @@ class Plan:
 
     def run(self, seed: int) -> Run:
         """Carry out the steps. A random model gets three states a node if the cost allows."""
-        run = Run(2 if self._chances or self._cost[3] > self._max_cost else 3, seed)
+        run = Run(2 if self._chances or self._cost[3] > self._max_cost // 3 else 3, seed)
         with np.errstate(all="ignore"):  # a float that is divided by 0 may be in no cell we need
             for step in self._steps:
                 values = np.asarray(step(run), float if self._chances else np.int64)
@@ -80,6 +80,8 @@ class Plan:
         """The cells in which these axes have these states."""
         cells = tuple(states.get(axis, slice(None)) for axis in table.axes)
         axes = tuple(axis for axis in table.axes if axis not in states)
+        if axes == table.axes:
+            return table
         return self._add(axes, lambda run: run.values[table.step][cells])
 
     def product(self, tables: Iterable[Table]) -> Table:
