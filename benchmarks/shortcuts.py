@@ -3,7 +3,6 @@
 Run it as `python -m benchmarks.shortcuts`. It calls no model.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,14 +17,11 @@ from causalsweep.task_api.task import Context
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
 from causalsweep.tasks.adjustment.targets import parents_of
 from causalsweep.tasks.adjustment.task import TASK
-from causalsweep.tasks.adjustment.twins import MAX_SIZE, draw_twins
 
 KINDS: dict[str, dict[str, Any]] = {
-    "uniform": {"sampling": "uniform"},
-    "stratified": {},
-    "hard": {"sampling": "hard"},
-    "hard, minimal": {"sampling": "hard", "truth": "minimal"},
-    "stratified, optimal": {"truth": "optimal"},
+    "uniform, 12": {"sampling": "uniform", "sizes": 12},
+    "stratified, 12": {"sampling": "stratified", "sizes": 12},
+    **{f"hard, {size}": {"sizes": size} for size in (6, 8, 10, 12, 24, 100, 400)},
 }
 
 
@@ -64,36 +60,24 @@ def further_rules(query: Query) -> Iterator[tuple[str, int | None]]:
 
 
 def scores(**kind: Any) -> dict[str, str]:
-    """Each rule's exact and valid percentages, over 300 cases each of 8 and 12 nodes."""
-    settings = AdjustmentSettings(strategies="simple", sizes=(8, 12), cases=300, **kind)
+    """How often each rule is valid, in percent of 200 cases."""
+    settings = AdjustmentSettings(strategies="simple", cases=200, **kind)
     rows = defaultdict(list)
     for series in TASK.series(settings, Context(7, Path(), Templates())):
         for case in map(series.case, range(len(series))):
             answers = series.baselines(case)
-            for name, z in further_rules(case.solution.query):
+            for name, z in further_rules(case.query):
                 answers[name] = None if z is None else case.named(z)
             for name, answer in answers.items():
-                rows[name].append(TASK.score(case, Outcome("ok", answer), settings))
-    return {
-        name: " / ".join(f"{100 * fmean(row[m] for row in found):.0f}" for m in ("exact", "valid"))
-        for name, found in rows.items()
-    }
+                rows[name].append(TASK.score(case, Outcome("ok", answer), settings)["valid"])
+    return {name: f"{100 * fmean(valid):.0f}" for name, valid in rows.items()}
 
 
 def main() -> None:
     columns = [scores(**kind) for kind in KINDS.values()]
-    print(f"| Exact / valid, % | {' | '.join(KINDS)} |\n|---|{'---:|' * len(KINDS)}")
+    print(f"| Valid, % | {' | '.join(KINDS)} |\n|---|{'---:|' * len(KINDS)}")
     for name in dict.fromkeys(name for column in reversed(columns) for name in column):
         print(f"| {name} | {' | '.join(column.get(name, '') for column in columns)} |")
-    print()
-    for size in (6, 8, 12, MAX_SIZE):
-        latents = AdjustmentSettings(strategies="simple", sampling="hard").latents_at(size)
-        times = []
-        for seed in range(100):
-            start = time.process_time()
-            draw_twins(str(seed), size, latents)
-            times.append(1000 * (time.process_time() - start))
-        print(f"Twins of {size} nodes: mean {fmean(times):.1f} ms of CPU, most {max(times):.1f}")
 
 
 if __name__ == "__main__":

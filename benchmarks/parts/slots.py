@@ -17,7 +17,7 @@ _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _WORK = {
     "Replies of 100 tokens": (
         "max_tokens = 100\nextra_body = { ignore_eos = true }\n"
-        '[adjustment]\nstrategies = ["simple"]\nsizes = [4]\ncases = 8'
+        '[adjustment]\nstrategies = ["simple"]\nsizes = [6]\ncases = 8'
     ),
     "One token after a shared prefix": (
         '[discovery]\nstrategies = [{ name = "pairwise", logprobs = true }]\ngraphs = ["cancer"]'

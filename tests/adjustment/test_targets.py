@@ -66,7 +66,7 @@ def test_optimal_cases_have_an_effect_and_no_latent(sampling):
     drawn = cases(truth="optimal", sizes=[4, 9], graphs="asia", sampling=sampling)
     assert len(drawn) == 200 + 18  # in asia, 18 pairs are joined by a directed path
     for case in drawn:
-        assert case.solution.query.causal()
+        assert case.query.causal()
         assert not case.latent
         assert scores(case, case.true_answer)["valid"]
 
@@ -89,8 +89,8 @@ def test_optimal_is_refused_where_it_is_undefined(tmp_path, graph, settings, mes
 @pytest.mark.parametrize(
     ("kind", "digest"),
     [
-        ("hard", "b90638447a08"),
-        ("hard, thesis", "b7f956b9de54"),
+        ("hard", "dfe8f9aca932"),
+        ("hard, thesis", "ceb0ab187d93"),
         ("minimal", "f9b5ad8b82dc"),
         ("optimal", "0552d7dc9d9f"),
     ],

@@ -11,7 +11,7 @@ def sweep(cases, **model):
     return {
         "name": "test",
         "models": [{**MODEL, **model}],
-        "adjustment": {"strategies": ["simple"], "sizes": [4], "cases": cases},
+        "adjustment": {"strategies": ["simple"], "sizes": [6], "cases": cases},
     }
 
 

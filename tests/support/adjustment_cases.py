@@ -16,8 +16,8 @@ SETTINGS = AdjustmentSettings(strategies="simple")
 _TEMPLATES = Templates()
 
 
-def series(*, seed=7, folder=Path(), **settings):
-    given = AdjustmentSettings(strategies="simple", **settings)
+def series(*, seed=7, folder=Path(), sampling="stratified", **settings):
+    given = AdjustmentSettings(strategies="simple", sampling=sampling, **settings)
     return TASK.series(given, Context(seed, folder, _TEMPLATES))
 
 

@@ -10,7 +10,7 @@ from tests.support.commands import CANCER, knowing
 from tests.support.manual import write_files
 
 TABLES = {
-    "adjustment": {"strategies": ["simple"], "sizes": [5], "cases": 5},
+    "adjustment": {"strategies": ["simple"], "sizes": [5], "cases": 5, "sampling": "stratified"},
     "discovery": {**CANCER, "sizes": []},
     "identification": {"strategies": ["simple"], "sizes": [4], "cases": 5},
     "questions": {"strategies": ["simple"], "sizes": [4], "cases": 5},

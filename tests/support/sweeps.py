@@ -15,6 +15,9 @@ import causalsweep as cs
 from causalsweep.report.publish import publish
 from tests.support.adjustment_solver import solve
 
+# Unlike twins, stratified cases are not paired, and can be small.
+_SIX_CASES = {"strategies": ["simple"], "sizes": [6], "cases": 6, "sampling": "stratified"}
+
 
 def faultless(request):
     return solve(request.prompt)
@@ -26,7 +29,7 @@ def manifest(url, *, provider=None, model=None, adjustment=None, **top):
         "name": "test",
         "providers": {"lab": {"base_url": url, **(provider or {})}},
         "models": [{"provider": "lab", "id": "m", **(model or {})}],
-        "adjustment": {"strategies": ["simple"], "sizes": [6], "cases": 6, **(adjustment or {})},
+        "adjustment": _SIX_CASES | (adjustment or {}),
         **top,
     }
 

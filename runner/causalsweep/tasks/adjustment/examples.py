@@ -50,7 +50,7 @@ def worked_examples(
 def _queries(settings: AdjustmentSettings, seed: str) -> list[Query]:
     """Every second one has no valid set, unless the target always exists."""
     size, shots = len(_NAMES), settings.shots
-    if settings.sampling == "hard":
+    if settings.draws_twins and settings.sizes:
         return [draw_twins(f"{seed}/{shot}", size, 2)[shot % 2] for shot in range(shots)]
     if settings.truth == "optimal":
         stream = RandomGraphs(seed, size, 0, (0.35,), ("confounded", "confounded", "unconfounded"))

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, members, random_dag
+from causalsweep.graphs.algorithms.dag import Dag, members, pick, random_dag
 from causalsweep.tasks.adjustment.strata import (
     ROTATION,
     WITH_EFFECT,
@@ -44,23 +44,23 @@ class Questions(Generic[Packed]):
     """A stream by index. It is drawn only as far as asked, and drawn anew after pickling."""
 
     def __init__(self, stream: Stream[Packed]) -> None:
-        self._stream = stream
+        self.stream = stream
         self._ahead = iter(stream)
         self._past: list[Packed] = []
 
     def __reduce__(self) -> tuple[type, tuple[Stream[Packed]]]:
-        return Questions, (self._stream,)
+        return Questions, (self.stream,)
 
     def __getitem__(self, index: int) -> Drawn:
         self.draw(index + 1)
-        return self._stream.unpack(self._past[index])
+        return self.stream.unpack(self._past[index])
 
     def draw(self, total: int) -> None:
         try:
             while len(self._past) < total:
                 self._past.append(next(self._ahead))
         except BaseException:  # a generator that has raised is spent
-            self._ahead, self._past = iter(self._stream), []
+            self._ahead, self._past = iter(self.stream), []
             raise
 
 
@@ -128,9 +128,7 @@ class RandomGraphs:
         seen: set[bytes] = set()
         for index, stratum in zip(count(), cycle(self.rotation or (None,))):
             for _ in range(self._patience(index)):
-                probability = self.edge_probabilities[
-                    int(rng.random() * len(self.edge_probabilities))
-                ]
+                probability = pick(rng, self.edge_probabilities)
                 query = self._attempt(rng, probability, stratum)
                 if query and (not self.with_effect or query.causal()):
                     dag = query.dag
@@ -151,19 +149,20 @@ class RandomGraphs:
         dag = Dag(self.names, tuple(masks[: self.size]), tuple(masks[self.size :]))
         return Drawn(Query(dag, x, y, latent), probability)
 
-    def check(self, cases: int) -> None:
-        """Refuse more cases than exist, where they can be counted."""
+    def at_most(self, cases: int) -> int:
+        """`cases`, or as many as exist if those are fewer and can be counted."""
         if self.size < CENSUS_UP_TO or (self.size == CENSUS_UP_TO and cases > 1000):
-            exist = self._exact_capacity()
-        elif set(self.edge_probabilities) <= {0, 1}:
-            graphs = sum(math.factorial(self.size) if p else 1 for p in self.edge_probabilities)
-            exist = graphs * self._placements()
-            if self.rotation == ROTATION and set(self.edge_probabilities) == {0, 1}:
-                # Only the graph with no edge gives `no_effect` cases.
-                exist = len(ROTATION) * self._placements() + ROTATION.index("no_effect")
-        else:
-            return
-        if cases > exist:
+            return min(cases, self._exact_capacity())
+        if not set(self.edge_probabilities) <= {0, 1}:
+            return cases
+        if self.rotation == ROTATION and set(self.edge_probabilities) == {0, 1}:
+            # Only the graph with no edge gives `no_effect` cases.
+            return min(cases, len(ROTATION) * self._placements() + ROTATION.index("no_effect"))
+        graphs = sum(math.factorial(self.size) if p else 1 for p in self.edge_probabilities)
+        return min(cases, graphs * self._placements())
+
+    def check(self, cases: int) -> None:
+        if cases > (exist := self.at_most(cases)):
             stratified = bool(self.rotation)
             remedies = ["Lower `cases`"] if exist else []
             remedies += ["use a larger size"] + ['set sampling = "uniform"'] * stratified

@@ -1,6 +1,6 @@
 """The `[adjustment]` table as pools of questions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -82,7 +82,7 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
         settings, seed = self.settings, self.context.seed
         if self.source:
             return Questions(_given_graph(self.source, settings, seed))
-        stream = _twins if settings.sampling == "hard" else _random_graphs
+        stream = _twins if settings.draws_twins else _random_graphs
         return Questions(stream(self.size, settings, seed))
 
     @cached_property
@@ -97,36 +97,32 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
 
     @cached_property
     def _true_sizes(self) -> TrueSizes:
-        first = (
-            self._questions[index].query for index in range(self.handful(min(1000, len(self))))
-        )
+        """From the same cases whatever `cases` is, so that raising it changes no baseline."""
+        count, stream = self.handful(DEFAULT_CASES), self._questions.stream
+        if self.source:
+            count = min(count, self._pairs)
+        elif isinstance(stream, RandomGraphs):
+            count = stream.at_most(count)
+        first = (self._questions[index].query for index in range(count))
         return TrueSizes.of([true_set(query, self.settings.truth) for query in first])
 
 
-def _conflicts_with_twins(settings: AdjustmentSettings) -> Iterator[str]:
-    hard = 'sampling = "hard"'
-    if settings.truth == "optimal":
-        yield (
-            f'{hard} needs latent nodes, and truth = "optimal" is defined only without them. '
-            "Change one of the two."
-        )
-    if tuple(settings.edge_probabilities) != DEFAULT_EDGE_PROBABILITIES:
-        yield f"{hard} does not use `edge_probabilities`. Remove that key."
-
-
 def _twins(size: int, settings: AdjustmentSettings, seed: int) -> Stream[Any]:
-    if conflicts := list(_conflicts_with_twins(settings)):
-        raise InputError(*conflicts)
     latents, most = settings.latents_at(size), size - 2 - twins.MIN_OTHERS
+    otherwise = 'or set sampling = "stratified" for easier cases.'
+    if settings.truth == "optimal":
+        raise InputError(f"{_OPTIMAL_IS_UNDEFINED} Hard cases have some, so remove `sampling`.")
+    if tuple(settings.edge_probabilities) != DEFAULT_EDGE_PROBABILITIES:
+        raise InputError(f"a hard case does not use `edge_probabilities`. Remove it, {otherwise}")
     if not twins.MIN_SIZE <= size <= twins.MAX_SIZE:
         raise InputError(
-            f"a hard case has {twins.MIN_SIZE} to {twins.MAX_SIZE} nodes. Change `sizes`, or "
-            "choose another `sampling`."
+            f"a hard case has {twins.MIN_SIZE} to {twins.MAX_SIZE:,} nodes. Change `sizes`, "
+            + otherwise
         )
     if not twins.MIN_LATENTS <= latents <= most:
         raise InputError(
             f"a hard case needs at least {twins.MIN_LATENTS} latent nodes, and at this size has "
-            f"room for {most}. Change `latents`, which is {latents}, or leave it out."
+            f"room for {most}. Change `latents`, which is {latents}, {otherwise}"
         )
     cases = settings.cases or DEFAULT_CASES
     if cases > (limit := twins.MOST_CASES.get(size, cases)):
@@ -168,9 +164,7 @@ def _random_graphs(size: int, settings: AdjustmentSettings, seed: int) -> Stream
 
 def _given_graph(source: Source, settings: AdjustmentSettings, seed: int) -> GivenGraph:
     if settings.sampling == "hard":
-        raise InputError(
-            'sampling = "hard" draws its own graphs. Remove `graphs`, or choose another `sampling`.'
-        )
+        raise InputError('sampling = "hard" draws its own graphs. Remove `graphs` or `sampling`.')
     network = source.network
     dag = Dag.of(sorted(network.nodes), network.edges)
     latent = dag.mask(network.latent)

@@ -9,7 +9,6 @@ from causalsweep.manifest.base import Axis, Count, GraphTaskSettings, Share
 
 Truth = Literal["canonical", "outcome_ancestors", "minimal", "optimal"]
 
-DEFAULT_CASES = 100
 DEFAULT_EDGE_PROBABILITIES = (0.2, 0.4, 0.6, 0.8)
 
 Whole = Annotated[int, Field(ge=0, strict=True)]
@@ -17,23 +16,32 @@ Whole = Annotated[int, Field(ge=0, strict=True)]
 
 class AdjustmentSettings(GraphTaskSettings):
     cases: Annotated[Count, Field(le=1_000_000)] | None = None
-    """Per size or graph. Unset means `DEFAULT_CASES`, or every pair of a graph that has fewer."""
-    sampling: Literal["stratified", "uniform", "hard"] = "stratified"
+    """Per size or graph. Unset means 100, or every pair of a graph that has fewer."""
+    sampling: Literal["hard", "stratified", "uniform"] | None = None
+    """Unset means `hard` for `sizes`, and `stratified` for `graphs` and the optimal set."""
     truth: Truth = "canonical"
+    """The set to ask for."""
     edge_probabilities: Axis[Share] = Field(DEFAULT_EDGE_PROBABILITIES, min_length=1)
+    """One is drawn for each random DAG of `stratified` or `uniform` sampling."""
     latents: dict[int, Whole] = Field(default_factory=dict)
-    """By size. A manifest may also give one number for all sizes, or a list with one for each."""
+    """The latent nodes of a random DAG: one number, one for each size, or a table by size."""
     encodings: Encodings = Field(("json",), min_length=1)
+    """How the graph is written."""
     shuffles: Annotated[Whole, Field(le=1000)] = 0
     """How many shuffled copies of each case are asked beside the one as drawn."""
     shots: Annotated[Whole, Field(le=20)] = 0
     """How many worked examples stand before each prompt."""
 
+    @property
+    def draws_twins(self) -> bool:
+        """Whether the cases of `sizes` are hard."""
+        return self.sampling == "hard" if self.sampling else self.truth != "optimal"
+
     def latents_at(self, size: int) -> int:
         if size in self.latents:
             return self.latents[size]
-        if self.sampling == "hard":
-            return 2 if size < 8 else 3 if size < 12 else 4
+        if self.draws_twins:
+            return 1 + size // 4
         return 1 if size >= 8 and self.truth != "optimal" else 0
 
     @field_validator("latents", mode="before")

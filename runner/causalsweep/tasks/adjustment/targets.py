@@ -1,7 +1,7 @@
 """The sets that a model can be asked for, on bit masks."""
 
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import members
+from causalsweep.graphs.algorithms.dag import joined, members
 from causalsweep.tasks.adjustment.settings import Truth
 
 
@@ -37,10 +37,7 @@ def minimal_within(query: Query, z: int, *, near_outcome: bool = False) -> int:
 
 
 def parents_of(query: Query, nodes: int) -> int:
-    found = 0
-    for node in members(nodes):
-        found |= query.dag.parents[node]
-    return found
+    return joined(query.dag.parents, nodes)
 
 
 def _reached(query: Query, start: int, z: int) -> int:

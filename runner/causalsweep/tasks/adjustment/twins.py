@@ -5,24 +5,23 @@ nodes gives both twins the same answer, and is wrong on at least one of them.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
 from random import Random
-from typing import TypeVar
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, members, reach, shuffled
+from causalsweep.graphs.algorithms.dag import Dag, joined, pick
+from causalsweep.graphs.algorithms.identification import Projection
+from causalsweep.graphs.algorithms.structure import structure_hash
+from causalsweep.tasks.adjustment.planting import Link, Planted
 from causalsweep.tasks.adjustment.sampling import Drawn
 
-T = TypeVar("T")
-Link = tuple[int, int]
 Twins = tuple[Query, Query]
 """The graph with a valid set, then the one without."""
 
-MIN_SIZE, MAX_SIZE = 6, 50
+MIN_SIZE, MAX_SIZE = 6, 1000
 MIN_LATENTS = 2
 MIN_OTHERS = 2
 """Observed nodes beside X and Y, which the moved edge needs for its ends."""
@@ -30,14 +29,15 @@ MOST_CASES = {6: 5_000, 7: 30_000}
 """By size. Small graphs run out of distinct twins."""
 
 _PATIENCE = 2000
-_TRIES_PER_PATH = 150  # then another kind is drawn, so that no pair takes long
-_PATHS = {(0, True): 1, (1, False): 3, (1, True): 2, (2, False): 3, (2, True): 2}
-"""The weight of each kind of unblockable path: its colliders, and whether it ends at a mediator."""
+_MOST_RANDOM_EDGES = 24  # each is checked, so their number must not grow with the size
 
 
 @dataclass(frozen=True, slots=True)
 class TwinGraphs:
-    """Twins in turn. A case is kept as its pair's seed and its place in the pair."""
+    """Twins in turn. A case is kept as its pair's seed and its place in the pair.
+
+    A structure always has the same twin. Otherwise clusters of like cases would chain together.
+    """
 
     seed: str
     size: int
@@ -45,12 +45,15 @@ class TwinGraphs:
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
         seen: set[int] = set()
+        partners: dict[str, str] = {}
         number = 0
         while True:
             for _ in range(_PATIENCE):
                 number += 1
                 keys = {_key(twin) for twin in self._twins(number)}
-                if seen.isdisjoint(keys):
+                first, second = map(_structure, self._twins(number))
+                pair = {first: second, second: first}
+                if seen.isdisjoint(keys) and all(partners.get(a, b) == b for a, b in pair.items()):
                     break
             else:
                 raise InputError(
@@ -58,118 +61,49 @@ class TwinGraphs:
                     f"{len(seen):,}, or use a larger size."
                 )
             seen |= keys
+            partners |= pair
             yield from ((number, 0), (number, 1))
 
     def unpack(self, packed: tuple[int, int]) -> Drawn:
         number, place = packed
         twins = self._twins(number)
-        return Drawn(twins[place], None, f"{_key(twins[0]):016x}")
+        return Drawn(twins[place], None, f"{_structure(twins[0])}-{_key(twins[0]):016x}")
 
     def _twins(self, number: int) -> Twins:
         return draw_twins(f"{self.seed}/{number}", self.size, self.latents)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def draw_twins(seed: str, size: int, latents: int) -> Twins:
-    """Plant a path that no set blocks, move an edge that it depends on, then add edges to both."""
-    rng = Random(seed)
-    x, y, *rest = shuffled(rng, size)
-    hidden, others = rest[:latents], rest[latents:]
-    blank = Dag(tuple(f"X{node}" for node in range(size)), (0,) * size, (0,) * size)
-    empty = Query(blank, x, y, sum(1 << node for node in hidden))
-    has_room = len(others) > MIN_OTHERS
-    fitting = [
-        (colliders, to_mediator)
-        for (colliders, to_mediator), weight in _PATHS.items()
-        if colliders < latents and colliders + (to_mediator or has_room) < len(others)
-        for _ in range(weight)
-    ]
+    """Plant the twins, then add random edges to both, leaving out those that make either easier."""
+    rng, names = Random(seed), tuple(f"X{node}" for node in range(size))
+    # In a small graph, a chain to a mediator has no room for a collider, and is easy to see.
+    by_mediator = rng.random() < (1 / 3 if size - latents > 5 else 1 / 8)
     while True:
-        colliders, to_mediator = _pick(rng, fitting)
-        decoy = others[-1] if has_room and not to_mediator else None
-        used = [node for node in others if node != decoy]
-        for _ in range(_TRIES_PER_PATH):
-            links = _planted(rng, empty, hidden, used, colliders, to_mediator)
-            if decoy is not None:
-                causes = shuffled(rng, latents)[: 1 + (latents > 2)]
-                links += [(hidden[cause], decoy) for cause in causes]
-            twins = _with_edge_moved(rng, empty, links, used, decoy)
-            if twins and _are_hard(twins, colliders):
-                return _with_more_edges(rng, twins, colliders)
-
-
-def _planted(
-    rng: Random,
-    query: Query,
-    hidden: list[int],
-    others: list[int],
-    colliders: int,
-    to_mediator: bool,
-) -> list[Link]:
-    """The edges of X <- U -> C <- U ... -> Y, where each collider C is an ancestor of X or Y."""
-    x, y = query.x, query.y
-    stops = [x, *others[:colliders], others[colliders] if to_mediator else y]
-    spare = others[colliders + to_mediator :][:6]
-
-    def directed(source: int, target: int) -> Iterator[Link]:
-        steps = dict.fromkeys(_pick(rng, spare) for _ in range(int(rng.random() * 3)))
-        return pairwise([source, *steps, target])
-
-    arms = [
-        [fork, end] for fork, ends in zip(hidden, pairwise(stops), strict=False) for end in ends
-    ]
-    for node in hidden[colliders + 1 :][:4]:
-        if rng.random() < 0.5:
-            _pick(rng, arms).insert(1, node)
-    links = [link for arm in arms for link in pairwise(arm)]
-    for collider in stops[1:-1]:
-        links += directed(collider, _pick(rng, [y, *(stop for stop in stops if stop != collider)]))
-    if to_mediator:
-        links += [*directed(x, stops[-1]), *directed(stops[-1], y)]
-    if not to_mediator or rng.random() < 0.5:
-        links += directed(x, y)
-    # A back door that X's observed parents leave open.
-    links += pairwise([hidden[0], _pick(rng, [*stops[1:-1], *spare]), y])
-    return list(dict.fromkeys(links))
-
-
-def _with_edge_moved(
-    rng: Random, empty: Query, links: list[Link], others: list[int], decoy: int | None
-) -> Twins | None:
-    """Turn round an edge between `others`, or move one of its ends. None if that fails.
-
-    A decoy is a harmless collider. It becomes the edge's source, and so an ancestor of Y.
-    """
-    movable = [link for link in links if link[0] in others and link[1] in others]
-    if not movable:
-        return None
-    source, target = old = _pick(rng, movable)
-    if decoy is not None:
-        new = decoy, target
-    elif (node := _pick(rng, others)) in old:
-        new = target, source
-    else:
-        new = _pick(rng, [(source, node), (node, target)])
-    shared = _joined(empty, *(link for link in links if link != old))
-    if shared and (first := _joined(shared, new)) and (second := _joined(shared, old)):
-        return first, second
-    return None
-
-
-def _with_more_edges(rng: Random, twins: Twins, colliders: int) -> Twins:
-    """Add random edges to both twins, leaving out those that would make either easier."""
-    size = len(twins[0].dag.names)
-    nodes = shuffled(rng, size)
-    for node in [*nodes, *nodes[: int(rng.random() * size)]]:
-        # A node with no edge gets more tries, since it would add nothing to the question.
-        for _ in range(1 if twins[0].dag.parents[node] | twins[0].dag.children[node] else 8):
-            other = _pick(rng, nodes)
-            link = _pick(rng, [(node, other), (other, node)])
-            first, second = (_joined(twin, link) for twin in twins)
-            if first and second and _are_hard((first, second), colliders):
-                twins = first, second
-                break
-    return twins
+        planted = Planted(rng, size, latents, by_mediator)
+        first, second = (
+            Query(
+                Dag.of(names, ((names[a], names[b]) for a, b in [*planted.links, moved])),
+                planted.x,
+                planted.y,
+                sum(1 << node for node in planted.latent),
+            )
+            for moved in (planted.harmless, planted.harmful)
+        )
+        twins = first, second
+        if not _are_hard(twins, planted.colliders):
+            continue
+        links = [(pick(rng, planted.latent), node) for node in planted.decoy[:1] * 2]
+        count = pick(rng, range(min(4 * size, _MOST_RANDOM_EDGES)))
+        links += [(pick(rng, range(size)), pick(rng, range(size))) for _ in range(count)]
+        path = 1 << first.x | first.causal()
+        for link in (link for link in links if not all(path >> node & 1 for node in link)):
+            one, other = (_with_edge(twin, link) for twin in twins)
+            if one and other and _are_hard((one, other), planted.colliders):
+                twins = one, other
+        # A node with no edge would add nothing to the question.
+        if all(all(map(int.__or__, one.dag.parents, one.dag.children)) for one in twins):
+            return twins
 
 
 def _are_hard(twins: Twins, colliders: int) -> bool:
@@ -177,40 +111,22 @@ def _are_hard(twins: Twins, colliders: int) -> bool:
     first = twins[0]
     has_room = len(first.dag.names) - first.latent.bit_count() - 2 > MIN_OTHERS
     # Otherwise the twin in which Y has more ancestors is nearly always the one without a set.
-    if has_room and len({one.dag.ancestors(1 << one.y).bit_count() for one in twins}) > 1:
+    counts = {(one.dag.ancestors(1 << one.y) & ~one.latent).bit_count() for one in twins}
+    if has_room and len(counts) > 1:
         return False
-    return _fewest_colliders(twins[1]) == colliders and _needs_a_search(twins[0])
+    return _needs_a_search(first) and _fewest_colliders(twins[1]) == colliders
 
 
 def _fewest_colliders(query: Query) -> int | None:
-    """The fewest colliders on a path that no set blocks, or None if there is none. X affects Y.
-
-    Such a path leads from X to a node on a causal path. It passes only latent nodes and colliders,
-    and each collider is an ancestor of Y.
-    """
-    dag, causal, latent = query.dag, query.causal(), query.latent
-    ancestors = dag.ancestors(1 << query.y)
-    seen = frontier = 1 << query.x
-    colliders = 0
+    """The fewest colliders on a path that no set blocks, or None if there is none. X affects Y."""
+    graph, causal = Projection.of(query), query.causal()
+    unseen, frontier, colliders = graph.outcome_ancestors(), 1 << query.x, 0
     while frontier:
-        causes = _through_latents(dag.parents, frontier, latent) & latent
-        frontier = _through_latents(dag.children, causes, latent) & ancestors & ~seen
-        if frontier & causal:
+        unseen, reached = unseen & ~frontier, joined(graph.confounded, frontier)
+        if reached & causal:
             return colliders
-        seen, colliders = seen | frontier, colliders + 1
+        frontier, colliders = reached & unseen, colliders + 1
     return None
-
-
-def _through_latents(neighbours: Sequence[int], start: int, latent: int) -> int:
-    """The nodes that are reached from `start` by passing only latent nodes."""
-    found, frontier = 0, start
-    while frontier:
-        step = 0
-        for node in members(frontier):
-            step |= neighbours[node]
-        frontier = step & latent & ~found
-        found |= step
-    return found
 
 
 def _needs_a_search(query: Query) -> bool:
@@ -222,20 +138,19 @@ def _needs_a_search(query: Query) -> bool:
     return not query.separates(parents) and not (parents and query.separates(0))
 
 
-def _joined(query: Query, *links: Link) -> Query | None:
-    """The query with these edges added, or None if one is there already or closes a cycle."""
-    parents, children = list(query.dag.parents), list(query.dag.children)
-    for source, target in links:
-        if children[source] >> target & 1 or reach(children, 1 << target) >> source & 1:
-            return None
-        parents[target] |= 1 << source
-        children[source] |= 1 << target
-    dag = Dag(query.dag.names, tuple(parents), tuple(children))
-    return Query(dag, query.x, query.y, query.latent)
+def _with_edge(query: Query, link: Link) -> Query | None:
+    """The query with this edge added, or None if it is there already or closes a cycle."""
+    (source, target), dag = link, query.dag
+    if dag.children[source] >> target & 1 or dag.descendants(1 << target) >> source & 1:
+        return None
+    parents, children = list(dag.parents), list(dag.children)
+    parents[target] |= 1 << source
+    children[source] |= 1 << target
+    return replace(query, dag=Dag(dag.names, tuple(parents), tuple(children)))
 
 
-def _pick(rng: Random, items: Sequence[T]) -> T:
-    return items[int(rng.random() * len(items))]
+def _structure(query: Query) -> str:
+    return structure_hash(query.dag, (1 << query.x, 1 << query.y, query.latent))
 
 
 def _key(query: Query) -> int:
