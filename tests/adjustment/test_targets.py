@@ -89,8 +89,8 @@ def test_optimal_is_refused_where_it_is_undefined(tmp_path, graph, settings, mes
 @pytest.mark.parametrize(
     ("kind", "digest"),
     [
-        ("hard", "dfe8f9aca932"),
-        ("hard, thesis", "ceb0ab187d93"),
+        ("hard", "8719b2b5d685"),
+        ("hard, thesis", "51cb186a534a"),
         ("minimal", "f9b5ad8b82dc"),
         ("optimal", "0552d7dc9d9f"),
     ],

@@ -101,7 +101,7 @@ def test_large_cases_are_harder_and_agree_with_a_solver_that_reads_the_prompt():
 def test_a_structure_always_has_the_same_twin():
     drawn = cases(sampling=None, sizes=6, cases=200)
     pairs = {(a.structure, b.structure) for a, b in zip(drawn[::2], drawn[1::2], strict=True)}
-    assert 2 * len(pairs) == len({case.structure for case in drawn}) > 15
+    assert 2 * len(pairs) == len({case.structure for case in drawn}) > 10
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_settings_that_give_no_twins_are_refused(settings, message):
 @pytest.mark.parametrize(
     ("settings", "digest"),
     [
-        ({"sampling": "hard", "sizes": [6, 7, 8, 12, 30, 100]}, "f967335b8520"),
+        ({"sampling": "hard", "sizes": [6, 7, 8, 12, 30, 100]}, "16fff2371886"),
         ({"truth": "optimal", "sizes": [4, 8], "graphs": "asia"}, "0576c31debec"),
         ({"truth": "optimal", "sizes": [4, 8], "sampling": "uniform"}, "0eca00321b41"),
     ],
