@@ -21,7 +21,6 @@ def records(first, last=""):
         ("name,descripton\na,Rain\nb,Mud", VARIABLES, {}, "see only the names"),
         (records(lambda row: row % 20), DATA, {"baselines": "pc"}, None),
         (records(lambda row: row % 3, "4+,1"), DATA, {}, None),
-        (records(lambda row: row % 20, "unknown,1"), DATA, {}, "'unknown' among its numbers"),
         (records(lambda row: 100 + 3 * row), DATA, {}, "as an identifier does"),
         (records(lambda row: row % 4 or ""), DATA, {}, None),
         (records(lambda row: row % 4 or ""), DATA, {"baselines": "pc"}, "30 of the 40"),

@@ -127,7 +127,7 @@ REFUSED = [
     ("json", '{"nodes": ["death"], "age": ["nodes"]}', "'nodes'"),
     ("csv", "V1,V2\na,b\n", "'V1', 'V2'"),
     ("csv", "Ursache,Wirkung\na,b\n", "Head an edge list with `source,target`"),
-    ("csv", "source,target\nSmoking,a\nsmoking,b\n", "one node spelt in two ways"),
+    ("csv", "source,target\nSmoking,a\nsmoking,b\n", "'Smoking' and 'smoking'"),
     ("csv", "Source,Target,Type\na,b,Undirected\n", "line 2: the edge between 'a' and 'b'"),
     ("csv", "source,target\na,b,0.5\nb,c,0.5\n", "line 2 has 3 cells"),
     ("csv", ",a,b,c\na,0,1,0\nb,1,0,1\nc,0,1,0\n", "undirected"),

@@ -18,7 +18,7 @@ from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.discovery.evidence import Evidence
 from causalsweep.tasks.discovery.reading import as_probability, read_probabilities, schema_key
-from causalsweep.tasks.discovery.samples import Sample, unpacked
+from causalsweep.tasks.discovery.samples import CaseRecords, unpacked
 from causalsweep.tasks.discovery.truth import Truth
 from causalsweep.tasks.graph_cases import GraphCase
 
@@ -46,7 +46,7 @@ class DiscoveryCase(GraphCase):
     """Called when the first prompt needs it, since tests on a large graph are slow."""
     records_file: str | None = field(default=None, repr=False)
     """Where the case's records go among the run's outputs, if they do."""
-    make_sample: Callable[[], Sample] | None = field(default=None, repr=False)
+    make_sample: Callable[[], CaseRecords] | None = field(default=None, repr=False)
 
     @cached_property
     def pairs(self) -> tuple[Edge, ...]:
@@ -175,7 +175,7 @@ class DiscoveryCase(GraphCase):
             tuple(row.get("shown", truth.nodes)),
             truth,
             records_file=row.get("records_file"),
-            make_sample=(lambda: Sample(row["records"])) if "records" in row else None,
+            make_sample=(lambda: CaseRecords(row["records"])) if "records" in row else None,
         )
 
     def files(self) -> Iterator[tuple[str, bytes]]:

@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class CaseRecords:
     packed: str
     """The CSV file, compressed, since the case of every level stores its own copy."""
     learnt: Mapping[str, frozenset[Edge]] = field(default_factory=dict)

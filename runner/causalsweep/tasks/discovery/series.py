@@ -247,14 +247,16 @@ def _observe(graphs: DiscoveryPool, recipe: Recipe, index: int) -> Observed:
     return observe(recipe, network, graphs.own, seed)
 
 
-def _sample(graphs: DiscoveryPool, recipe: Recipe, index: int) -> samples.Sample:
+def _sample(graphs: DiscoveryPool, recipe: Recipe, index: int) -> samples.CaseRecords:
     records = _observe(graphs, recipe, index).records
     text = samples.as_csv(records)
     # From the file, so that anyone can repeat it, and the report's hybrids start from the same.
     records = samples.from_csv(text, list(records))
     wanted = graphs.settings.baselines if graphs.has_truth else ()
     found = {name: algorithms.learn(name, records) for name in wanted}
-    return samples.Sample(samples.packed(text), {k: v for k, v in found.items() if v is not None})
+    return samples.CaseRecords(
+        samples.packed(text), {k: v for k, v in found.items() if v is not None}
+    )
 
 
 _OBSERVED = Memo(_observe, 128)

@@ -17,12 +17,19 @@ def _source_if_any(given: Any, as_text: Callable[[Any], str]) -> str:
     return as_text(given) and _SOURCE.validate_python(given)
 
 
+def _in_lower_case(table: Any) -> dict[str, Any]:
+    return {str(key).lower(): table[key] for key in table} if isinstance(table, dict) else {}
+
+
 class DiscoveryGraph(GraphSettings):
     source: Annotated[str, WrapValidator(_source_if_any)] = ""
     """Empty if the true graph is unknown. Then `variables` or `data` names the variables."""
     variables: Label | None = None
+    """A table or JSON file that lists the variables of a graph that is unknown."""
     treatment: Label | None = None
+    """With `outcome`, the effect whose adjustment set an unknown graph's consensus gives."""
     outcome: Label | None = None
+    """The variable that `treatment` may affect."""
     data: Label | None = None
     """A CSV of records, used in place of records sampled from the network."""
     ci_tests: Label | None = None
@@ -48,7 +55,9 @@ class DiscoveryGraph(GraphSettings):
 
 class DiscoverySettings(GraphTaskSettings):
     sizes: Axis[Annotated[Count, Field(ge=2, le=500)]] = ()
+    """The numbers of nodes of random DAGs."""
     graphs: Axis[DiscoveryGraph] = ()
+    """Shipped networks and files."""
     density: Axis[Annotated[Share, Field(ge=0.001)]] = Field((0.3,), min_length=1)
     """The chance that a pair of a random DAG is joined."""
     cases: Annotated[Count, Field(le=1_000_000)] = 10
@@ -57,15 +66,22 @@ class DiscoverySettings(GraphTaskSettings):
     """Cases per named graph, each with its own order of variables, hints and records."""
 
     threshold: Share = 0.7
+    """The probability that an edge, or its absence, must exceed to count as decided."""
     alpha: Share = 0.5
+    """The share of a false positive that an uncertain pair with no edge counts as."""
     beta: Share = 0.5
+    """The share of a false negative that an uncertain true edge counts as."""
 
     evidence: Axis[EvidenceKind] = Field(("none",), min_length=1)
+    """What the model is shown of the data."""
     sample_size: Axis[Count] = ()
     """Empty means 200 sampled records, or all the records of a `data` file."""
     dropped: Axis[Annotated[Share, Field(le=0.5)]] = Field((0.0,), min_length=1)
+    """The share of records, or of pairs in a `ci_tests` file, that is left out."""
     noise: Axis[Share] = Field((0.0,), min_length=1)
+    """The chance that a cell is redrawn at random."""
     digits: Axis[Annotated[Count, Field(le=10)]] = Field((3,), min_length=1)
+    """The decimals of a p-value or an association. In `rows`, the significant digits."""
 
     baselines: Axis[Algorithm] = ()
     """Run on each case's records, beside the baselines that need none."""
@@ -74,11 +90,13 @@ class DiscoverySettings(GraphTaskSettings):
     @classmethod
     def _show_descriptions(cls, table: Any) -> Any:
         """If no graph is known, there is no test to make harder, so the default level is L2."""
-        if not isinstance(table, dict) or "metadata" in table or table.get("sizes"):
+        own = _in_lower_case(table)
+        if "metadata" in own or own.get("sizes"):
             return table
-        given = table.get("graphs")
+        given = own.get("graphs")
         entries = given if isinstance(given, list | tuple) else [given]
-        if entries and all(isinstance(one, dict) and not one.get("source") for one in entries):
+        keys = list(map(_in_lower_case, entries))
+        if keys and all(one and not one.get("source") for one in keys):
             return {**table, "metadata": ["L2"]}
         return table
 
