@@ -144,13 +144,13 @@ def test_batched_rounds_export_import_and_show(workspace, server, api):
     assert "--- Tool results (tools_2) ---" in shown
 
 
-def test_plan_allows_for_every_round(workspace, server):
+def test_plan_allows_for_every_round_and_the_follow_up(workspace, server):
     strategies = {"strategies": [{"name": "with_tools", "max_rounds": 3}], "cases": 2}
     model = {"max_tokens": 500, "price": PRICE}
     content = manifest(server.url, model=model, adjustment=strategies)
     workspace.write(content)
     (plan,) = command(workspace.folder, "plan", "test.toml", "--json").json["models"]
-    assert (plan["calls"], plan["most_calls"], plan["output_tokens"][1]) == (2, 8, 8 * 500)
+    assert (plan["calls"], plan["most_calls"], plan["output_tokens"][1]) == (2, 10, 10 * 500)
     server.respond = looks_up(3)
     assert workspace.run(content).calls["prompt_characters"].sum() / 4 < plan["input_tokens"][1]
 

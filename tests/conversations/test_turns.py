@@ -5,6 +5,7 @@ import pytest
 from causalsweep.task_api.catalog import built_in
 from tests.support.commands import command
 from tests.support.engine_runs import statuses, trials
+from tests.support.every_task import responder
 from tests.support.manual import write_files
 from tests.support.provider_calls import APIS
 from tests.support.server_script import Error, Reply
@@ -143,7 +144,7 @@ def test_show_gives_each_turn_once(workspace, server, own):
     ],
 )
 def test_a_chain_sends_the_same_prompts_as_one_dialogue(workspace, server, task, name):
-    server.respond = lambda _: built_in(task).placeholder
+    server.respond = responder()
     sent = []
     for conversation in (False, True):
         strategies = [{"name": name, "conversation": conversation}]

@@ -12,6 +12,7 @@ from tests.support.sweeps import faultless, manifest
 
 DELIBERATION = ["self_consistency", "self_critique", "plan_and_solve", "debate"]
 ADJUSTMENT = ["simple", "instructions", "cot", "multi_step", "multi_step_fine", *DELIBERATION]
+NO_REASK = {"reask": False}
 DISCOVERY = ["all_pairs", "by_source", "pairwise", *DELIBERATION]
 
 
@@ -31,7 +32,7 @@ def test_plan_needs_no_key_sends_nothing_and_creates_no_file(plan, workspace, se
     text = plan(manifest(server.url, provider={"api_key_env": "UNSET_KEY"}), text=True)
 
     assert f"The key in UNSET_KEY goes to {server.url.removesuffix('/v1')}" in text
-    assert "6 calls, 0 cached. Cost: unknown." in text
+    assert "6–12 calls, 0 cached. Cost: unknown." in text
     assert server.served == 0
     assert [path.name for path in workspace.folder.iterdir()] == ["test.toml"]
 
@@ -47,6 +48,13 @@ def test_adjustment_calls_are_those_of_the_run(plan, workspace, server, structur
     assert (before["calls"], before["cached"]) == (server.served, 0)
     after = plan(content)
     assert (after["calls"], after["cached"], after["usd"]) == (server.served, server.served, [0, 0])
+
+
+@pytest.mark.parametrize("task", ["identification", "questions"])
+def test_every_step_of_a_chain_is_counted(plan, server, task):
+    table = {"strategies": ["multi_step"], "sizes": [4], "cases": 1}
+    found = plan(manifest(server.url) | {"adjustment": None, task: table})
+    assert (found["calls"], found["most_calls"]) == (4, 8)
 
 
 def test_calls_that_strategies_and_labels_share_are_counted_once(plan, workspace, server):
@@ -129,13 +137,13 @@ def test_batches_halve_the_range(plan, server):
 def test_the_plan_says_how_far_the_budget_goes(plan, server, budget, said):
     model = {"max_tokens": 100, "price": {"input": 0, "output": 1000}}
     assert f"is used.{said}" in plan(
-        manifest(server.url, model=model, budget_usd=budget), text=True
+        manifest(server.url, model=model, adjustment=NO_REASK, budget_usd=budget), text=True
     )
 
 
 def test_hours_follow_the_manifests_limits(plan, server):
     found = plan(manifest(server.url, provider={"requests_per_minute": 0.1}))
-    assert found["models"][0]["hours"] == pytest.approx([1, 1])
+    assert found["models"][0]["hours"] == pytest.approx([1, 2])  # if every reply needs a follow-up
 
 
 def test_a_strategy_that_fails_in_the_dry_run_is_named(plan, workspace, server):
@@ -148,7 +156,7 @@ def test_a_strategy_that_fails_in_the_dry_run_is_named(plan, workspace, server):
 
 def test_the_range_of_calls_holds_a_ladder_of_caps(plan, workspace, server):
     server.respond = lambda r: faultless(r) if r.max_tokens == 900 else Reply("", "truncated")
-    content = manifest(server.url, model={"max_tokens": [100, 300, 900]})
+    content = manifest(server.url, model={"max_tokens": [100, 300, 900]}, adjustment=NO_REASK)
     found = plan(content)
     assert "In all: 6–18 calls" in plan(content, text=True)
 

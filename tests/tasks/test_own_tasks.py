@@ -75,7 +75,7 @@ def test_a_registered_task_with_tables_findings_and_clusters(workspace, server):
     )
     cs.register_task(task)
     server.respond = lambda request: "Hm.\n\nNo idea." if request.number < 3 else "**Answer:** yes."
-    workspace.write(manifest(server.url, tasks={"echo": {}}) | {"adjustment": None})
+    workspace.write(manifest(server.url, tasks={"echo": {"reask": False}}) | {"adjustment": None})
     report = command(workspace.folder, "run", "test.toml", "--json").json
     (row,) = report["tables"]["echo"]
     assert (row["n"], row["cases"], row["right"], row["unparsed_share"]) == (30, 6, 0.9, 0.1)

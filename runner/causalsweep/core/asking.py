@@ -26,6 +26,10 @@ class Reply(str):
     """If the model called tools: each round of calls, and then this reply."""
 
 
+class Placeholder(Reply):
+    """Stands in for a reply in a dry run, such as `plan`. It never gets a follow-up."""
+
+
 class NoAnswer(Exception):
     """The model replied, but with nothing to use. Unless a strategy catches it, the trial ends."""
 

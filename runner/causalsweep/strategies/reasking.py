@@ -19,6 +19,7 @@ from causalsweep.core.asking import (
     Item,
     NoAnswer,
     Options,
+    Placeholder,
     Reply,
     Result,
     Strategy,
@@ -56,7 +57,8 @@ def mark_unreadable(lost: NoAnswer) -> None:
     if lost.status == "unparsed":
         for call in reversed(_latest.get() or ()):
             if lost.step in ("", call.step):
-                call.is_unreadable = call.reply is not None and not call.options.get("logprobs")
+                is_finished = call.reply is not None and not isinstance(call.reply, Placeholder)
+                call.is_unreadable = is_finished and not call.options.get("logprobs")
                 return
 
 

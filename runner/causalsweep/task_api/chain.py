@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic
 
-from causalsweep.core.asking import Ask, Reply, Schema
+from causalsweep.core.asking import Ask, Placeholder, Reply, Schema
 from causalsweep.task_api.case import CaseT, Outcome, ask_answer
 from causalsweep.task_api.layout import Row
 
@@ -26,6 +26,8 @@ class Step(Generic[CaseT]):
     """Whether the value ends the chain, with the answer None."""
     expects: str = "your answer"
     schema: Schema = field(default_factory=lambda: {"type": "string"})
+    placeholder: Any = field(default_factory=list)
+    """The value in a dry run. It must not end the chain, so that `plan` counts every step."""
     note: str = ""
     """The name that the value is noted under, if not the step's."""
 
@@ -72,7 +74,8 @@ class Chain(Generic[CaseT]):
             prompt, schema = case.request(template, ask.structured, steps, **said)
             reply = await ask(prompt, step=call, schema=schema)
             for step in steps:
-                value = step.read(case, reply)
+                stands_in = reply and isinstance(reply, Placeholder)
+                value = step.placeholder if stands_in else step.read(case, reply)
                 ask.note(**{step.key: value})
                 if step.ends(value):
                     return None

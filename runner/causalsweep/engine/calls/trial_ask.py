@@ -11,6 +11,7 @@ from causalsweep.core.asking import (
     Ask,
     Item,
     NoAnswer,
+    Placeholder,
     Reply,
     Result,
     Schema,
@@ -205,6 +206,6 @@ class TrialAsk(Ask):
 def _as_reply(completion: Completion, step: str) -> Reply:
     if "tool_calls" in completion.raw:  # what comes before a call is no answer
         raise NoAnswer("unparsed", step)
-    reply = Reply(completion.text)
+    reply = (Placeholder if type(completion.text) is Placeholder else Reply)(completion.text)
     reply.step, reply.logprobs = step, completion.logprobs
     return reply

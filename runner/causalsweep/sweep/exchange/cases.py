@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from causalsweep.core.asking import Ask, Item, NoAnswer, Reply, Result
+from causalsweep.core.asking import Ask, Item, NoAnswer, Placeholder, Reply, Result
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.files import replacing
 from causalsweep.manifest.load import ManifestSource, load_manifest
@@ -57,7 +57,7 @@ class _Listing(Ask):
         if not isinstance(prompt, str) or options.get("tools") or options.get("system"):
             raise NeedsReplies("it sends more than one message, or tools")
         self.asked.append((prompt, step, sample, bool(options.get("logprobs"))))
-        return Reply(self._reply)
+        return Placeholder(self._reply)
 
     async def each(
         self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from causalsweep.core.asking import Ask, Item, NoAnswer, Reply, Result
+from causalsweep.core.asking import Ask, Item, NoAnswer, Placeholder, Reply, Result
 from causalsweep.core.errors import Problems
 from causalsweep.engine.calls.pool import Demand
 from causalsweep.engine.calls.stopping import CallFailed, Pulse
@@ -50,7 +50,7 @@ class StandIn:
         if self._placeholder is None:
             raise CallFailed("the reply is not in the cache")
         logprobs = {"Yes": -0.7, "No": -0.7} if call.question.logprobs else None
-        completion = Completion(self._placeholder, "ok", Usage(), logprobs=logprobs)
+        completion = Completion(Placeholder(self._placeholder), "ok", Usage(), logprobs=logprobs)
         return StoredReply(call.key, "", 0.0, 0.0, call.request, completion, Effort())
 
 
@@ -85,7 +85,7 @@ class _DryAsk(Ask):
         return self._structured
 
     async def __call__(self, prompt: object, **_: Any) -> Reply:
-        return Reply(self._placeholder)
+        return Placeholder(self._placeholder)
 
     async def each(
         self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]

@@ -48,6 +48,7 @@ CHAIN: Chain[IdentificationCase] = Chain(
             ends=lambda verdict: not verdict,
             expects="one word, yes or no",
             schema={"type": "string", "enum": ["yes", "no"]},
+            placeholder=True,
             note="identifiable",
         ),
     ],

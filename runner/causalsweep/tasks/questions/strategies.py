@@ -74,6 +74,7 @@ def _step(
         lambda case, reply: read_answer(reply, partial(parse, case)),
         is_right,
         lambda noted: isinstance(noted, str),
+        placeholder="...",
     )
 
 
