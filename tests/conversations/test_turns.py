@@ -148,7 +148,7 @@ def test_a_chain_sends_the_same_prompts_as_one_dialogue(workspace, server, task,
     sent = []
     for conversation in (False, True):
         strategies = [{"name": name, "conversation": conversation}]
-        table = {"strategies": strategies, "sizes": [5], "cases": 1}
+        table = {"strategies": strategies, "sizes": [6], "cases": 1}
         workspace.run(manifest(server.url) | {"adjustment": None, task: table})
         sent = sent or server.prompts
     assert server.served == 2 * len(sent) - 1 > 1
