@@ -20,8 +20,8 @@ from causalsweep.report.findings import findings
 from causalsweep.report.tables.build import build_tables
 from causalsweep.tasks.discovery import algorithms, dependence
 from causalsweep.tasks.discovery.algorithms import decision_on, oriented
-from causalsweep.tasks.discovery.report.comparisons import ORIENTS, SETTING
-from causalsweep.tasks.discovery.report.findings import best_settings
+from causalsweep.tasks.discovery.exhibits.comparisons import ORIENTS, SETTING
+from causalsweep.tasks.discovery.exhibits.findings import best_settings
 from causalsweep.tasks.discovery.samples import from_csv
 from causalsweep.tasks.discovery.scoring import tally
 from tests.support.commands import CANCER, knowing

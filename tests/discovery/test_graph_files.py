@@ -5,8 +5,9 @@ from itertools import permutations
 import polars as pl
 
 import causalsweep as cs
-from causalsweep.tasks.discovery.report.consensus import consensus, model_graphs, without_cycles
-from causalsweep.tasks.discovery.report.unknown_graphs import graph_files
+from causalsweep.report.tables.write import csv
+from causalsweep.tasks.discovery.exhibits.consensus import consensus, model_graphs, without_cycles
+from causalsweep.tasks.discovery.exhibits.unknown_graphs import graph_files
 
 
 def test_a_graph_that_had_a_cycle_is_read_back_and_can_be_corrected(tmp_path):
@@ -17,7 +18,10 @@ def test_a_graph_that_had_a_cycle_is_read_back_and_can_be_corrected(tmp_path):
     models = model_graphs(pl.DataFrame(rows, schema, orient="row"), 0.7)
     frames = {"consensus": consensus(models), "model_graphs": models.filter(model="m")}
     task = {key: without_cycles(f).with_columns(graph=pl.lit("g")) for key, f in frames.items()}
-    files = dict(graph_files(task))
+    files = {
+        file.path: file.content if isinstance(file.content, bytes) else csv(file.content).encode()
+        for file in graph_files(task)
+    }
 
     def read(name, content):
         (path := tmp_path / name.replace("/", "-")).write_bytes(content)

@@ -11,9 +11,9 @@ import pytest
 import causalsweep as cs
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.metadata.files import read_variables
+from causalsweep.tasks.discovery.exhibits import implications
+from causalsweep.tasks.discovery.exhibits.consensus import consensus, model_graphs, without_cycles
 from causalsweep.tasks.discovery.records import Column
-from causalsweep.tasks.discovery.report import implications
-from causalsweep.tasks.discovery.report.consensus import consensus, model_graphs, without_cycles
 from tests.support.commands import command
 from tests.support.discovery_solver import solver
 from tests.support.manual import write_files
@@ -126,7 +126,9 @@ def test_odd_names_are_read_back_and_a_known_graph_is_scored_alone(workspace, se
     assert pl.read_csv(run.folder / "tables/cost.csv")["n"].item() == 3
     assert "has no edge" in " ".join(command(workspace.folder, "plan", "test.toml").out.split())
 
-    workspace.run(content | {"discovery": content["discovery"] | {"graphs": ["cancer"]}})
+    workspace.run(
+        content | {"discovery": content["discovery"] | {"graphs": ["cancer"]}}, tables=True
+    )
     assert not any(path.exists() for path in files)
 
 

@@ -12,15 +12,14 @@ import numpy as np
 import polars as pl
 import pytest
 from fontTools.ttLib import TTFont
-from matplotlib.font_manager import FontEntry, findfont, fontManager, get_font
+from matplotlib.font_manager import FontEntry, findfont, fontManager
 
-from causalsweep.report.figures import fonts, images
-from causalsweep.report.figures.build import build_charts
-from causalsweep.report.figures.chart import MOST_MODELS, PlotAxis
-from causalsweep.report.figures.scales import ruler
+from causalsweep.report.figures import images
+from causalsweep.report.figures.build import MOST_MODELS, build_charts
 from causalsweep.report.figures.style import WIDTH, series_looks, wrapped
 from causalsweep.report.figures.write import EXTENSIONS, write_figures
 from causalsweep.report.tables.build import build_tables
+from causalsweep.task_api.exhibits import PlotAxis
 from tests.support.result_folders import call, discovery_trial, skilled_run, trial, write_run
 
 pytestmark = pytest.mark.slow
@@ -52,9 +51,9 @@ def test_a_ranking_draws_the_tables_scores_and_intervals(tmp_path):
     model, baseline = build_tables(results)["adjustment_overall"].frame.to_dicts()
     with images.styled():
         (axes,) = images.PAINTERS["ranking"](charts_of(results)["adjustment_f1"]).axes
-    rule, bar, marker = (list(line.get_xdata()) for line in axes.lines)
+    rule, marker = (list(line.get_xdata()) for line in axes.lines)
     assert rule == [baseline["f1"]] * 2
-    assert bar[:2] == [model["f1_low"], model["f1_high"]]
+    assert list(axes.collections[0].get_segments()[0][:, 0]) == [model["f1_low"], model["f1_high"]]
     assert marker == [model["f1"]]
 
 
@@ -96,17 +95,11 @@ def test_a_strategy_with_options_is_named_in_full():
     assert wrapped(name, 21).splitlines() == ["all_pairs(reasoning=", "cot, structured=true)"]
 
 
-def test_many_panels_on_one_sheet_put_each_score_in_its_own(tmp_path):
+def test_each_of_many_models_has_its_own_panel(tmp_path):
     skills = {(f"m{i}", "a"): (i % 2, 10) for i in range(9)}
     chart = charts_of(skilled_run(tmp_path, skills, 4))["adjustment_exact_by_size"]
-    (axes,) = images.painted(chart).axes
-    titles = {text.get_text(): text.get_position() for text in axes.texts}
-    points = axes.lines[-1].get_xydata()[::3]  # each panel has two sizes, and then a gap
-    for i, (x, y) in enumerate(points):
-        across, top = titles[f"m{i}"]
-        assert abs(x - across) < 0.7
-        assert top - y == pytest.approx(0.08 if i % 2 else 1, abs=0.01)
-    assert len(points) == 9
+    drawn = {a.get_title(): list(a.lines[-1].get_ydata()) for a in images.painted(chart).axes}
+    assert drawn == {f"m{i}": [i % 2] * 2 for i in range(9)}
 
 
 def test_no_line_joins_categories_that_have_no_order(tmp_path):
@@ -129,16 +122,6 @@ def test_names_stay_text_and_the_callers_settings_are_untouched(chart, tmp_path)
     assert b"/Type3" not in (tmp_path / "adjustment_f1.pdf").read_bytes()
 
 
-def test_the_small_font_of_a_pdf_has_the_letters_of_its_names(chart):
-    named = replace(chart, data=chart.data.with_columns(model=pl.col("model") + " Жł"))
-    with images.styled():
-        figure = images.PAINTERS[named.kind](named)
-        images.use_small_font(figure)
-    font = get_font(figure.axes[0].get_yticklabels()[0].get_fontproperties().get_file())
-    assert set(map(ord, "Жł09az")) <= font.get_charmap().keys()
-    assert font.num_glyphs < 200
-
-
 def test_an_installed_font_supplies_the_letters_that_ours_lacks(chart, tmp_path, monkeypatch):
     with TTFont(findfont("cmr10")) as font:
         for table in font["cmap"].tables:
@@ -147,9 +130,8 @@ def test_an_installed_font_supplies_the_letters_that_ours_lacks(chart, tmp_path,
         font.save(tmp_path / "stand-in.ttf")
     entry = FontEntry(str(tmp_path / "stand-in.ttf"), name="Stand-in", size="scalable")
     monkeypatch.setattr(fontManager, "ttflist", [entry, *fontManager.ttflist])
-    monkeypatch.setattr(fonts, "_FALLBACKS", ("Not installed", "Stand-in"))
+    monkeypatch.setattr(images, "FALLBACK_FONTS", ("Not installed", "Stand-in"))
     assert b"+cmr10" in images.images(chart)["pdf"].lower()
-    assert fonts.fallback_fonts(replace(chart, data=chart.data.filter(model="=1+1"))) == []
 
 
 def test_only_what_changed_is_drawn_and_stale_figures_go(chart, tmp_path, monkeypatch):
@@ -203,10 +185,10 @@ def test_a_figure_says_when_it_is_not_the_whole(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "labels"),
-    [(110, 5500, ["100", "300", "1k", "3k"]), (20, 600, ["30", "100", "300"])],
+    ("low", "high", "ticks"), [(110, 5500, [100, 300, 1000, 3000]), (20, 600, [30, 100, 300])]
 )
-def test_a_short_log_scale_has_ticks_between_its_powers(chart, low, high, labels):
-    data = pl.DataFrame({"model": "m", "tokens": [low, high]})
-    drawn = replace(chart, data=data, y=PlotAxis("tokens", scale="amount"))
-    assert ruler(drawn, drawn.y).labels == labels
+def test_a_short_log_scale_has_ticks_between_its_powers(chart, low, high, ticks):
+    data = pl.DataFrame({"model": "m", "strategy": ["a", "b"], "tokens": [low, high]})
+    (axes,) = images.painted(replace(chart, data=data, x=PlotAxis("tokens", scale="amount"))).axes
+    left, right = axes.get_xlim()
+    assert [tick for tick in axes.get_xticks() if left <= tick <= right] == ticks

@@ -1,16 +1,17 @@
 """The intervals and tests, against scipy and against simulations whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
 
-from causalsweep.report.tables.scores import scores_by
-from causalsweep.stats.anytime import Sample
+from causalsweep.stats.anytime import Bets
 from causalsweep.stats.intervals import cases_needed, guarded_test, holm, needs_guard, t_test
-from causalsweep.stats.means import Clusters, estimate, groups
-from causalsweep.stats.paired import between, line_up
-from causalsweep.stats.testing import with_tests
+from causalsweep.stats.means import estimate
+from causalsweep.stats.paired import between, line_up, with_tests
+from causalsweep.stats.scores import scores_by
 from causalsweep.tasks.discovery.task import TASK as DISCOVERY
 
 RUNS = 2000
@@ -87,10 +88,14 @@ def test_difference_intervals_cover(kind, cases):
 def test_intervals_of_the_f1_of_means_cover(alike, cases):
     first, second = np.random.default_rng(cases).random((2, RUNS, cases, 1))
     trials = trials_of(first < 0.6).with_columns(
-        **dict.fromkeys(DISCOVERY.scores, pl.col("x")), status=pl.lit("ok")
+        **dict.fromkeys(DISCOVERY.scores, pl.col("x")),
+        status=pl.lit("ok"),
+        model=pl.lit("m"),
+        case=0,
+        repeat=0,
     )
     trials = trials.with_columns(recall=((first if alike else second) < 0.7).ravel())
-    found = scores_by(DISCOVERY, trials, ["run"])
+    found = scores_by(replace(DISCOVERY, axes=()), trials, arm=["run"])
     truth = 2 * 0.6 * 0.7 / (0.6 + 0.7)
     covered = ((found["f1_of_means_low"] <= truth) & (truth <= found["f1_of_means_high"])).mean()
     print(f"\nF1 of means, {'alike' if alike else 'unrelated'}, {cases} cases: {covered:.1%}")
@@ -102,7 +107,7 @@ def test_intervals_of_a_calibration_bin_cover(cases):
     rng = np.random.default_rng(cases)
     pairs = rng.geometric(0.1, (RUNS, cases, 1))
     trials = trials_of(rng.binomial(pairs, rng.beta(1.5, 3.5, pairs.shape)) / pairs)
-    found = Clusters(trials, ["run"]).interval("x", trials["x"].to_numpy(), counts=pairs.ravel())
+    found = estimate(trials.with_columns(pairs=pairs.ravel()), ["run"], ["x"], weight="pairs")
     covered = ((found["x_low"] <= 0.3) & (found["x_high"] >= 0.3)).mean()
     print(f"\ncalibration bin, {cases} cases: {covered:.1%}")
     assert 0.91 <= covered <= 0.975
@@ -173,21 +178,6 @@ def test_equal_arms_seldom_yield_any_adjusted_finding():
         found = with_tests(between(line_up(trials, ["model"], [], ["x"]), "model"), "cases")
         alarms += found["p_holm"].min() < 0.05
     assert alarms / 200 <= 0.07
-
-
-def test_groups_agree_with_polars_on_every_kind_of_label():
-    rng = np.random.default_rng(4)
-    kinds = {
-        "enum": pl.Series(["z", "a", None], dtype=pl.Enum(["z", "a"])),
-        "float": pl.Series([0.2, None, 0.1]),
-        "signed": pl.Series([10**12, -3, None]),
-        "unsigned": pl.Series([0, 4_000_000, None], dtype=pl.UInt32),
-        "constant": pl.Series([None] * 3, dtype=pl.Float64),
-    }
-    frame = pl.DataFrame({name: kind[rng.integers(0, 3, 300)] for name, kind in kinds.items()})
-    keys, group = groups(frame, frame.columns)
-    assert keys.equals(frame.unique().sort(frame.columns))
-    assert keys[group].equals(frame)
 
 
 def differences(ours, theirs, copies=1):
@@ -263,7 +253,7 @@ def test_betting_intervals_hold_at_every_look_together():
     missed = np.zeros(len(scores), bool)
     for cases in range(12, 481, 12):
         run = np.arange(len(scores)).repeat(cases)
-        low, high = Sample(scores[:, :cases].ravel().astype(float), run).interval(0.05)
+        low, high = Bets(scores[:, :cases].ravel().astype(float), run).interval(0.05)
         missed |= (low > 0.3) | (high < 0.3)
     assert missed.mean() <= 0.05
     assert (high - low).mean() < 0.16

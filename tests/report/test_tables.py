@@ -68,21 +68,21 @@ def test_a_status_share_has_an_interval_that_repeats_do_not_narrow(tmp_path):
     has(found, n=90, failed_share_low=low, failed_share_high=high, ok_share_low=1 - high)
 
 
-def test_means_equal_a_plain_group_by_on_an_uneven_run(tmp_path):
+def test_means_equal_a_plain_group_by_on_an_uneven_grid(tmp_path):
     rng = random.Random(0)
-    rows = [
+    cases = [
         trial(
             case,
-            rng.choice([None, 0.0, 0.4, 1.0]),
-            model=rng.choice("ab"),
             size=rng.choice([4, 10]),
             metadata=rng.choice(["L0", "L2"]),
             encoding=rng.choice(["json", "dot"]),
             stratum=rng.choice(["confounded", "no_effect"]),
             edge_probability=rng.choice([0.2, 0.8, None]),
+            case_id=f"{case % 40}",
         )
-        for case in [*range(40)] * 10
+        for case in range(200)
     ]
+    rows = [row | {"model": model, "f1": rng.random()} for row in cases for model in "ab"]
     results = write_run(tmp_path, adjustment=rows)
     tables = build_tables(results)
     views = {"": ["size", "metadata", "encoding"], "_overall": []}

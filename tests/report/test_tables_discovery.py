@@ -8,7 +8,6 @@ from scipy.stats import binomtest
 
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.tables.terminal import headline
-from causalsweep.tasks.discovery.report import pair_batches
 from causalsweep.tasks.discovery.scoring import POLICIES, decide, tally
 from tests.support.result_folders import call, discovery_trial, trial, write_run
 
@@ -74,8 +73,7 @@ def test_calibration_bins_every_pair_that_is_not_missing(tables, trials):
     assert frame["to", "pairs", "observed"].row(-1) == pytest.approx((1, len(top), fmean(top)))
 
 
-def test_a_calibration_bin_counts_graphs_and_not_their_pairs(tmp_path, monkeypatch):
-    monkeypatch.setattr(pair_batches, "_BATCH", 100)
+def test_a_calibration_bin_counts_graphs_and_not_their_pairs(tmp_path):
     rng = random.Random(0)
     trials = [discovery_trial(number, rng, case=number // 2) for number in range(20)]
     pairs = [

@@ -9,9 +9,10 @@ import pytest
 
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.tables.latex import ROWS_PER_PAGE
-from causalsweep.report.tables.table import Table, amount, best_cells, display, money, percent
+from causalsweep.report.tables.table import amount, best_cells, display, money
 from causalsweep.report.tables.write import write_tables
 from causalsweep.task_api.catalog import built_in
+from causalsweep.task_api.exhibits import Table, percent
 from tests.support.result_folders import skilled_run
 
 

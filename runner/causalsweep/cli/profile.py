@@ -19,8 +19,8 @@ from causalsweep.core.errors import InputError
 from causalsweep.core.text import dollars
 
 if TYPE_CHECKING:
-    from causalsweep.report.tables.table import Table
     from causalsweep.sweep.profiling.profiling import Profile
+    from causalsweep.task_api.exhibits import Table
 
 _MOST_AT_ONCE = 10_000
 _PARTS = {

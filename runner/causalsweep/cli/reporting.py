@@ -22,9 +22,8 @@ from causalsweep.core.errors import InputError
 from causalsweep.core.text import count
 
 if TYPE_CHECKING:
-    from causalsweep.report.findings import Finding
-    from causalsweep.report.tables.table import Table
     from causalsweep.sweep.commands import Published
+    from causalsweep.task_api.exhibits import Finding, Table
 
 
 def report(

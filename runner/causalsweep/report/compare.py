@@ -9,16 +9,16 @@ import polars as pl
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import count
-from causalsweep.report.results import Results, layouts_of, scoring_of
+from causalsweep.report.exported import Export, layouts_of, scoring_of
 from causalsweep.report.tables.cost import LATENCY, total
 from causalsweep.report.tables.differences import PAIRED
-from causalsweep.report.tables.loading import ARM, IS_MODEL, compact, main_columns, with_stopping
-from causalsweep.report.tables.scores import scoring_note
-from causalsweep.report.tables.table import Table, tidy, with_interval
+from causalsweep.report.tables.loading import main_columns, with_stopping
 from causalsweep.stats.means import estimate
-from causalsweep.stats.paired import Arms, Labels, line_up
-from causalsweep.stats.testing import with_tests
+from causalsweep.stats.paired import Arms, Labels, line_up, with_tests
+from causalsweep.stats.scores import on_shared_cases, scoring_note
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy, with_interval
 from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.task_results import compact
 
 _ARM = ("run", *ARM)
 _USAGE = {
@@ -33,7 +33,7 @@ _COSTS = (
 )
 
 
-def compare(runs: Sequence[Results]) -> list[Table]:
+def compare(runs: Sequence[Export]) -> list[Table]:
     """For each task that two or more runs have: their scores, paired differences and costs."""
     if len(runs) < 2:
         raise InputError("There is nothing to compare one run with. Name two runs or more.")
@@ -60,7 +60,7 @@ def warnings_in(tables: Sequence[Table]) -> list[str]:
     return list(dict.fromkeys(said))
 
 
-def _names(runs: Sequence[Results]) -> list[str]:
+def _names(runs: Sequence[Export]) -> list[str]:
     """The plainest labels that tell the runs apart."""
     for names in ([run.folder.resolve().name for run in runs], [str(run.folder) for run in runs]):
         if len(set(names)) == len(runs):
@@ -68,7 +68,7 @@ def _names(runs: Sequence[Results]) -> list[str]:
     return [f"{run.folder} ({position})" for position, run in enumerate(runs, 1)]
 
 
-def _compare_task(layouts: dict[str, Layout], runs: dict[str, Results]) -> Iterator[Table]:
+def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterator[Table]:
     """`layouts` has the task as each run declared it. They are compared on what all have."""
     first = next(iter(layouts.values()))
     metrics = [
@@ -112,9 +112,14 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Results]) -> Itera
     ]:
         caveats += f" The runs were scored with different settings of {', '.join(other)}."
     same = _same_replies([runs[name] for name in present], layout)
+    # Runs may number a case differently, so its copies are paired in the order of their numbers.
+    copy = pl.col("case").rank("dense").over("run", "case_id", *matched)
+    trials = trials.with_columns(case=copy, repeat=0)
+    paired = replace(layout, axes=[axis for axis in axes if axis.column in matched])
+    shared = on_shared_cases(paired, trials, arm=_ARM)
     leading = [metric.column for metric in layout.leading]
-    scores = estimate(trials, _ARM, leading, unit=layout.unit, bounds=layout.bounds)
-    note = same + scoring_note(layout) + caveats
+    scores = estimate(shared, _ARM, leading, unit=layout.unit, bounds=layout.bounds)
+    note = same + scoring_note(layout, scores) + caveats
     yield Table(f"{layout.name}_runs", f"{title}: scores", tidy(scores), note, layout)
     arms = line_up(trials.filter(IS_MODEL), _ARM, matched, layout.compared, layout.spans)
     differences = with_tests(_contrasts(arms), layout.unit, ["run", "model"])
@@ -130,7 +135,7 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Results]) -> Itera
         yield Table(f"{layout.name}_run_costs", f"{title}: cost and latency", costs, note, layout)
 
 
-def _with_usage(run: Results, layout: Layout) -> pl.LazyFrame:
+def _with_usage(run: Export, layout: Layout) -> pl.LazyFrame:
     calls = run.scan("calls").filter(task=layout.name)
     usage = calls.group_by("trial").agg(
         total(amount).alias(name) for name, amount in _USAGE.items()
@@ -150,7 +155,7 @@ def _costs(trials: pl.DataFrame, matched: Sequence[str], unit: str) -> pl.DataFr
     return tidy(found.select(kept).rename(names))
 
 
-def _same_replies(runs: Sequence[Results], layout: Layout) -> str:
+def _same_replies(runs: Sequence[Export], layout: Layout) -> str:
     keys = (run.scan("calls").filter(task=layout.name).select("key").drop_nulls() for run in runs)
     uses = pl.concat(run.select(pl.col("key").hash()).unique() for run in keys).collect()["key"]
     if not (shared := uses.filter(uses.is_duplicated()).n_unique()):

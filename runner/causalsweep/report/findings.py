@@ -1,49 +1,29 @@
 """What a run shows, in sentences computed from its tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from causalsweep.core.text import count, printable
-from causalsweep.report.factor_findings import effect_findings, stopping_findings
-from causalsweep.report.figures.selecting import TaskTables
-from causalsweep.report.lead_findings import SPENDS, arm_name, best_arm, best_model_by_strategy, gap
-from causalsweep.report.results import Results
-from causalsweep.report.tables.build import tasks_in
-from causalsweep.report.tables.loading import ARM, IS_MODEL, best_first
-from causalsweep.report.tables.table import Table, amount, money, percent
-from causalsweep.stats.intervals import ALPHA
+from causalsweep.report.claims import best_arm, effect_findings, gap, lead_findings
+from causalsweep.report.exported import Export
+from causalsweep.report.tables.build import Tables
+from causalsweep.report.tables.ranking import ranked_arms
+from causalsweep.report.tables.table import amount, money
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Finding, arm_name, percent
 from causalsweep.task_api.layout import Layout, Metric, Row
 from causalsweep.task_api.scoring import WITHOUT_REASK
+from causalsweep.task_api.task_results import TaskResults
 from causalsweep.task_api.user_code import blaming_code
-
-Tables = Mapping[str, Table]
 
 _MOST_MAIN = 4
 _MOST_ASKED = 2
+_MOST_NAMED = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    text: str
-    opens: str = ""
-    """The title of the task whose findings begin with this one."""
-    task: str = ""
-    main: bool = True
-    """Whether it is one of the few of its task that a summary gives."""
-
-    def __str__(self) -> str:
-        return f"{self.opens}: {self.text}" if self.opens else self.text
-
-
-def findings(results: Results, tables: Tables) -> list[Finding]:
+def findings(results: Export, tables: Tables) -> list[Finding]:
     """Task by task, the weightiest first. Each sentence can be read without the others."""
-    found: list[Finding] = []
-    for layout in tasks_in(tables):
-        if (task := TaskTables(results, layout, tables)).has_results:
-            found += _marked(task)
+    found = [finding for task in tables.tasks if task.has_results for finding in _marked(task)]
     if not found:
         return [Finding("No trial has an answer, so there is no score to report.")]
     provenance = results.provenance
@@ -55,117 +35,67 @@ def findings(results: Results, tables: Tables) -> list[Finding]:
     return found
 
 
-def rows_of(tables: Tables, name: str, *predicates: pl.Expr, **equal: Any) -> list[Row]:
-    """The rows of a table that meet the conditions. A table that the run lacks has none."""
-    if name not in tables:
-        return []
-    return tables[name].frame.filter(*predicates, **equal).to_dicts()
-
-
-def ranked_arms(layout: Layout, tables: Tables) -> list[Row]:
-    """The arms from the best down. Of tied ones the cheapest is first, and beaten ones are last.
-
-    Each also has `usd_per_trial` and `tokens_per_trial`, if those are known for every arm.
-    """
-    rows = best_first(tables[f"{layout.name}_overall"].frame.filter(IS_MODEL), layout).to_dicts()
-    costs = {arm_name(row): row for row in rows_of(tables, "cost", task=layout.name)}
-    beaten = set(map(arm_name, rows_of(tables, f"{layout.name}_stopping", reason="beaten")))
-    for spend in SPENDS:
-        amounts = [costs[arm_name(row)][spend] for row in rows]
-        for row, own in zip(rows, amounts, strict=True):
-            row[spend] = None if None in amounts else own
-
-    def place(row: Row) -> tuple[bool, float, float, float]:
-        score = row[layout.headline.column] * layout.headline.sign
-        usd, tokens = (row[spend] or 0 for spend in SPENDS)
-        return arm_name(row) in beaten, -score, usd, tokens
-
-    return sorted(rows, key=place)
-
-
-def _marked(task: TaskTables) -> Iterator[Finding]:
-    layout = task.layout
+def _marked(task: TaskResults) -> Iterator[Finding]:
+    layout, own = task.layout, [finding.text for finding in task.own(Finding)]
     with blaming_code(layout):
-        own = list(map(str, layout.findings(task))) if layout.findings else []
-    if task.has_scores:
-        said = list(_task_findings(task, own))
-        warned_of = [text for text, ahead in _against_baseline(task) if not ahead]
-        main = [text for text in said if text not in warned_of][:_MOST_MAIN]
-    else:  # its own findings are all its results
-        said = main = own or ["No case has a right answer to score against."]
-    for i, text in enumerate(said):
-        yield Finding(printable(text), printable(layout.title) * (not i), layout.name, text in main)
+        own += map(str, layout.findings(task) if layout.findings else ())
+    said = own or ["No case has a right answer to score against."]
+    for i, text in enumerate(_task_findings(task, own) if task.has_scores else said):
+        is_main = i < _MOST_MAIN or not task.has_scores  # then its own findings are all its results
+        yield Finding(printable(text), printable(layout.title) * (not i), layout.name, is_main)
 
 
-def _task_findings(task: TaskTables, own: Sequence[str]) -> Iterator[str]:
+def _task_findings(task: TaskResults, own: Sequence[str]) -> Iterator[str]:
     """What the sweep was designed to ask comes first, but leaves room for the best result."""
-    layout, tables, metric = task.layout, task.tables, task.layout.headline
-    ranked, effects = ranked_arms(layout, tables), dict(effect_findings(task))
+    layout, ranked, effects = task.layout, ranked_arms(task), dict(effect_findings(task))
     best, arm = ranked[0], {name: ranked[0][name] for name in ARM}
-    asked = [*stopping_findings(task), *(said for f, said in effects.items() if f not in ARM)]
-    across = list(best_model_by_strategy(metric, ranked))
-    leads = [*across, *_lead(task, "model", ranked), *_lead(task, "strategy", ranked)]
-    yield from (*asked[:_MOST_ASKED], best_arm(layout, ranked), *leads[:1])
-    yield from (text for text, _ in _against_baseline(task))
-    yield from (*own, *asked[_MOST_ASKED:], *leads[1:])
+    asked = [*_stopping(task), *(said for factor, said in effects.items() if factor not in ARM)]
+    leads = dict(lead_findings(task, ranked))
+    baseline = [leads.pop("baseline")] if "baseline" in leads else []
+    rivals = list(leads.values())
+    yield from (*asked[:_MOST_ASKED], best_arm(layout, ranked), *rivals[:1], *baseline)
+    yield from (*own, *asked[_MOST_ASKED:], *rivals[1:])
     yield from (said for factor, said in effects.items() if factor in ARM)
-    # A rival that is one strategy is no better than the next strategy, which is named above.
-    is_mix = ~pl.col("versus").is_in([row["strategy"] for row in ranked])
-    for row in rows_of(tables, task.name("equal_spend"), is_mix, **arm):
-        rival = f"splitting the cases {row['versus']}"
-        yield f"For the same tokens, {arm_name(best)} {gap(layout, row, rival)}"
-    if reasked := rows_of(tables, task.name("reask")):
-        yield _follow_ups(metric, reasked)
-    for row in rows_of(tables, "cost", task=layout.name, **arm):
+    if "equal_spend" in task:
+        # A rival that is one strategy is no better than the next strategy, which is named above.
+        is_mix = ~pl.col("versus").is_in([row["strategy"] for row in ranked])
+        for row in task["equal_spend"].filter(is_mix, **arm).to_dicts():
+            rival = f"splitting the cases {row['versus']}"
+            stands = gap(layout, layout.headline, row, rival)
+            yield f"For the same tokens, {arm_name(best)} {stands}"
+    if "reask" in task:
+        yield _follow_ups(layout.headline, task["reask"].to_dicts())
+    for row in task.tables["cost"].frame.filter(**arm).to_dicts():
         yield from _cost(layout, row)
 
 
-def is_ahead(layout: Layout, row: Row) -> bool:
-    """Whether a row of differences has a lead that no test puts down to chance."""
-    return bool(row["difference"] * layout.headline.sign > 0 and (row["p_holm"] or 0) < ALPHA)
-
-
-def _against_baseline(task: TaskTables) -> Iterator[tuple[str, bool]]:
-    """The best arm's gap, and whether it is ahead. If it is not, a warning makes the point."""
-    layout, metric = task.layout, task.layout.headline
-    best = ranked_arms(layout, task.tables)[0]
-    arm = {name: best[name] for name in ARM}
-    for row in rows_of(task.tables, task.name("vs_baseline"), metric=metric.column, **arm):
-        rival = f"the best baseline, {row['versus']} at {metric.shown(row['versus_score'])}"
-        (whole,) = rows_of(task.tables, task.name("overall"), ~IS_MODEL, strategy=row["versus"])
-        if not row["cases"] == whole["cases"] == best["cases"]:
-            rival += _both_met(layout, row)
-        yield f"{arm_name(best)} {gap(layout, row, rival)}", is_ahead(layout, row)
-
-
-def _both_met(layout: Layout, row: Row) -> str:
-    return f", on the {count(row['cases'], layout.unit.removesuffix('s'))} both met"
-
-
-def _lead(task: TaskTables, factor: str, ranked: Sequence[Row]) -> Iterator[str]:
-    """The best arm against the next that differs only in `factor`, unless the two tie."""
-    layout, best, held = task.layout, ranked[0], "strategy" if factor == "model" else "model"
-    column = layout.headline.column
-    rival = next((row for row in ranked[1:] if row[held] == best[held]), None)
-    if rival is None or rival[column] == best[column]:
+def _stopping(task: TaskResults) -> Iterator[str]:
+    if task.stops is None:
         return
-    only = len({row[held] for row in ranked}) > 1
-    where = f"{'With' if factor == 'model' else 'For'} {best[held]}, " * only
-    # The table has each pair once, in either order.
-    for first, second, sign in ((best, rival, 1), (rival, best, -1)):
-        pair = {name: first[name] for name in ARM} | {"versus": second[factor]}
-        for row in rows_of(task.tables, task.name(f"{factor}_differences"), metric=column, **pair):
-            named = f"the next {factor}, {rival[factor]}"
-            # Where one missed some trials, the lead on the rest can even be the other way.
-            if best["n"] != rival["n"] or row["cases"] != best["cases"]:
-                named += _both_met(layout, row)
-            yield f"{where}{best[factor]} {gap(layout, row, named, sign)}"
+    if "stopping" not in task:
+        yield "No arm met the rule in `stop`, so none was stopped early."
+        return
+    stops = task["stopping"]
+    parts: list[str] = []
+    for reason, words in ("best", "is the best of its rivals"), ("precise", "is precise enough"):
+        rows = stops.filter(reason=reason).to_dicts()
+        parts += (
+            f"{arm_name(row)} {words} after {count(row['cases'], 'case')}"
+            for row in rows[:_MOST_NAMED]
+        )
+        parts += [f"so too for {len(rows) - _MOST_NAMED} more"] * (len(rows) > _MOST_NAMED)
+    if beaten := stops.filter(reason="beaten").height:
+        parts.append(f"{count(beaten, 'arm')} {'was' if beaten == 1 else 'were'} beaten")
+    saved = int(stops["trials_saved"].sum())
+    share = saved / (saved + task["overall"].filter(IS_MODEL)["trials"].sum())
+    usd = None if stops["usd_saved"].has_nulls() else float(stops["usd_saved"].sum())
+    worth = f", or about ${money(usd)}" if usd else ""
+    saving = f"{count(saved, 'trial')} ({share:.0%}){worth}"
+    yield f"Stopped early: {'; '.join(parts)}. That saved {saving}."
 
 
 def _follow_ups(metric: Metric, rows: Sequence[Row]) -> str:
     most = max(rows, key=lambda row: row["reasked_share"])
-    if not most["reasked_share"]:
-        return "No reply got a follow-up, so `reask` changed no score."
     without, including = (
         "missing" if most[column] is None else metric.shown(most[column])
         for column in (metric.column + WITHOUT_REASK, metric.column)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from causalsweep.core.files import replacing
 from causalsweep.report.tables.build import tasks_in
-from causalsweep.report.tables.table import Table
 from causalsweep.report.tables.write import markdown_text
+from causalsweep.task_api.exhibits import Table
 
 INDEX_NAME = "INDEX.md"
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, get_type_hints
 import polars as pl
 
 from causalsweep.core.files import replacing
-from causalsweep.report.figures.chart import MOST_MODELS, Chart, PlotAxis
+from causalsweep.report.figures.build import MOST_MODELS
 from causalsweep.report.figures.write import write_figures
 from causalsweep.report.own_load import IS_CLIENT_BUSY, slowdown
-from causalsweep.report.tables.table import Table, tidy
 from causalsweep.report.tables.write import write_tables
 from causalsweep.store.replies import StoredReply
+from causalsweep.task_api.exhibits import Chart, PlotAxis, Table, tidy
 
 NAME = "latency_profile"
 _IS_UNFILLED = pl.col("in_flight") < 0.7 * pl.col("concurrency")
@@ -171,7 +171,7 @@ def write_profile(levels: Sequence[Level], table: Table, folder: Path) -> None:
         NAME,
         table.title,
         "The line is the median latency, and the bands reach p90 and p99.",
-        "causalsweep.report.figures.latency_profile:paint",
+        "load",
         table.frame.filter(pl.col("model").is_in(shown)),
         PlotAxis("concurrency", "Calls at once", "number"),
         PlotAxis("latency_p50_s", scale="amount"),

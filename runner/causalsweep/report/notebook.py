@@ -8,9 +8,10 @@ from typing import Any
 import polars as pl
 
 from causalsweep.core.text import count, printable
-from causalsweep.report.tables.table import Table, best_cells, display, numeric_columns
+from causalsweep.report.tables.table import best_cells, display, numeric_columns
 from causalsweep.report.trial_text import exchange_lines, heading, result_lines
 from causalsweep.report.trials import Exchange, TrialView
+from causalsweep.task_api.exhibits import Table
 
 Block = str | Table
 

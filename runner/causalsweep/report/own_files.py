@@ -1,51 +1,53 @@
 """Writes the output files that tasks have of their own."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import orjson
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import replacing
-from causalsweep.report.figures.selecting import TaskTables
-from causalsweep.report.results import Results, own_folder
-from causalsweep.report.tables.table import Table
+from causalsweep.report.results import own_folder
+from causalsweep.report.tables.write import csv
 from causalsweep.store.run_store import RunStore
+from causalsweep.task_api.case import Case
+from causalsweep.task_api.exhibits import File
 from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.task import Task
-from causalsweep.task_api.user_code import blaming_code
+from causalsweep.task_api.task_results import TaskResults
 
-File = tuple[Path, bytes]
+Placed = tuple[Path, bytes]
 
 
 def write_case_files(store: RunStore, layouts: Sequence[Layout], folder: Path) -> None:
-    def files(task: Layout) -> Iterator[File]:
-        if isinstance(task, Task) and task.case_files and task.restore:
+    def files(task: Layout) -> Iterator[Placed]:
+        if isinstance(task, Task) and task.restore:
             for row in store.cases(task.name):
-                yield from _placed(task, task.case_files(task.restore(orjson.loads(row.record))))
+                case = task.restore(orjson.loads(row.record))
+                if getattr(type(case), "files", Case.files) is Case.files:
+                    return  # its cases have none, so the rest need not be restored
+                yield from _placed(task, case.files())
 
     for layout in layouts:
         _write(files(layout), folder, f".{layout.name}-case-files")
 
 
-def write_task_files(
-    results: Results, layouts: Sequence[Layout], tables: Mapping[str, Table]
-) -> None:
-    for layout in layouts:
-        if layout.files:
-            with blaming_code(layout):
-                files = list(_placed(layout, layout.files(TaskTables(results, layout, tables))))
-            _write(files, results.folder, f".{layout.name}-files")
+def write_task_files(task: TaskResults) -> None:
+    files = (
+        (file.path, file.content if isinstance(file.content, bytes) else csv(file.content).encode())
+        for file in task.own(File)
+    )
+    _write(_placed(task.layout, files), task.run_folder, f".{task.layout.name}-files")
 
 
-def _placed(layout: Layout, files: Iterable[tuple[str, bytes]]) -> Iterator[File]:
+def _placed(layout: Layout, files: Iterable[tuple[str, bytes]]) -> Iterator[Placed]:
     for name, content in files:
         if not _is_inside(name):
             raise InputError(f"task {layout.name!r}: give its file {name!r} a relative path.")
         yield own_folder(layout) / name, content
 
 
-def _write(files: Iterable[File], folder: Path, index_name: str) -> None:
+def _write(files: Iterable[Placed], folder: Path, index_name: str) -> None:
     """An index lists what was written, so that only our own stale files are removed."""
     index, written = folder / index_name, set()
     earlier = index.read_text("utf-8", "replace").splitlines() if index.exists() else []

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from causalsweep.report.exported import Export
 from causalsweep.report.index import write_index
 from causalsweep.report.own_files import write_task_files
-from causalsweep.report.results import Results
-from causalsweep.report.tables.build import build_tables
-from causalsweep.report.tables.table import Table
+from causalsweep.report.tables.build import Tables, build_tables
 from causalsweep.report.tables.write import write_tables
 from causalsweep.report.trials import TrialReader
 from causalsweep.store.database import store_errors
@@ -16,14 +15,13 @@ from causalsweep.task_api.layout import Layout
 REPORT_NAME = "report.html"
 
 
-def publish(
-    results: Results, tasks: Sequence[Layout], trials: TrialReader | None
-) -> dict[str, Table]:
+def publish(results: Export, tasks: Sequence[Layout], trials: TrialReader | None) -> Tables:
     """Writes the tables and, given the trials, the figures and the report."""
     with store_errors(results.folder):
         tables = build_tables(results, tasks)
         write_tables(tables, results.folder / "tables")
-        write_task_files(results, tasks, tables)
+        for task in tables.tasks:
+            write_task_files(task)
         if trials:
             from causalsweep.report.html.write import write_report
 

@@ -1,6 +1,6 @@
 """A run's results: its frames, tables, figures and trials."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
@@ -19,9 +19,9 @@ from causalsweep.store.run_store import FILE_NAME
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from causalsweep.report.figures.chart import Chart
     from causalsweep.report.notebook import Block, Trial
-    from causalsweep.report.tables.table import Table
+    from causalsweep.report.tables.build import Tables
+    from causalsweep.task_api.exhibits import Chart
 
 
 __all__ = ["Results", "layouts_of", "own_folder", "scoring_of"]
@@ -81,7 +81,7 @@ class Results(Export):
         return [path.stem for path in self.folder.glob("tables/*.parquet") if is_current]
 
     @cached_property
-    def _built_tables(self) -> Mapping[str, "Table"]:
+    def _built_tables(self) -> "Tables":
         from causalsweep.report.tables.build import build_tables
 
         return build_tables(self)

@@ -25,16 +25,17 @@ from causalsweep.report.export import export
 from causalsweep.report.exported import PROVENANCE, Export, layouts_of
 from causalsweep.report.html.listing import Listing, listing_of
 from causalsweep.report.run_status import known_spend, open_batches_usd, run_status, times
-from causalsweep.report.tables.loading import ARM, IS_MODEL, Trials, best_first
-from causalsweep.report.tables.scores import score_tables
-from causalsweep.report.tables.table import tidy
+from causalsweep.report.tables.loading import read_task
 from causalsweep.report.trials import TrialReader, cache_of, layouts_in
+from causalsweep.stats.scores import scores_by
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import StoreError
 from causalsweep.store.folder import RESCORED, is_running
 from causalsweep.store.run_facts import ModelActivity
 from causalsweep.store.run_store import FILE_NAME, RunStore
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, tidy
 from causalsweep.task_api.layout import Layout, Row
+from causalsweep.task_api.task_results import best_first
 
 _COMMONEST_ERRORS = 5
 
@@ -51,8 +52,8 @@ class Scores:
     def read(cls, files: Export) -> "Scores":
         rankings = {}
         for layout in layouts_of(files):
-            if (trials := Trials.read(files, layout)).frame.height:
-                overall = tidy(next(score_tables(trials)).frame).filter(IS_MODEL)
+            if (task := read_task(files, layout)).frame.height:
+                overall = tidy(scores_by(layout, task.frame)).filter(IS_MODEL)
                 ranking = best_first(overall, layout)
                 rankings[layout] = ranking.select(*ARM, layout.headline.column, "n")
         return cls(listing_of(files), rankings)

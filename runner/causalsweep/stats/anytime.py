@@ -14,7 +14,7 @@ _STAKES = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.55, 0.8])
 _BISECTIONS = 14
 
 
-class Sample:
+class Bets:
     """Scores from 0 to 1, in groups that are numbered from 0 and that each have a score."""
 
     def __init__(self, scores: Floats, group: NDArray[np.intp] | None = None) -> None:
@@ -49,9 +49,9 @@ class Sample:
         return ends[0], ends[1]
 
 
-def of_differences(gaps: Floats, span: float) -> Sample:
+def of_differences(gaps: Floats, span: float) -> Bets:
     """Differences between two scores of that range, as scores in which 1/2 is no difference."""
-    return Sample((gaps / span + 1) / 2)
+    return Bets((gaps / span + 1) / 2)
 
 
 def betting_test(gaps: Floats, span: float, alpha: float) -> tuple[float, float, float]:

@@ -1,8 +1,7 @@
 """Differences between arms (strategies, models, settings, runs) on the cases that both met."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -10,35 +9,38 @@ import numpy as np
 import polars as pl
 
 from causalsweep.stats.anytime import betting_test
-from causalsweep.stats.intervals import ALPHA, Floats, needs_guard
-from causalsweep.stats.means import (
-    SEQUENTIAL,
-    Indices,
-    added,
-    groups,
-    renumbered,
-    starts,
-    sums,
-    values,
+from causalsweep.stats.intervals import (
+    ALPHA,
+    MIN_CASES,
+    Floats,
+    cases_needed,
+    guarded_test,
+    holm,
+    needs_guard,
+    t_test,
 )
-from causalsweep.stats.testing import BETTING, GUARDED, T_TEST
+from causalsweep.stats.means import SEQUENTIAL, cluster_column, groups, values, why_no_interval
 from causalsweep.task_api.layout import BASELINE
 
 Labels = dict[str, Any]
 
+T_TEST, GUARDED, BETTING = "paired t-test", "guarded t-test", "betting test"
+
 _MOST_AT_ONCE = 200_000  # scores, to bound the memory
+_RESOLUTIONS = {"cases_for_5_points": 0.05, "cases_for_10_points": 0.1}
 
 
 @dataclass(frozen=True)
 class Arms:
-    """Scores lined up by question: a case, shown in one way."""
+    """Scores lined up by question: a case, shown in one way.
+
+    Every question weighs the same, as in the score tables. So a case that was drawn twice weighs
+    twice, though it is one observation.
+    """
 
     labels: list[Labels]
     questions: pl.DataFrame
-    case: Indices
-    """The case of each question, as a small number."""
-    cluster: Indices
-    """The same of its cluster: the cases that count as one observation."""
+    """Sorted by their first column, the cluster."""
     scores: dict[str, Floats]
     """Arms by questions, averaged over repeats, with NaN where an arm has no score."""
     spans: Mapping[str, float]
@@ -52,9 +54,7 @@ class Arms:
         for position, key in enumerate(keys.to_dicts()):
             kept = np.flatnonzero(group == position)
             scores = {metric: score[:, kept] for metric, score in self.scores.items()}
-            case, cluster = renumbered(self.case[kept]), renumbered(self.cluster[kept])
-            part: Labels = {"case": case, "cluster": cluster, "scores": scores}
-            yield key, replace(self, questions=self.questions[kept], **part)
+            yield key, replace(self, questions=self.questions[kept], scores=scores)
 
     @np.errstate(all="ignore")
     def means(self, metric: str) -> Floats:
@@ -70,7 +70,7 @@ class Arms:
 
     def contrasts(self, metric: str, pairs: Sequence[tuple[int, int]]) -> Iterator[Labels]:
         """The first arm of each pair against the second. Many at once are far quicker."""
-        score, step = self.scores[metric], max(1, _MOST_AT_ONCE // max(1, len(self.case)))
+        score, step = self.scores[metric], max(1, _MOST_AT_ONCE // max(1, self.questions.height))
         for start in range(0, len(pairs), step):
             ours, theirs = np.array(pairs[start : start + step]).T
             yield from self._differences(metric, score[ours], score[theirs], 1)
@@ -82,43 +82,35 @@ class Arms:
         """
         return self._differences(metric, ours[None], theirs[None], spans)[0]
 
-    @cached_property
-    def _stretches(self) -> tuple[Indices, Indices, Indices]:
-        """An order of the questions, where each case starts in it, and each cluster among those."""
-        order = np.lexsort((self.case, self.cluster))
-        cases = starts(self.case[order])
-        return order, cases, starts(self.cluster[order[cases]])
-
     @np.errstate(all="ignore")
     def _differences(self, metric: str, ours: Floats, theirs: Floats, spans: int) -> list[Labels]:
         """A row of `ours` and of `theirs` for each difference."""
-        order, by_case, by_cluster = self._stretches
+        firsts = self.questions.to_series().is_first_distinct().arg_true().to_numpy()
         shared = ~np.isnan(ours + theirs)
-        questions = added(shared[:, order], by_case)
-        ours, theirs = (
-            added(np.where(shared, side, 0)[:, order], by_case) / np.maximum(questions, 1)
-            for side in (ours, theirs)
+        ours, theirs = np.where(shared, ours, 0), np.where(shared, theirs, 0)
+        sizes, totals = (
+            np.add.reduceat(terms, firsts, axis=1, dtype=np.float64)
+            for terms in (shared, (ours - theirs).round(12))
         )
-        gaps = (ours - theirs).round(12)
-        sizes, totals = added(questions > 0, by_cluster), added(gaps, by_cluster)
-        cases, clusters = sizes.sum(axis=1), (sizes > 0).sum(axis=1).astype(float)
-        mean, span = gaps.sum(axis=1) / cases, float(self.spans.get(metric, 1) * spans)
+        questions, clusters = sizes.sum(axis=1), (sizes > 0).sum(axis=1).astype(float)
+        mean, span = totals.sum(axis=1) / questions, float(self.spans.get(metric, 1) * spans)
         scatter = ((totals - sizes * mean[:, None]) ** 2).sum(axis=1)
+        gaps = (totals / sizes).round(12)
         columns = {
             "cases": clusters,
-            "score": ours.sum(axis=1) / cases,
-            "versus_score": theirs.sum(axis=1) / cases,
+            "score": ours.sum(axis=1) / questions,
+            "versus_score": theirs.sum(axis=1) / questions,
             "difference": mean,
-            "deviation": np.sqrt(scatter / (clusters - 1)) * clusters / cases,
-            "largest": abs(gaps).max(axis=1, initial=0),
-            "test": np.where(needs_guard((totals / sizes).round(12)), GUARDED, T_TEST),
+            "deviation": np.sqrt(scatter / (clusters - 1)) * clusters / questions,
+            "largest": np.nanmax(abs(gaps), axis=1, initial=0),
+            "test": np.where(needs_guard(gaps), GUARDED, T_TEST),
         }
         found = [
             {"metric": metric, **dict(zip(columns, row, strict=True)), "span": span}
             for row in zip(*(column.tolist() for column in columns.values()), strict=True)
         ]
         if self.sequential and np.isfinite(span):
-            for row, means in zip(found, totals / sizes, strict=True):
+            for row, means in zip(found, gaps, strict=True):
                 if row["cases"]:
                     low, high, p = betting_test(means[~np.isnan(means)], span, ALPHA)
                     low, high = min(low, row["difference"]), max(high, row["difference"])
@@ -133,22 +125,16 @@ def line_up(
     metrics: Sequence[str],
     spans: Mapping[str, float] | None = None,
 ) -> Arms:
-    """Trials are paired when they agree on `case_id` and on the `matched` labels."""
-    cluster = "cluster" if "cluster" in trials.columns else "case_id"
-    labels, cell = groups(trials, arms)
-    questions, question = groups(trials, list(dict.fromkeys(["case_id", cluster, *matched])))
-    shape = (labels.height, questions.height)
-    cell *= questions.height
-    cell += question
-    scores = {}
+    """Trials are paired when they agree on the case, its number and the `matched` labels."""
+    asked = [cluster_column(trials), "case_id", *["case"] * ("case" in trials.columns), *matched]
+    labels, arm = groups(trials, arms)
+    questions, question = groups(trials, list(dict.fromkeys(asked)))
+    cells = trials.select(metrics).group_by(pl.Series(" cell", arm * questions.height + question))
+    means, scores = cells.mean(), {}
     for metric in metrics:
-        gained = sums(cell, values(trials, pl.col(metric).fill_null(0)), shape[0] * shape[1])
-        with np.errstate(all="ignore"):
-            gained /= sums(cell, trials[metric].is_not_null().to_numpy(), len(gained))
-        scores[metric] = gained.reshape(shape)
-    cases, clusters = (renumbered(questions[name].to_numpy()) for name in ("case_id", cluster))
-    sequential = SEQUENTIAL in trials.columns
-    return Arms(labels.to_dicts(), questions, cases, clusters, scores, spans or {}, sequential)
+        scores[metric] = np.full((labels.height, questions.height), np.nan)
+        scores[metric].flat[means[" cell"].to_numpy()] = values(means, metric)
+    return Arms(labels.to_dicts(), questions, scores, spans or {}, SEQUENTIAL in trials.columns)
 
 
 def between(arms: Arms, factor: str) -> Iterator[Labels]:
@@ -163,3 +149,83 @@ def between(arms: Arms, factor: str) -> Iterator[Labels]:
     for (first, second), found in zip(pairs, by_metric, strict=False):
         labels = {**arms.labels[first], "versus": arms.labels[second][factor]}
         yield from (labels | contrast for contrast in found)
+
+
+def with_tests(
+    contrasts: Iterable[dict[str, Any]], unit: str, family: Sequence[str] = ()
+) -> pl.DataFrame:
+    """The contrasts with their intervals and p-values, each by the test that suits it.
+
+    Rows that share the metric and the `family` labels are adjusted together.
+    """
+    frame = pl.DataFrame([row for row in contrasts if row["cases"]], infer_schema_length=None)
+    if frame.is_empty():
+        return frame
+    cases, mean, deviation, largest, span = (
+        values(frame, name).round(12)
+        for name in ("cases", "difference", "deviation", "largest", "span")
+    )
+    plain, guarded = (
+        t_test(mean, deviation, cases),
+        guarded_test(mean, deviation, largest, cases, span),
+    )
+    is_guarded = (frame["test"] == GUARDED).to_numpy()
+    chosen = np.where(is_guarded, guarded, plain)
+    if "p" in frame.columns:
+        betting = np.array([values(frame, name) for name in ("low", "high", "p")])
+        chosen = np.where(np.isnan(betting) | np.isnan(chosen), chosen, betting)
+    low, high, p = chosen
+    adjusted, tests = np.empty_like(p), np.empty(len(p), np.int64)
+    members = groups(frame, ["metric", *family])[1]
+    for rows in np.split(np.argsort(members), np.cumsum(np.bincount(members))[:-1]):
+        adjusted[rows], tests[rows] = holm(p[rows]), np.count_nonzero(~np.isnan(p[rows]))
+    deviation = np.where(cases >= MIN_CASES, deviation, np.nan)
+    points = np.where(np.isfinite(span), span, np.nan)
+    sizes = {"cases_needed": mean} | {name: points * part for name, part in _RESOLUTIONS.items()}
+    found = {
+        "difference": mean,
+        "difference_low": low.clip(-span, span),
+        "difference_high": high.clip(-span, span),
+        "p": p,
+        "p_holm": adjusted,
+    }
+    needed = {
+        name: np.where(is_guarded, *(cases_needed(size, deviation, x) for x in (largest, None)))
+        for name, size in sizes.items()
+    }
+    return frame.drop(
+        "deviation", "largest", "span", "test", "low", "high", "p", strict=False
+    ).with_columns(
+        pl.col("cases").cast(pl.Int64),
+        *(pl.Series(name, column, nan_to_null=True) for name, column in found.items()),
+        pl.when(pl.col("cases") >= MIN_CASES).then(frame["test"]).alias("test"),
+        pl.Series("family_size", tests),
+        pl.Series("p_t", plain[2], nan_to_null=True),
+        pl.Series("p_guarded", guarded[2], nan_to_null=True),
+        *(pl.Series(name, column, nan_to_null=True).cast(int) for name, column in needed.items()),
+        why_no_interval(unit),
+    )
+
+
+def lead(arms: Arms, best: int, rivals: Sequence[int], choices: int, unit: str) -> pl.DataFrame:
+    """For each metric, the best arm against the first of its rivals, allowing for the choice.
+
+    The lead is real only if it is real over every rival, so the largest p-value counts (Berger,
+    1982). Bonferroni's factor covers the number of `choices` of which `best` was the best.
+    """
+    contrasts = (
+        {"rival": rival} | contrast
+        for metric in arms.scores
+        for rival, contrast in enumerate(arms.contrasts(metric, [(best, r) for r in rivals]))
+    )
+    if (tested := with_tests(contrasts, unit)).is_empty():
+        return tested
+    side, p = pl.col("difference").sign(), pl.col("p")
+    largest = pl.when(side == side.first()).then(p).fill_null(1.0).max().over("metric")
+    adjusted = pl.when(p.is_not_null()).then((choices * largest).clip(0, 1))
+    return (
+        tested.with_columns(p_holm=adjusted, family_size=choices)
+        .filter(rival=0)
+        .select(pl.exclude("rival", "^cases_for_.*$"))
+        .rename({"p_holm": "p_adjusted", "family_size": "choices"})
+    )

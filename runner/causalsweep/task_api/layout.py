@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from pkgutil import resolve_name
 from typing import Any, Literal
 
 Row = dict[str, Any]
@@ -17,7 +16,7 @@ COLUMN_TYPES: Mapping[str, Any] = {
     **{kind.__name__: kind for kind in (str, int, float, bool)},
     **{str(kind): kind for kind in (list[str], list[int], list[float])},
 }
-_HOOKS = ("tables", "charts", "findings", "warnings", "files")
+_HOOKS = ("exhibits", "findings", "warnings")
 
 
 @dataclass(frozen=True)
@@ -130,15 +129,14 @@ class Layout:
     """The settings that change only scores, and that `report` can therefore change."""
     scoring_note: str = ""
     """A format string of those settings, which is added to the note of each score table."""
-    tables: Hook | None = None
-    """The task's own tables, given its `Trials`. Like the next four, it is not stored."""
-    charts: Hook | None = None
-    """Its own figures, given its `TaskTables`."""
+    steps: Mapping[str, str] = field(default_factory=dict)
+    """The steps of its chain, each with the Boolean column that says whether it was right."""
+    exhibits: Hook | None = None
+    """Yields its own tables, charts, findings and files, given its `TaskResults`."""
     findings: Hook | None = None
-    """Its own sentences, given its `TaskTables`."""
+    """Yields sentences of its own, given its `TaskResults`, whose `["overall"]` is that table."""
     warnings: Hook | None = None
-    files: Hook | None = None
-    """Its own output files, given its `TaskTables`. Each is a relative path and its bytes."""
+    """The same for warnings. No function is stored with a run."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "title", self.title or self.name)
@@ -193,12 +191,6 @@ class Layout:
     def across(self) -> Axis | None:
         return next((axis for axis in self.axes if axis.across), None)
 
-    @property
-    def unanswered(self) -> str:
-        """What trials without an answer do to the headline, as the end of a sentence."""
-        worst = self.headline.worst
-        return f"have no {self.headline.name}" if worst is None else f"score {worst:g}"
-
     def metric(self, column: str) -> Metric:
         return next(metric for metric in self.metrics if metric.column == column)
 
@@ -226,8 +218,3 @@ def from_json(stored: Row) -> Layout:
         "columns": {column: COLUMN_TYPES[kind] for column, kind in stored["columns"].items()},
     }
     return Layout(**stored | typed)
-
-
-def imported_on_use(function: str) -> Hook:
-    """A hook by its `module:name`, so that planning and running need not load polars."""
-    return lambda given: resolve_name(function)(given)

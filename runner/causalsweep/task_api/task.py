@@ -132,8 +132,6 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     restore: Callable[[Row], CaseT] | None = None
     frames: Mapping[str, Frame] = field(default_factory=dict)
     """By file name. They need `restore`."""
-    case_files: Callable[[CaseT], Iterable[tuple[str, bytes]]] | None = None
-    """A restored case's output files, as relative paths with their bytes."""
     notices: Callable[[Sequence[Any]], Iterable[str]] | None = None
     """Warnings about the task's series, which `plan` and `run` give before any call."""
     code: tuple[str, ...] = ()

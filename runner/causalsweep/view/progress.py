@@ -12,7 +12,7 @@ from causalsweep.report.html.listing import filters
 from causalsweep.report.html.overview import heading, manifest_text, section
 from causalsweep.report.html.ranking import ranked
 from causalsweep.report.run import Run, Scores
-from causalsweep.report.tables.table import Table
+from causalsweep.task_api.exhibits import Table
 
 _SO_FAR = "Means of the trials so far, with no interval."
 

@@ -5,12 +5,20 @@ from collections.abc import Iterator
 import polars as pl
 
 from causalsweep.core.text import capitalised
-from causalsweep.report.figures.chart import FEW_MODELS, Chart, PlotAxis
-from causalsweep.report.figures.scores import MODELS, metric_axis, plot_axis
-from causalsweep.report.figures.selecting import INTERVALS, TaskTables
-from causalsweep.report.tables.loading import ARM, IS_MODEL
-from causalsweep.report.tables.scores import by_axis
-from causalsweep.report.tables.table import with_interval
+from causalsweep.task_api.exhibits import (
+    ARM,
+    BARS,
+    FEW_MODELS,
+    IS_MODEL,
+    MODELS,
+    Chart,
+    PlotAxis,
+    by_axis,
+    metric_axis,
+    plot_axis,
+    with_interval,
+)
+from causalsweep.task_api.task_results import TaskResults, series_of
 
 _FRONTIERS = {
     "latency": ("latency", PlotAxis("latency_p50_s", "Median seconds per trial", "amount")),
@@ -27,7 +35,12 @@ _MEANS = {
 _TIME_UNITS = (("Hours", 3600), ("Minutes", 60))
 
 
-def cost_charts(task: TaskTables) -> Iterator[Chart]:
+def _rows(task: TaskResults, table: str, *columns: str) -> pl.DataFrame:
+    """The task's rows of a table that all tasks share."""
+    return task.labelled(task.tables[table].frame.select(*ARM, *columns))
+
+
+def cost_charts(task: TaskResults) -> Iterator[Chart]:
     if "cost" not in task.tables:
         return
     tails = ("latency_p90_s", "latency_p99_s")
@@ -37,7 +50,7 @@ def cost_charts(task: TaskTables) -> Iterator[Chart]:
         "A trial's time at the provider, summed over its calls, without queueing or back-off. The "
         "marker is the median, the thick bar ends at p90, and the thin bar at p99.",
         "ranking",
-        task.shared("cost", "n", "latency_p50_s", *tails),
+        _rows(task, "cost", "n", "latency_p50_s", *tails),
         PlotAxis("latency_p50_s", "Seconds per trial: p50, p90 and p99", "amount", tails),
         MODELS,
     )
@@ -46,7 +59,7 @@ def cost_charts(task: TaskTables) -> Iterator[Chart]:
         "Completion tokens by strategy",
         "The mean per trial, summed over its calls. Reasoning tokens are included.",
         "ranking",
-        task.shared("cost", "n", "output_tokens", "reasoning_tokens"),
+        _rows(task, "cost", "n", "output_tokens", "reasoning_tokens"),
         PlotAxis("output_tokens", "Completion tokens per trial", "amount"),
         MODELS,
     )
@@ -60,7 +73,7 @@ def cost_charts(task: TaskTables) -> Iterator[Chart]:
             "Strategies at equal token spend",
             f"Each strategy's {metric.name}, less the best that the same model does with its other "
             f"strategies on as many tokens or fewer. {side} of zero, a strategy earns its tokens. "
-            f"The cheapest has no rival, and is left out. {INTERVALS}",
+            f"The cheapest has no rival, and is left out. {BARS}",
             "ranking",
             task.rows("equal_spend", "tokens_per_trial", "versus", *with_interval("difference")),
             PlotAxis("difference", f"{label} less others' on no more tokens", "difference"),
@@ -68,13 +81,13 @@ def cost_charts(task: TaskTables) -> Iterator[Chart]:
         )
 
 
-def _across(task: TaskTables) -> Iterator[Chart]:
+def _across(task: TaskResults) -> Iterator[Chart]:
     """Mean latency and tokens along the task's main axis, such as graph size."""
     axis, metric = task.layout.across, task.layout.headline
     if not axis or f"latency_{by_axis(axis)}" not in task.tables:
         return
     by = by_axis(axis)
-    per_call = task.shared(f"latency_{by}", axis.column, "calls", *_MEANS)
+    per_call = _rows(task, f"latency_{by}", axis.column, "calls", *_MEANS)
     # With many models these would be pages of tangled lines, and slow. The tables have the means.
     if per_call[axis.column].n_unique() < 2 or per_call["model"].n_unique() > FEW_MODELS:
         return
@@ -87,11 +100,11 @@ def _across(task: TaskTables) -> Iterator[Chart]:
             per_call.select(*ARM, axis.column, "calls", column),
             plot_axis(axis, per_call),
             PlotAxis(column, label, "amount"),
-            series=task.series_of(per_call),
+            series=series_of(per_call),
         )
     if by in task:
         keys = [*ARM, axis.column]
-        seconds = task.shared(f"cost_{by}", axis.column, "latency_mean_s")
+        seconds = _rows(task, f"cost_{by}", axis.column, "latency_mean_s")
         scores = task.rows(by, axis.column, "n", metric.column).filter(IS_MODEL)
         yield Chart(
             task.name(f"{metric.column}_vs_latency_{by}"),
@@ -106,19 +119,19 @@ def _across(task: TaskTables) -> Iterator[Chart]:
         )
 
 
-def _frontiers(task: TaskTables) -> Iterator[Chart]:
+def _frontiers(task: TaskResults) -> Iterator[Chart]:
     metric = task.layout.headline
     for name, (words, amount) in _FRONTIERS.items():
         flag = f"on_{name}_frontier"
         source = amount.column.replace("1000_trials", "trial")
-        data = task.shared("frontier", "n", *with_interval(metric.column), source, flag)
+        data = _rows(task, "frontier", "n", *with_interval(metric.column), source, flag)
         if source != amount.column:
             data = data.with_columns((1000 * pl.col(source)).alias(amount.column))
         if data[amount.column].sum() and data.height > 1:
             yield Chart(
                 task.name(f"{metric.column}_vs_{words}"),
                 f"{capitalised(metric.name)} against {words}",
-                f"The line is the frontier: the best score to be had for so much. {INTERVALS}",
+                f"The line is the frontier: the best score to be had for so much. {BARS}",
                 "frontier",
                 data.rename({flag: "on_frontier"}),
                 amount,

@@ -5,28 +5,29 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pkgutil import resolve_name
 from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from causalsweep.report.figures import curves, diagrams, plots
-from causalsweep.report.figures.chart import Chart
-from causalsweep.report.figures.fonts import fallback_fonts, use_small_font
-from causalsweep.report.figures.style import SETTINGS
+from causalsweep.report.figures import diagrams, graphs, plots
+from causalsweep.report.figures.style import FALLBACK_FONTS, SETTINGS
+from causalsweep.task_api.exhibits import Chart
 
 PAINTERS: Mapping[str, Callable[[Chart], Figure]] = {
-    "lines": curves.lines,
-    "points": curves.lines,
-    "paths": curves.paths,
+    "lines": plots.lines,
+    "points": plots.lines,
+    "paths": plots.paths,
     "ranking": plots.ranking,
     "frontier": plots.frontier,
     "calibration": plots.calibration,
     "boxes": plots.boxes,
     "heat_map": diagrams.heat_map,
     "radar": diagrams.radar,
+    "load": diagrams.load,
+    "graphs": graphs.graphs,
 }
 # Without a date, the same data gives the same file.
 _METADATA = {"png": None, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -38,7 +39,10 @@ _ONE_AT_A_TIME = threading.Lock()
 @contextmanager
 def styled() -> Iterator[None]:
     """Matplotlib takes font options only from its settings, so ours are lent for one figure."""
-    with _ONE_AT_A_TIME, matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
+    installed = fontManager.get_font_names()
+    fonts = {"font.family": ["sans-serif", *(name for name in FALLBACK_FONTS if name in installed)]}
+    style = matplotlib.style.context(["default", SETTINGS, fonts])
+    with _ONE_AT_A_TIME, style, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
@@ -56,15 +60,10 @@ class OwnFigure(Figure):
         return file.getvalue()
 
 
-def _paint(chart: Chart) -> Figure:
-    matplotlib.rcParams["font.family"] = ["sans-serif", *fallback_fonts(chart)]
-    return (PAINTERS.get(chart.kind) or resolve_name(chart.kind))(chart)
-
-
 def painted(chart: Chart) -> Figure:
     with styled():
-        figure = _paint(chart)
-    figure.__class__ = OwnFigure  # a task's own painter makes a plain one
+        figure = PAINTERS[chart.kind](chart)
+    figure.__class__ = OwnFigure
     return figure
 
 
@@ -78,13 +77,11 @@ def images(chart: Chart) -> dict[str, bytes]:
     """The chart in each format, by the file's extension."""
     found = {}
     with styled():
-        figure = _paint(chart)
+        figure = PAINTERS[chart.kind](chart)
         # Left to each `savefig`, laying out would take most of the time.
         ConstrainedLayoutEngine().execute(figure)
         figure.set_layout_engine(None)
         for extension, metadata in _METADATA.items():
-            if extension == "pdf" and len(matplotlib.rcParams["font.family"]) == 1:
-                use_small_font(figure)
             file = io.BytesIO()
             options = _png_options(figure) if extension == "png" else {}
             figure.savefig(file, format=extension, metadata=metadata, **options)

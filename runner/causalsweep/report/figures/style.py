@@ -8,8 +8,7 @@ import polars as pl
 from matplotlib.lines import Line2D
 
 from causalsweep.core.text import printable
-from causalsweep.report.figures.chart import Chart, distinct
-from causalsweep.report.tables.loading import IS_MODEL
+from causalsweep.task_api.exhibits import IS_MODEL, Chart, distinct
 
 WIDTH = 3.4
 """In inches: one column of a two-column paper."""
@@ -21,6 +20,19 @@ INK, GREY, FAINT = "#222222", "#808080", "#e4e4e4"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255")
 _MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">", "p")
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2), (7, 1.5), (3, 1, 1, 1, 1, 1))
+
+# Chinese, Japanese and Korean, as Linux, macOS and Windows have them.
+FALLBACK_FONTS = (
+    "WenQuanYi Micro Hei",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "Yu Gothic",
+    "Malgun Gothic",
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+)
 
 SETTINGS = {
     "font.size": 7,

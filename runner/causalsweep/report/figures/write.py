@@ -4,13 +4,11 @@ import hashlib
 from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
 from causalsweep.core.files import replacing
-from causalsweep.report.figures.chart import Chart
-from causalsweep.report.tables.table import tidy
 from causalsweep.report.tables.write import csv
+from causalsweep.task_api.exhibits import Chart, tidy
 
 EXTENSIONS = ("svg", "pdf", "png", "csv")
 
@@ -52,15 +50,12 @@ def _write_index(index: Path, fingerprints: dict[str, str]) -> None:
 
 def _fingerprint(chart: Chart) -> str:
     settings = {name: value for name, value in vars(chart).items() if name != "data"}
-    content = (_painter(chart.kind), settings, chart.data.schema, chart.data.write_csv())
+    content = (_painters(), settings, chart.data.schema, chart.data.write_csv())
     return hashlib.sha256(ascii(content).encode()).hexdigest()
 
 
 @cache
-def _painter(kind: str) -> str:
+def _painters() -> str:
     """Changes whenever the same chart might be drawn differently."""
-    paths = sorted(Path(__file__).parent.glob("*.py"))
-    if ":" in kind and (module := find_spec(kind.partition(":")[0])) and module.origin:
-        paths.append(Path(module.origin))
-    code = b"".join(path.read_bytes() for path in paths)
+    code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     return hashlib.sha256(code).hexdigest() + version("matplotlib")

@@ -8,8 +8,9 @@ from causalsweep.core.text import capitalised
 from causalsweep.report.html.clipping import Json, clipped
 from causalsweep.report.html.listing import as_labels
 from causalsweep.report.html.meanings import meaning
-from causalsweep.report.tables.loading import ARM, STATUSES
-from causalsweep.report.tables.table import Table, _shown_columns, best_cells, display
+from causalsweep.report.tables.table import _shown_columns, best_cells, display
+from causalsweep.stats.scores import STATUSES
+from causalsweep.task_api.exhibits import ARM, Table
 from causalsweep.task_api.layout import Layout
 
 MOST_ROWS = 1000

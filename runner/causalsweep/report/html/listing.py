@@ -6,8 +6,10 @@ import polars as pl
 
 from causalsweep.report.exported import Export, layouts_of
 from causalsweep.report.html.clipping import Json, clipped
-from causalsweep.report.tables.loading import IS_MODEL, is_scored, scan_task
+from causalsweep.report.tables.loading import scan_task
+from causalsweep.task_api.exhibits import IS_MODEL
 from causalsweep.task_api.layout import Axis, Layout
+from causalsweep.task_api.task_results import is_scored
 
 Listing = Mapping[Layout, pl.DataFrame]
 

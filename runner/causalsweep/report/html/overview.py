@@ -1,31 +1,27 @@
 """All that the page shows of a run but its trials: findings, tables, figures and provenance."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from causalsweep.core.text import dollars
-from causalsweep.report.figures.chart import Chart
-from causalsweep.report.figures.selecting import TaskTables
+from causalsweep.report.exported import Export
 from causalsweep.report.figures.write import EXTENSIONS
 from causalsweep.report.findings import findings
 from causalsweep.report.html.clipping import Json, clipped, lines
 from causalsweep.report.html.grids import grids
 from causalsweep.report.html.listing import Listing, filters
 from causalsweep.report.html.ranking import across_tasks, ranking
-from causalsweep.report.results import Results
 from causalsweep.report.run_status import Provenance, RunStatus, known_spend
-from causalsweep.report.tables.build import tasks_in
-from causalsweep.report.tables.table import Table
+from causalsweep.report.tables.build import Tables, tasks_in
 from causalsweep.report.warnings import warnings
+from causalsweep.task_api.exhibits import Chart
 
 WHOLE_RUN = ""
 
 _MOST_OF_MANIFEST = 100_000
 
 
-def overview(
-    results: Results, tables: Mapping[str, Table], charts: Sequence[Chart], listing: Listing
-) -> Json:
+def overview(results: Export, tables: Tables, charts: Sequence[Chart], listing: Listing) -> Json:
     provenance, found = results.provenance, findings(results, tables)
     models = {model["name"] for model in provenance["models"]}
     sections = {task.name: section(task.name, task.title) for task in tasks_in(tables)}
@@ -34,9 +30,9 @@ def overview(
         own = [finding for finding in found if finding.task == name]
         part["findings"] = lines(finding.text for finding in own if finding.main)
         part["more_findings"] = lines(finding.text for finding in own if not finding.main)
-    for layout in tasks_in(tables):
-        if TaskTables(results, layout, tables).has_scores:
-            sections[layout.name]["ranking"] = ranking(layout, tables, models)
+    for task in tables.tasks:
+        if task.has_scores:
+            sections[task.layout.name]["ranking"] = ranking(task, models)
     if "profile" in tables:
         sections[WHOLE_RUN]["ranking"] = across_tasks(tables, models)
     for table, shown in grids(tables.values(), models):

@@ -4,28 +4,32 @@ from collections.abc import Collection, Mapping
 
 import polars as pl
 
-from causalsweep.report.findings import ranked_arms
 from causalsweep.report.html.clipping import Json
 from causalsweep.report.html.grids import RANK, grid
-from causalsweep.report.lead_findings import SPENDS
-from causalsweep.report.tables.loading import ARM, IS_MODEL, shown_baselines
-from causalsweep.report.tables.table import Table, with_interval
+from causalsweep.report.tables.ranking import SPENDS, ranked_arms
+from causalsweep.report.tables.scores import notable
+from causalsweep.stats.scores import is_uneven
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, with_interval
 from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.task_results import TaskResults, shown_baselines
 
 _NOTE = "Brackets hold 95% intervals. Equal scores share a rank. A score leads to its trials."
 
 
-def ranking(layout: Layout, tables: Mapping[str, Table], models: Collection[str]) -> Json:
-    overall, metric = tables[f"{layout.name}_overall"].frame, layout.headline
-    order = pl.DataFrame(ranked_arms(layout, tables), schema=overall.schema)
-    costs = _costs(tables["cost"].frame.filter(task=layout.name)).drop("task")
-    frame = (
-        pl.concat([order, shown_baselines(overall, layout, 1)])
-        .select(*ARM, *with_interval(metric.column), "n")
-        .join(costs, ARM, "left", maintain_order="left")
-        .select(pl.exclude("n"), "n")
+def ranking(task: TaskResults, models: Collection[str]) -> Json:
+    layout, overall = task.layout, task["overall"]
+    order = pl.DataFrame(ranked_arms(task), schema=overall.schema)
+    costs = _costs(task.tables["cost"].frame.with_columns(task=None)).drop("task")
+    scores = pl.concat([order, shown_baselines(overall, layout, 1)])
+    frame = scores.join(costs, ARM, "left", maintain_order="left").select(
+        *ARM,
+        *with_interval(layout.headline.column),
+        *costs.columns[2:],
+        *notable(layout, overall),
+        "n",
     )
-    return ranked(layout, frame, models, _NOTE)
+    shared = " Scores are on the cases that all arms have." * is_uneven(layout, overall)
+    return ranked(layout, frame, models, _NOTE + shared)
 
 
 def across_tasks(tables: Mapping[str, Table], models: Collection[str]) -> Json:
@@ -49,8 +53,8 @@ def _costs(costs: pl.DataFrame) -> pl.DataFrame:
 def ranked(layout: Layout, frame: pl.DataFrame, models: Collection[str], note: str) -> Json:
     """`frame` is in order. Each row gets a rank and, if the score has bounds, a bar."""
     metric = layout.headline
-    score = pl.when(IS_MODEL).then(pl.col(metric.column) * metric.sign)
-    frame = frame.select(score.rank("min", descending=True).alias(RANK), pl.all())
+    place = pl.int_range(1, pl.len() + 1).min().over(pl.col(metric.column).rle_id())
+    frame = frame.select(pl.when(IS_MODEL).then(place).alias(RANK), pl.all())
     shown = grid(Table(f"{layout.name}_ranking", "Ranking", frame, note, layout), models)
     for row, (rank, value) in zip(
         shown["rows"], frame.select(RANK, metric.column).iter_rows(), strict=False

@@ -2,10 +2,11 @@
 
 import base64
 import gzip
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from causalsweep.core.files import replacing
+from causalsweep.report.exported import Export
 from causalsweep.report.figures.build import build_charts
 from causalsweep.report.figures.write import write_figures
 from causalsweep.report.html.clipping import Json
@@ -13,8 +14,7 @@ from causalsweep.report.html.listing import listing_of
 from causalsweep.report.html.overview import overview
 from causalsweep.report.html.page import encoded, page
 from causalsweep.report.html.sample import sample_json
-from causalsweep.report.results import Results
-from causalsweep.report.tables.table import Table
+from causalsweep.report.tables.build import Tables
 from causalsweep.report.trials import TrialReader
 
 MOST_BYTES = 19_000_000
@@ -24,7 +24,7 @@ MOST_FILE_BYTES = 5_000_000
 _MOST_WANTED = (".svg", ".csv", ".tex", ".md", ".pdf", ".png")
 
 
-def write_report(results: Results, tables: Mapping[str, Table], trials: TrialReader) -> Path:
+def write_report(results: Export, tables: Tables, trials: TrialReader) -> Path:
     """Writes `figures/` and `report.html` in the run's folder, and returns the latter's path."""
     charts = build_charts(results, tables)
     write_figures(charts, results.folder / "figures")

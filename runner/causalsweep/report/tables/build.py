@@ -1,86 +1,85 @@
-"""Every table of a run. docs/statistics.md lists them."""
+"""Every table of a run, with what its tasks hand over. docs/statistics.md lists the tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from causalsweep.report.results import Results, layouts_of
+from causalsweep.report.exported import Export, layouts_of
 from causalsweep.report.tables import cost
+from causalsweep.report.tables.chain import chain_exhibits
 from causalsweep.report.tables.differences import difference_tables
 from causalsweep.report.tables.effects import effect_tables
 from causalsweep.report.tables.equal_spend import equal_spend
-from causalsweep.report.tables.loading import ARM, Trials
-from causalsweep.report.tables.profile import profile
-from causalsweep.report.tables.prompt_cache import prompt_cache_tables
-from causalsweep.report.tables.reask import reask_table
-from causalsweep.report.tables.scores import agreement, by_tag, score_tables
-from causalsweep.report.tables.stopping import stopping_table
-from causalsweep.report.tables.summary import summary
-from causalsweep.report.tables.table import Table, marked, stacked, tidy
-from causalsweep.report.tables.timeline import timeline
-from causalsweep.stats.paired import line_up
+from causalsweep.report.tables.loading import read_task
+from causalsweep.report.tables.ranking import lead_table, profile, stopping_table
+from causalsweep.report.tables.scores import agreement, by_tag, reask_table, score_tables
+from causalsweep.report.tables.table import marked
+from causalsweep.report.tables.timeline import summary, timeline
+from causalsweep.task_api.exhibits import ARM, Exhibit, Table, stacked, tidy
 from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.task_results import TaskResults
 from causalsweep.task_api.user_code import blaming_code
 
 
-def build_tables(results: Results, tasks: Sequence[Layout] | None = None) -> dict[str, Table]:
-    """The tables by name, in reading order. A table that would have no row is left out.
+class Tables(dict[str, Table]):
+    """A run's tables by name, in reading order."""
 
-    `tasks` is needed only for the tables of a user's own tasks.
-    """
-    tables: list[Table] = []
-    costs: dict[str, dict[Layout, Table]] = {}
-    for layout in layouts_of(results) if tasks is None else tasks:
-        trials = Trials.read(results, layout)
-        if not (every := trials.with_unscored()).frame.is_empty():
-            scores, usage = _task_tables(trials, every)
-            tables += scores
-            for table in usage:
-                costs.setdefault(table.name, {})[layout] = table
-    for by_task in costs.values():
+    tasks: Sequence[TaskResults] = ()
+    """The tasks that have trials, each with its own tables and other exhibits."""
+
+
+def build_tables(results: Export, tasks: Sequence[Layout] | None = None) -> Tables:
+    """A table that would have no row is left out. Only a user's own tasks need `tasks`."""
+    read = (read_task(results, layout) for layout in tasks or layouts_of(results))
+    begun = [task for task in read if not task.scan().head(1).collect().is_empty()]
+    own: list[Table] = []
+    usage: dict[str, dict[Layout, Table]] = {}
+    for task in begun:
+        task.add(_exhibits(task))
+        for table in task.tables.values():
+            if table.task:
+                own.append(table)
+            else:
+                usage.setdefault(table.name, {})[task.layout] = table
+    for by_task in usage.values():
         frame = stacked({task.name: table.frame for task, table in by_task.items()}, "task", [])
-        tables.append(replace(next(iter(by_task.values())), frame=frame, covers=list(by_task)))
-    tables[:0] = profile(tables)
-    tables += [timeline(results), summary(results)]
-    return {
-        table.name: replace(
-            table, title=marked(table.title, results.complete), frame=tidy(table.frame)
-        )
-        for table in tables
-        if not table.frame.is_empty()
-    }
+        own.append(replace(next(iter(by_task.values())), frame=frame, covers=list(by_task)))
+    tables = Tables(
+        (t.name, replace(t, title=marked(t.title, results.complete), frame=tidy(t.frame)))
+        for t in (*profile(begun), *own, timeline(results), summary(results))
+        if not t.frame.is_empty()
+    )
+    tables.tasks = [task for task in begun if any(t.task for t in task.tables.values())]
+    return tables
 
 
 def tasks_in(tables: Mapping[str, Table]) -> list[Layout]:
     return list(dict.fromkeys(table.task for table in tables.values() if table.task))
 
 
-def _task_tables(trials: Trials, every: Trials) -> tuple[list[Table], list[Table]]:
-    """A task's own tables, and its rows of the cost tables. `every` has the unscored trials too."""
-    layout = trials.layout
-    usage = [*cost.trial_tables(every), *cost.call_tables(every), *prompt_cache_tables(every)]
-    usage = [replace(table, frame=tidy(table.frame)) for table in usage]
-    if trials.frame.is_empty():
-        return _own_tables(trials), usage
-    scores = list(_score_tables(trials))
-    of_scored = usage[0] if every is trials else next(cost.trial_tables(trials))
-    overall, per_trial = tidy(scores[0].frame), tidy(of_scored.frame)
-    arms = line_up(trials.frame, ARM, layout.conditions, layout.compared, layout.spans)
-    scores[1:1] = [*stopping_table(trials, per_trial), *effect_tables(trials)]
-    scores += [*difference_tables(trials, arms), equal_spend(trials, arms, per_trial)]
-    return scores, [*usage, cost.frontier(layout.headline, overall, per_trial)]
+def _exhibits(task: TaskResults) -> Iterator[Exhibit]:
+    """Each can be made from those before it. The cost tables are the task's rows of the run's."""
+    is_scored = not task.frame.is_empty()
+    yield from cost.usage_tables(task)
+    if is_scored:
+        yield from _with_scoring_note(task, score_tables(task))
+        yield from chain_exhibits(task)
+    with blaming_code(task.layout):
+        yield from _with_scoring_note(
+            task, task.layout.exhibits(task) if task.layout.exhibits else ()
+        )
+    if is_scored:
+        yield from (by_tag(task), agreement(task), reask_table(task))
+        costs = cost.per_trial(task, task.scored(), ARM)
+        yield stopping_table(task, costs)
+        yield cost.frontier(task.layout, task["overall"], costs)
+        yield lead_table(task)
+        yield from effect_tables(task)
+        yield from difference_tables(task)
+        yield equal_spend(task, costs)
 
 
-def _own_tables(trials: Trials) -> list[Table]:
-    with blaming_code(layout := trials.layout):
-        return [replace(t, task=layout) for t in (layout.tables(trials) if layout.tables else ())]
-
-
-def _score_tables(trials: Trials) -> Iterator[Table]:
-    layout, own = trials.layout, _own_tables(trials)
-    with blaming_code(layout):
-        scored = layout.scoring_note.format_map(trials.scoring)
-    for table in (*score_tables(trials), *own):
-        yield replace(table, note=f"{table.note} {scored}".strip(), task=layout)
-    yield by_tag(trials)
-    yield agreement(trials)
-    yield reask_table(trials)
+def _with_scoring_note(task: TaskResults, exhibits: Iterable[Exhibit]) -> Iterator[Exhibit]:
+    with blaming_code(task.layout):
+        scored = task.layout.scoring_note.format_map(task.settings)
+    for one in exhibits:
+        yield replace(one, note=f"{one.note} {scored}".strip()) if isinstance(one, Table) else one

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import polars as pl
 
-from causalsweep.report.tables.loading import ARM, IS_MODEL, Trials, compact
-from causalsweep.report.tables.table import Table, with_interval
-from causalsweep.stats.means import renumbered, sums, values
-from causalsweep.task_api.layout import Layout, Metric
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy, with_interval
+from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.task_results import TaskResults, compact
 
 _TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens")
 LATENCY = pl.when(~pl.col("batch").fill_null(False)).then("latency_s").alias("latency_s")
@@ -21,6 +19,11 @@ _PER_TRIAL = (
 _PER_CALL = (
     "Latency is one attempt's time at the provider; batch calls are left out of it. Wait "
     "(queueing) and backoff are apart from it. They and the tokens are means per call."
+)
+_SAVED = (
+    "The shares of input tokens that the provider read from its prompt cache and wrote to it. The "
+    "saving is against the same tokens at the plain price, and is less than zero where writes cost "
+    "more than reads saved. A dash means unknown."
 )
 _FRONTIER = (
     "On a frontier, no other row of the task scores as well for less, or better for as much."
@@ -38,54 +41,35 @@ def _percentiles(column: str, *percents: int) -> Iterator[pl.Expr]:
         yield pl.col(column).quantile(percent / 100, "linear").alias(name)
 
 
-def _calls(trials: Trials) -> pl.LazyFrame:
-    return trials.results.scan("calls").filter(pl.col("task") == trials.layout.name)
-
-
 def _across(layout: Layout) -> list[str]:
     """The one axis, if any, that costs are broken down by."""
     return [layout.across.column] if layout.across and layout.across.main else []
 
 
-def trial_tables(trials: Trials) -> Iterator[Table]:
-    layout, across = trials.layout, _across(trials.layout)
-    counted = layout.correct or [c for c in layout.compared[:1] if layout.columns[c] is bool]
-    scored = (
-        trials.scan()
-        .filter(IS_MODEL, pl.col("status") != "failed")
-        .select("trial", *ARM, *across, correct=pl.sum_horizontal(pl.lit(0), *counted))
-    )
-    frame = compact(scored, layout)
-    frame = frame.with_columns(_usage(frame["trial"], _calls(trials)))
-    title = "Latency, tokens and cost per trial"
-    yield Table("cost", title, _per_trial(frame, ARM), _PER_TRIAL, leading=True)
+def usage_tables(task: TaskResults) -> Iterator[Table]:
+    across, title = _across(task.layout), "Latency, tokens and cost per trial"
+    yield Table("cost", title, per_trial(task, task.scan(), ARM), _PER_TRIAL, leading=True)
     for axis in across:
-        by_axis = _per_trial(frame, [*ARM, axis])
-        yield Table(f"cost_by_{axis}", f"{title}, by {axis}", by_axis, _PER_TRIAL)
+        frame = per_trial(task, task.scan(), [*ARM, axis])
+        yield Table(f"cost_by_{axis}", f"{title}, by {axis}", frame, _PER_TRIAL)
+    yield from _call_tables(task, across)
+    yield from _prompt_cache(task)
 
 
-def _usage(trials: pl.Series, calls: pl.LazyFrame) -> Iterator[pl.Series]:
-    """Sums over each trial's calls, unknown if any term is. One column is in memory at a time."""
-    numbers = renumbered(np.concatenate([trials, calls.select("trial").collect().to_series()]))
-    wanted, owner = np.split(numbers, [len(trials)])
-    counts = np.bincount(owner, minlength=len(numbers))[wanted]
-    yield pl.Series("calls", counts)
-    for amount in (LATENCY, *_TOKENS, "cost_usd"):
-        column = calls.select(amount).collect()
-        name = column.columns[0]
-        totals = sums(owner, values(column, name), numbers.max(initial=0) + 1)[wanted]
-        totals[counts == 0] = np.nan
-        yield pl.Series(name, totals, nan_to_null=True)
-
-
-def _per_trial(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+def per_trial(task: TaskResults, trials: pl.LazyFrame, by: Sequence[str]) -> pl.DataFrame:
+    amounts = (LATENCY, *map(pl.col, (*_TOKENS, "cost_usd")))
+    usage = task.scan("calls").group_by("trial").agg(*map(total, amounts), calls=pl.len())
+    right = pl.sum_horizontal(pl.lit(0), *task.layout.counted_correct)
+    rows = trials.filter(IS_MODEL, pl.col("status") != "failed").select("trial", *by, correct=right)
     cost = pl.col("cost_usd")
     correct = pl.when(cost.is_not_null()).then("correct").sum()
-    return (
-        frame.group_by(by)
+    return tidy(
+        compact(rows, task.layout)
+        .join(usage.collect(), "trial", "left")
+        .group_by(by)
         .agg(
             pl.len().alias("n"),
-            pl.col("calls").mean().alias("calls_per_trial"),
+            pl.col("calls").fill_null(0).mean().alias("calls_per_trial"),
             pl.col("latency_s").mean().alias("latency_mean_s"),
             *_percentiles("latency_s", 50, 90, 99),
             pl.col(_TOKENS).mean(),
@@ -98,11 +82,11 @@ def _per_trial(frame: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     )
 
 
-def call_tables(trials: Trials) -> Iterator[Table]:
+def _call_tables(task: TaskResults, across: Sequence[str]) -> Iterator[Table]:
     times = ("first_token_s", "tokens_per_s", "wait_s", "backoff_s")
-    across, amounts = _across(trials.layout), (LATENCY, *times, *_TOKENS, "cost_usd")
-    calls = _calls(trials).select("trial", *ARM, *across, "step", "batch", *amounts)
-    frame = compact(calls, trials.layout)
+    amounts = (LATENCY, *times, *_TOKENS, "cost_usd")
+    calls = task.scan("calls").select("trial", *ARM, *across, "step", "batch", *amounts)
+    frame = compact(calls, task.layout)
     title = "Latency, tokens and cost per call"
     yield Table("latency", title, _per_call(frame, ARM), _PER_CALL)
     for axis in across:
@@ -110,7 +94,7 @@ def call_tables(trials: Trials) -> Iterator[Table]:
         yield Table(f"latency_by_{axis}", f"{title}, by {axis}", by_axis, _PER_CALL)
     # A chain's steps are listed in the order in which it asks them.
     step = [*ARM, "step"]
-    asked = _calls(trials).with_row_index().group_by(step).agg(pl.col("index").min()).collect()
+    asked = task.scan("calls").with_row_index().group_by(step).agg(pl.col("index").min()).collect()
     order = asked.cast({name: frame.schema[name] for name in step}).sort(*ARM, "index")
     by_step = order.select(step).join(_per_call(frame, step), step, maintain_order="left")
     yield Table("latency_by_step", f"{title}, by step", by_step, _PER_CALL)
@@ -134,7 +118,35 @@ def _per_call(calls: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     )
 
 
-def frontier(metric: Metric, scores: pl.DataFrame, costs: pl.DataFrame) -> Table:
+def _prompt_cache(task: TaskResults) -> Iterator[Table]:
+    """No table if no call of the task met a prompt cache."""
+    read, written, sent = (pl.col(f"{n}_tokens") for n in ("cached_input", "cache_write", "input"))
+    calls = task.scan("calls")
+    met = (read.fill_null(0) + written.fill_null(0)) > 0
+    if calls.filter(met).head(1).collect().is_empty():
+        return
+    saved = pl.when(met).then("saved_usd").otherwise(0.0)
+    amounts = calls.select("trial", *ARM, read, written, sent, "cost_usd", saved)
+    cost, saving = total(pl.col("cost_usd")), total(pl.col("saved_usd"))
+    frame = (
+        compact(amounts, task.layout)
+        .group_by(ARM)
+        .agg(
+            pl.len().alias("calls"),
+            sent.sum(),
+            read_share=read.sum() / sent.sum(),
+            written_share=written.sum() / sent.sum(),
+            usd_without=cost + saving,
+            cost_usd=cost,
+            saved_usd=saving,
+        )
+        .sort(ARM)
+    )
+    yield Table("cost_saved", "Saved by the provider's prompt cache", frame, _SAVED)
+
+
+def frontier(layout: Layout, scores: pl.DataFrame, costs: pl.DataFrame) -> Table:
+    metric = layout.headline
     amounts = {"cost": "usd_per_trial", "token": "tokens_per_trial", "latency": "latency_p50_s"}
     frame = scores.select(*ARM, "n", *with_interval(metric.column)).join(
         costs.select(*ARM, *amounts.values()), ARM, maintain_order="left"

@@ -1,14 +1,14 @@
 """Paired differences between strategies, models and paired axes, and from the baselines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import polars as pl
 
-from causalsweep.report.tables.loading import ARM, IS_MODEL, Trials
-from causalsweep.report.tables.table import Table
-from causalsweep.stats.paired import Arms, Labels, between, line_up
-from causalsweep.stats.testing import with_tests
+from causalsweep.stats.paired import Arms, Labels, between, line_up, with_tests
+from causalsweep.task_api.exhibits import ARM, Rescored, Table
 from causalsweep.task_api.layout import BASELINE, Layout, Metric
+from causalsweep.task_api.task_results import TaskResults
 
 TESTS = (
     "Brackets hold 95% intervals. They and p come from the test that is named; p t is the plain "
@@ -21,35 +21,50 @@ _NEEDED = (
 )
 
 
-def difference_tables(trials: Trials, arms: Arms) -> Iterator[Table]:
-    layout = trials.layout
+def trials_for(task: TaskResults, factor: str) -> tuple[pl.DataFrame, str]:
+    """The trials with the scores that a factor's levels are compared on, and a note on those."""
+    for rescored in task.own(Rescored):
+        if rescored.axis == factor:
+            return rescored.frame, f" {rescored.note}"
+    if factor != "strategy" or "tool_calls" not in task.frame.columns:
+        return task.frame, ""
+    calls = pl.col("tool_calls")
+    is_idle = ((calls.count() > 0) & (calls.sum() == 0)).over(ARM)
+    scores = (pl.when(~is_idle).then(name) for name in task.layout.scores)
+    return task.frame.with_columns(scores), " An arm that called none of its tools is left out."
 
-    def table(name: str, title: str, contrasts: Iterable[Labels], *family: str) -> Table:
-        frame = with_tests(contrasts, layout.unit, family)
-        note = f"{PAIRED} A family is the rows of one {' and '.join(family)}. {_NEEDED}"
-        return trials.table(name, title, frame, note)
 
-    for factor, plural, held in (
-        ("strategy", "strategies", "model"),
-        ("model", "models", "strategy"),
-    ):
-        title = f"differences between {plural}"
-        yield table(f"{factor}_differences", title, between(arms, factor), held)
-    for axis in layout.axes:
-        if axis.paired and trials.frame[factor := axis.column].n_unique() > 1:
-            matched = [name for name in layout.conditions if name != factor]
-            models = trials.frame.filter(IS_MODEL)
-            paired = line_up(models, [*ARM, factor], matched, layout.compared, layout.spans)
-            title = f"differences between {axis.name}s"
-            yield table(f"{factor}_differences", title, between(paired, factor), *ARM)
+def lined_up(layout: Layout, trials: pl.DataFrame, axes: Sequence[str] = ()) -> Arms:
+    """An arm for each model, strategy and value of these paired axes."""
+    matched = [name for name in layout.conditions if name not in axes]
+    return line_up(trials, [*ARM, *axes], matched, layout.compared, layout.spans)
+
+
+def difference_tables(task: TaskResults) -> Iterator[Table]:
+    layout, arms = task.layout, lined_up(task.layout, task.frame)
+
+    def table(
+        name: str, title: str, contrasts: Iterable[Labels], family: Sequence[str], more: str = ""
+    ) -> Table:
+        note = f"{PAIRED} A family is the rows of one {' and '.join(family)}. {_NEEDED}{more}"
+        return task.table(name, title, with_tests(contrasts, layout.unit, family), note)
+
+    plurals = {"strategy": "strategies", "model": "models"}
+    plurals |= {axis.column: f"{axis.name}s" for axis in layout.axes if axis.paired}
+    for factor, plural in plurals.items():
+        trials, more = trials_for(task, factor)
+        if trials[factor].n_unique() > 1:
+            paired = lined_up(layout, trials, [] if factor in ARM else [factor])
+            title, held = f"differences between {plural}", [name for name in ARM if name != factor]
+            yield table(f"{factor}_differences", title, between(paired, factor), held, more)
     title = "against the best baseline"
-    yield table("vs_baseline", title, _against_baselines(layout, arms, {}), "model")
+    yield table("vs_baseline", title, _against_baselines(layout, arms, {}), ["model"])
     cells = (
         contrast
         for cell, part in (arms.split(layout.cell) if layout.cell else ())
         for contrast in _against_baselines(layout, part, cell)
     )
-    yield table("vs_baseline_by_cell", f"{title}, in each cell of the grid", cells, *ARM)
+    yield table("vs_baseline_by_cell", f"{title}, in each cell of the grid", cells, ARM)
 
 
 def _best_baseline(arms: Arms, metric: Metric) -> int | None:

@@ -1,19 +1,18 @@
 """The main effect of each factor: varied settings, tags, strategies and a task's paired axes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from causalsweep.manifest.varying import as_written, in_labels
-from causalsweep.report.tables.differences import TESTS
-from causalsweep.report.tables.loading import ARM, IS_MODEL, Trials
-from causalsweep.report.tables.table import Table
+from causalsweep.report.tables.differences import TESTS, lined_up, trials_for
 from causalsweep.stats.effects import Effect, Levels, match
 from causalsweep.stats.intervals import ALPHA
-from causalsweep.stats.paired import Arms, Labels, line_up
-from causalsweep.stats.testing import with_tests
-from causalsweep.store.run_facts import ModelFacts
+from causalsweep.stats.paired import Arms, Labels, with_tests
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table
+from causalsweep.task_api.task_results import TaskResults
 
 _KEY = ["factor", "level", "versus", "metric"]
 _NOTE = (
@@ -24,20 +23,23 @@ _NOTE = (
 )
 
 
-def effect_tables(trials: Trials) -> Iterator[Table]:
-    layout, frame = trials.layout, trials.frame.filter(IS_MODEL)
+def effect_tables(task: TaskResults) -> Iterator[Table]:
+    layout, note = task.layout, _NOTE
     axes = [axis.column for axis in layout.axes if axis.paired]
-    matched = [name for name in layout.conditions if name not in axes]
-    arms = line_up(frame, [*ARM, *axes], matched, layout.compared, layout.spans)
-    design, factors, held = _design(arms, trials.results.provenance["models"], axes)
-    effects = {
-        (factor, level, versus, metric): Effect(arms, metric, found)
-        for factor in factors
-        for versus, *rest in [_levels(design, factor)]
-        for level in rest
-        for found in [match(design, factor, level, versus, held)]
-        for metric in layout.compared
-    }
+    usual = lined_up(layout, task.frame.filter(IS_MODEL), axes)
+    design, factors, held = _design(usual, task.models, axes)
+    effects = {}
+    for factor in factors:
+        trials, more = trials_for(task, factor)
+        arms = usual if trials is task.frame else lined_up(layout, trials.filter(IS_MODEL), axes)
+        note += more
+        means = arms.means(layout.headline.column)
+        scored = {arm: levels for arm, levels in design.items() if not np.isnan(means[arm])}
+        levels = _levels(scored, factor)
+        for level in levels[1:]:
+            found = match(scored, factor, level, levels[0], held)
+            for metric in layout.compared:
+                effects[factor, level, levels[0], metric] = Effect(arms, metric, found)
     pooled = (_named(key) | effect.pooled() for key, effect in effects.items())
     if (main := with_tests(pooled, layout.unit, ["factor"])).is_empty():
         return
@@ -45,21 +47,21 @@ def effect_tables(trials: Trials) -> Iterator[Table]:
     names = [", ".join(flagged.get(key, ())) or None for key in main.select(_KEY).rows()]
     main = main.select(pl.exclude("^cases_for_.*$"))
     main.insert_column(main.get_column_index("test"), pl.Series("interacts_with", names, pl.String))
-    yield trials.table("effects", "the effect of each factor", main, _NOTE, leading=True)
+    yield task.table("effects", "the effect of each factor", main, note, leading=True)
     parts = (
         _named(key) | {"other_factor": other, "at": at} | effects[key].pooled(where)
         for key, others in flagged.items()
-        for other, levels in effects[key].splits()
+        for other, strata in effects[key].splits()
         if other in others
-        for at, where in levels.items()
+        for at, where in strata.items()
     )
     simple = with_tests(parts, layout.unit, ["factor", "level", "other_factor"])
     title = "effects at each level of a factor that they depend on"
-    yield trials.table("interactions", title, simple.select(pl.exclude("^cases_.*$")), TESTS)
+    yield task.table("interactions", title, simple.select(pl.exclude("^cases_.*$")), TESTS)
 
 
 def _design(
-    arms: Arms, models: Sequence[ModelFacts], axes: Sequence[str]
+    arms: Arms, models: Sequence[Mapping[str, Any]], axes: Sequence[str]
 ) -> tuple[dict[int, Levels], list[str], list[str]]:
     """Each arm's levels, the factors that get an effect, and the order in which they are held."""
     varied = list(dict.fromkeys(key for model in models for key in model.get("varied", ())))
@@ -84,7 +86,7 @@ def _design(
     return design, [factor for factor in factors if len(_levels(design, factor)) > 1], held
 
 
-def _level_names(models: Sequence[ModelFacts], key: str) -> dict[str, str]:
+def _level_names(models: Sequence[Mapping[str, Any]], key: str) -> dict[str, str]:
     """Each value as the models' labels have it, or whole if `#2` would mean two things."""
     by_table: dict[str, dict[str, None]] = {}
     for model in models:

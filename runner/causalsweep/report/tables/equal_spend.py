@@ -9,13 +9,12 @@ from itertools import product
 
 import polars as pl
 
-from causalsweep.report.tables.differences import TESTS
-from causalsweep.report.tables.loading import ARM, Trials
-from causalsweep.report.tables.table import Table, percent
+from causalsweep.report.tables.differences import TESTS, lined_up, trials_for
 from causalsweep.stats.intervals import Floats
-from causalsweep.stats.paired import Arms, Labels
-from causalsweep.stats.testing import with_tests
+from causalsweep.stats.paired import Arms, Labels, with_tests
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, percent, tidy
 from causalsweep.task_api.layout import Metric
+from causalsweep.task_api.task_results import TaskResults
 
 Mix = dict[int, float]
 
@@ -27,9 +26,12 @@ _NOTE = (
 )
 
 
-def equal_spend(trials: Trials, arms: Arms, costs: pl.DataFrame) -> Table:
-    layout, metric = trials.layout, trials.layout.headline
-    known = costs.filter(pl.col("tokens_per_trial") > 0).filter(pl.len().over("model") > 1)
+def equal_spend(task: TaskResults, costs: pl.DataFrame) -> Table:
+    layout, metric = task.layout, task.layout.headline
+    trials = trials_for(task, "strategy")[0].filter(IS_MODEL).drop_nulls(metric.column)
+    arms = lined_up(layout, trials)
+    known = costs.join(tidy(trials.select(ARM).unique()), ARM, "semi", maintain_order="left")
+    known = known.filter(pl.col("tokens_per_trial") > 0).filter(pl.len().over("model") > 1)
     spends = known.select(*ARM, "tokens_per_trial")
     frame = with_tests(_contrasts(arms, metric, spends), layout.unit, ["model"])
     if not frame.is_empty():
@@ -42,9 +44,7 @@ def equal_spend(trials: Trials, arms: Arms, costs: pl.DataFrame) -> Table:
             .join(frame, ARM, "left", maintain_order="left")
             .select(pl.exclude("metric", "score", "^cases_(needed|for_.*)$"))
         )
-    return trials.table(
-        "equal_spend", "strategies at equal token spend", frame, _NOTE, leading=True
-    )
+    return task.table("equal_spend", "strategies at equal token spend", frame, _NOTE, leading=True)
 
 
 def _contrasts(arms: Arms, metric: Metric, spends: pl.DataFrame) -> Iterator[Labels]:
@@ -68,9 +68,9 @@ def _best_mix(spends: Mapping[int, float], means: Floats, budget: float) -> Mix:
     within = [arm for arm in spends if spends[arm] <= budget]
     beyond = [arm for arm in spends if spends[arm] > budget]
     mixes = [{arm: 1.0} for arm in within]
-    for cheap, dear in product(within, beyond):
-        share = (budget - spends[cheap]) / (spends[dear] - spends[cheap])
-        mixes.append({dear: share, cheap: 1 - share})
+    for cheap, costly in product(within, beyond):
+        share = (budget - spends[cheap]) / (spends[costly] - spends[cheap])
+        mixes.append({costly: share, cheap: 1 - share})
     return max(
         mixes,
         key=lambda mix: round(sum(means[arm] * share for arm, share in mix.items()), 10),

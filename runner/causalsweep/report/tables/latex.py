@@ -6,7 +6,8 @@ from functools import cache
 from itertools import groupby, product
 from unicodedata import normalize
 
-from causalsweep.report.tables.table import Table, caption, marked_up, numeric_columns
+from causalsweep.report.tables.table import caption, marked_up, numeric_columns
+from causalsweep.task_api.exhibits import Table
 
 ROWS_PER_PAGE = 36
 

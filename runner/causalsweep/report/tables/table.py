@@ -1,7 +1,7 @@
-"""A table, and its compact form for people to read."""
+"""A table's compact form for people to read."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 
@@ -9,7 +9,10 @@ import polars as pl
 import polars.selectors as cs
 
 from causalsweep.core.text import printable
+from causalsweep.stats.scores import LOSSES, ON_ALL
+from causalsweep.task_api.exhibits import Table, percent
 from causalsweep.task_api.layout import BASELINE, Layout, Metric
+from causalsweep.task_api.task_results import UNSCORED
 
 UNKNOWN = "–"
 
@@ -22,51 +25,8 @@ _BY_THE_THOUSAND = {
 }
 
 
-@dataclass(frozen=True)
-class Table:
-    """In `frame`, the interval of a column `x` is in `x_low` and `x_high`, and unknown is null."""
-
-    name: str
-    title: str
-    frame: pl.DataFrame
-    note: str = ""
-    task: Layout | None = field(default=None, repr=False)
-    """The task that it belongs to, unless it is about the whole run."""
-    covers: Sequence[Layout] = field(default=(), repr=False)
-    """The tasks whose rows a table of the whole run has."""
-    leading: bool = False
-
-    @property
-    def layouts(self) -> Sequence[Layout]:
-        return [self.task] if self.task else self.covers
-
-
-def with_interval(column: str) -> tuple[str, str, str]:
-    return column, f"{column}_low", f"{column}_high"
-
-
 def marked(title: str, complete: bool) -> str:
     return title if complete else f"{title} (partial run)"
-
-
-def tidy(frame: pl.DataFrame) -> pl.DataFrame:
-    """Plain text for labels, null for NaN, and no digits that depend on the order of a sum."""
-    return frame.with_columns(
-        cs.enum().cast(pl.String),
-        cs.integer().cast(pl.Int64),
-        cs.float().fill_nan(None).round_sig_figs(10),
-    )
-
-
-def stacked(frames: Mapping[str, pl.DataFrame], label: str, by: Sequence[str]) -> pl.DataFrame:
-    """The frames as one, sorted `by` and then in the order given, with their keys as `label`."""
-    if not frames:
-        return pl.DataFrame()
-    parts = [
-        frame.select(*by, pl.lit(key).alias(label), pl.exclude(by)) for key, frame in frames.items()
-    ]
-    whole = pl.concat(parts, how="diagonal_relaxed")
-    return whole.sort(by, maintain_order=True) if by else whole
 
 
 def display(table: Table) -> tuple[list[str], list[list[str]]]:
@@ -101,6 +61,9 @@ def best_cells(table: Table) -> set[tuple[int, int]]:
         return set()
     numbers = (name for name in columns if frame[name].dtype.is_float())
     metrics = {name: metric for name in numbers if (metric := _metric(table, name))}
+    if any(frame[name].sum() for name in (*LOSSES, UNSCORED) if name in frame):
+        # Such a score leaves out the trials with no answer, so it may be best by declining.
+        metrics = {name: metric for name, metric in metrics.items() if metric.worst is not None}
     held = [frame[name].to_list() for name in _held_labels(table)]
     groups: dict[tuple[object, ...], list[int]] = {}
     for row, (model, *labels) in enumerate(zip(frame["model"].to_list(), *held, strict=True)):
@@ -213,7 +176,9 @@ def _writer(table: Table, name: str) -> Callable[[float], str]:
     for layout in table.layouts:
         if name in layout.scoring or any(axis.column == name for axis in layout.axes):
             return "{:g}".format
-    if metric := _metric(table, name) or _metric(table, name.removesuffix("_ok")):
+    if metric := _metric(table, name) or _metric(
+        table, name.removesuffix("_ok").removesuffix(ON_ALL)
+    ):
         return metric.shown
     if name in _BY_THE_THOUSAND:
         return lambda value: money(1000 * value)
@@ -235,13 +200,6 @@ def _writer(table: Table, name: str) -> Callable[[float], str]:
 
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def percent(share: float) -> str:
-    """Whole percents, but a rare thing is never shown as 0%, nor its opposite as 100%."""
-    if 0 < share < 0.01:
-        return "<1%"
-    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def money(usd: float) -> str:

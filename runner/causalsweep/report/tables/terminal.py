@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from causalsweep.report.tables.build import tasks_in
-from causalsweep.report.tables.loading import ARM, IS_MODEL, STATUSES, best_first, shown_baselines
-from causalsweep.report.tables.scores import by_axis
-from causalsweep.report.tables.table import Table, marked, percent, with_interval
+from causalsweep.report.tables.scores import notable
+from causalsweep.report.tables.table import marked
+from causalsweep.stats.scores import ON_ALL, is_uneven
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, by_axis, percent, with_interval
 from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.task_results import best_first, shown_baselines
 
 MOST_ARMS = 10
 
@@ -46,10 +48,13 @@ def ranking(
     shown = pl.concat([ranked.head(MOST_ARMS), shown_baselines(overall, layout, 1)])
     mishaps = _mishaps(layout, models)
     columns = [*ARM, "n", *with_interval(metric.column), *(m.column for m in layout.leading[1:])]
-    frame = shown.select(*columns, *["ok_share"] * (models["ok_share"] < 1).any())
+    columns += [metric.column + ON_ALL] * is_uneven(layout, overall)
+    columns += ["ok_share"] * (models["ok_share"] < 1).any()
+    frame = shown.select(*columns, *["tool_calls"] * ("tool_calls" in overall))
     notes = [f"Brackets hold the 95% interval of {metric.name}; n counts scored trials."]
     notes += [f"No interval with {why}." for why in shown["no_interval"].drop_nulls().unique()]
     notes.append(f"Over all models: {mishaps}." if mishaps else "Every trial is ok.")
+    notes += ["Scores are on the cases that all arms have."] * is_uneven(layout, overall)
     if costs is not None:
         frame = frame.join(_costs(layout, costs), ARM, "left", maintain_order="left")
         notes.append("Seconds (the median) and tokens are per trial.")
@@ -65,13 +70,14 @@ def _costs(layout: Layout, costs: pl.DataFrame) -> pl.DataFrame:
 
 def _mishaps(layout: Layout, models: pl.DataFrame) -> str:
     """The share of each thing that went amiss."""
-    names = [*(f"{name}_share" for name in STATUSES if name != "ok"), *layout.losses]
+    names = [name for name in notable(layout, models) if name != "tool_calls"]
+    if not names:
+        return ""
     trials = pl.col("trials")
     shares = models.select((pl.col(names) * trials).sum() / trials.sum()).row(0, named=True)
     return ", ".join(
         f"{percent(share)} {name.removesuffix('_share').replace('_', ' ')}"
         for name, share in shares.items()
-        if share and not models.is_empty()
     )
 
 

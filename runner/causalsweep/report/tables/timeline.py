@@ -1,15 +1,15 @@
-"""The run's calls over time."""
+"""The tables about the run itself: its calls over time, how far it got and what it spent."""
 
 import polars as pl
 
-from causalsweep.report.results import Results
-from causalsweep.report.tables.table import Table
+from causalsweep.report.exported import Export
+from causalsweep.task_api.exhibits import Table
 
 _MOST_PERIODS = 60
 _WIDTHS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 24 * 3600)
 
 
-def timeline(results: Results) -> Table:
+def timeline(results: Export) -> Table:
     tokens = pl.col("input_tokens") + pl.col("output_tokens")
     seconds = (
         results.scan("calls")
@@ -52,3 +52,17 @@ def timeline(results: Results) -> Table:
         "Of an idle stretch only the first and last period are listed."
     )
     return Table("timeline", "Throughput, retries and throttling over time", frame, note)
+
+
+def summary(results: Export) -> Table:
+    found = results.provenance
+    counts = found["trials"]
+    dollars = {
+        "spent_usd": found["spent_usd"],
+        "cost_to_reproduce_usd": found["cost_to_reproduce_usd"],
+    }
+    frame = pl.DataFrame(
+        [{**counts, "complete": results.complete, **dollars}],
+        schema_overrides=dict.fromkeys(counts, pl.Int64) | dict.fromkeys(dollars, pl.Float64),
+    )
+    return Table("run", "The run's trials and spend", frame, "A dash means unknown.")

@@ -11,14 +11,8 @@ from causalsweep.core.files import replacing
 from causalsweep.core.text import FORMULA
 from causalsweep.report.stale import remove_stale
 from causalsweep.report.tables.latex import latex
-from causalsweep.report.tables.table import (
-    Table,
-    best_cells,
-    caption,
-    display,
-    marked_up,
-    numeric_columns,
-)
+from causalsweep.report.tables.table import best_cells, caption, display, marked_up, numeric_columns
+from causalsweep.task_api.exhibits import Table
 
 _INDEX = ".written"
 _SUFFIXES = (".csv", ".md", ".parquet", ".tex")

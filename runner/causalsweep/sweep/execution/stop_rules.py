@@ -8,7 +8,7 @@ from math import fsum, log
 import numpy as np
 
 from causalsweep.manifest.base import StopSettings
-from causalsweep.stats.anytime import Sample, of_differences
+from causalsweep.stats.anytime import Bets, of_differences
 from causalsweep.stats.intervals import ALPHA, MIN_CASES
 from causalsweep.task_api.layout import Metric
 
@@ -88,5 +88,5 @@ class Evidence:
         if len(scores := scores[~np.isnan(scores)]) < MIN_CASES:
             return False
         least, span = self._metric.bounds[0] or 0, self._metric.span
-        low, high = Sample((scores - least) / span).interval(ALPHA)
+        low, high = Bets((scores - least) / span).interval(ALPHA)
         return bool((high - low).item() * span / 2 <= (self._stop.half_width or 0))

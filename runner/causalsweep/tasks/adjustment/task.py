@@ -1,8 +1,12 @@
 """Adjustment sets: the model sees a DAG, and names a set that identifies an effect."""
 
-from causalsweep.task_api.layout import Axis, Metric, imported_on_use
+from collections.abc import Iterable
+from typing import Any
+
+from causalsweep.task_api.layout import Axis, Metric
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.adjustment.case import AdjustmentCase
+from causalsweep.tasks.adjustment.chain import CHAIN
 from causalsweep.tasks.adjustment.explaining import draw, explain
 from causalsweep.tasks.adjustment.scoring import COLUMNS, score
 from causalsweep.tasks.adjustment.series import AdjustmentPool
@@ -21,6 +25,13 @@ _MEANINGS = {
     "vs_input": "How often the step follows from the model's own earlier steps.",
     "first_error_share": "The share of trials in which this is the first wrong step.",
 }
+
+
+def _exhibits(results: Any) -> Iterable[Any]:
+    from causalsweep.tasks.adjustment.exhibits import exhibits  # planning needs no polars
+
+    return exhibits(results)
+
 
 TASK: Task[AdjustmentCase, AdjustmentSettings] = Task(
     name="adjustment",
@@ -62,8 +73,6 @@ TASK: Task[AdjustmentCase, AdjustmentSettings] = Task(
     verdicts={"correct": "exact", "valid only": "valid"},
     correct=("exact",),
     correct_noun="exact answer",
-    tables=imported_on_use("causalsweep.tasks.adjustment.tables:own_tables"),
-    charts=imported_on_use("causalsweep.tasks.adjustment.charts:own_charts"),
-    findings=imported_on_use("causalsweep.tasks.adjustment.findings:twin_findings"),
-    warnings=imported_on_use("causalsweep.tasks.adjustment.findings:shortcut_warnings"),
+    steps=CHAIN.columns,
+    exhibits=_exhibits,
 )

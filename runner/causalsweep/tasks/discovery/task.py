@@ -1,6 +1,9 @@
 """Causal discovery: the model sees the variables, and judges every ordered pair."""
 
-from causalsweep.task_api.layout import Metric, imported_on_use
+from collections.abc import Iterable
+from typing import Any
+
+from causalsweep.task_api.layout import Metric
 from causalsweep.task_api.task import Frame, Task
 from causalsweep.tasks.discovery.case import DiscoveryCase
 from causalsweep.tasks.discovery.columns import COLUMNS, EVIDENCE_AXES, PAIR_COLUMNS
@@ -56,6 +59,13 @@ _MEANINGS = {
     },
 }
 
+
+def _exhibits(results: Any) -> Iterable[Any]:
+    from causalsweep.tasks.discovery.exhibits.tables import exhibits  # planning needs no polars
+
+    return exhibits(results)
+
+
 TASK: Task[DiscoveryCase, DiscoverySettings] = Task(
     name="discovery",
     title="Causal discovery",
@@ -70,7 +80,6 @@ TASK: Task[DiscoveryCase, DiscoverySettings] = Task(
     scores_unanswered=True,
     record=DiscoveryCase.record,
     restore=DiscoveryCase.restore,
-    case_files=DiscoveryCase.files,
     explain=explain,
     draw=draw,
     export=DiscoveryCase.export,
@@ -98,9 +107,5 @@ TASK: Task[DiscoveryCase, DiscoverySettings] = Task(
     scoring_note=(
         "Threshold {threshold:g}, α = {alpha:g}, β = {beta:g}, unless a column says otherwise."
     ),
-    tables=imported_on_use("causalsweep.tasks.discovery.report.tables:own_tables"),
-    charts=imported_on_use("causalsweep.tasks.discovery.report.charts:own_charts"),
-    findings=imported_on_use("causalsweep.tasks.discovery.report.findings:own_findings"),
-    warnings=imported_on_use("causalsweep.tasks.discovery.report.findings:own_warnings"),
-    files=imported_on_use("causalsweep.tasks.discovery.report.unknown_graphs:graph_files"),
+    exhibits=_exhibits,
 )

@@ -1,13 +1,16 @@
 """Identification: the model sees a DAG with latent nodes, and writes a formula for an effect."""
 
-from causalsweep.task_api.layout import Axis, Metric, imported_on_use
+from collections.abc import Iterable
+from typing import Any
+
+from causalsweep.task_api.layout import Axis, Metric
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.graph_axes import ENCODING, GRAPH_AXES
 from causalsweep.tasks.identification.case import IdentificationCase
 from causalsweep.tasks.identification.explaining import draw, explain
 from causalsweep.tasks.identification.scoring import COLUMNS, score
 from causalsweep.tasks.identification.series import IdentificationPool, IdentificationSettings
-from causalsweep.tasks.identification.strategies import STRATEGIES
+from causalsweep.tasks.identification.strategies import CHAIN, STRATEGIES
 
 _MEANINGS = {
     "fault": "Why the answer is wrong.",
@@ -16,6 +19,13 @@ _MEANINGS = {
     "vs_truth": "The share of trials in which the step is right.",
     "first_error_share": "The share of trials in which it is the first wrong step.",
 }
+
+
+def _exhibits(results: Any) -> Iterable[Any]:
+    from causalsweep.tasks.identification.exhibits import exhibits  # planning needs no polars
+
+    return exhibits(results)
+
 
 TASK: Task[IdentificationCase, IdentificationSettings] = Task(
     name="identification",
@@ -45,6 +55,6 @@ TASK: Task[IdentificationCase, IdentificationSettings] = Task(
         Metric("unsound", "unsound claims", better="lower", compared=False),
     ),
     meanings=_MEANINGS,
-    tables=imported_on_use("causalsweep.tasks.identification.exhibits:own_tables"),
-    charts=imported_on_use("causalsweep.tasks.identification.exhibits:own_charts"),
+    steps=CHAIN.columns,
+    exhibits=_exhibits,
 )

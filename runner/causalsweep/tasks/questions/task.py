@@ -1,12 +1,15 @@
 """Questions: the model reads a story with probabilities, and gives a number if there is one."""
 
-from causalsweep.task_api.layout import Axis, Metric, imported_on_use
+from collections.abc import Iterable
+from typing import Any
+
+from causalsweep.task_api.layout import Axis, Metric
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.graph_axes import GRAPH_AXES, GRAPH_COLUMNS
 from causalsweep.tasks.questions.case import QuestionCase
 from causalsweep.tasks.questions.scoring import COLUMNS, MISTAKES, draw, explain, score
 from causalsweep.tasks.questions.series import QuestionPool, QuestionSettings
-from causalsweep.tasks.questions.strategies import STRATEGIES
+from causalsweep.tasks.questions.strategies import CHAIN, STRATEGIES
 
 _MEANINGS = {
     "right": "The share of trials in which the step is right.",
@@ -16,6 +19,13 @@ _MEANINGS = {
         for kind, words in MISTAKES.items()
     },
 }
+
+
+def _exhibits(results: Any) -> Iterable[Any]:
+    from causalsweep.tasks.questions.exhibits import exhibits  # planning needs no polars
+
+    return exhibits(results)
+
 
 TASK: Task[QuestionCase, QuestionSettings] = Task(
     name="questions",
@@ -48,7 +58,6 @@ TASK: Task[QuestionCase, QuestionSettings] = Task(
     ),
     correct=("correct",),
     meanings=_MEANINGS,
-    tables=imported_on_use("causalsweep.tasks.questions.reporting:own_tables"),
-    charts=imported_on_use("causalsweep.tasks.questions.reporting:own_charts"),
-    findings=imported_on_use("causalsweep.tasks.questions.reporting:own_findings"),
+    steps=CHAIN.columns,
+    exhibits=_exhibits,
 )

@@ -6,16 +6,15 @@ import polars as pl
 
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.sources import RANDOM
-from causalsweep.report.tables.loading import ARM, IS_MODEL, Trials
-from causalsweep.report.tables.table import Table
 from causalsweep.stats.intervals import MIN_CASES
 from causalsweep.stats.means import SEQUENTIAL, estimate
-from causalsweep.stats.paired import line_up
-from causalsweep.stats.testing import with_tests
+from causalsweep.stats.paired import line_up, with_tests
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table
 from causalsweep.task_api.layout import Row
-from causalsweep.tasks.discovery.algorithms import Arrows, decision_on, oriented
+from causalsweep.task_api.task_results import TaskResults
+from causalsweep.tasks.discovery.algorithms import Arrows, decision_on, informed, oriented
 from causalsweep.tasks.discovery.columns import EVIDENCE
-from causalsweep.tasks.discovery.report.searches import Searches
+from causalsweep.tasks.discovery.exhibits.searches import Searches
 from causalsweep.tasks.discovery.scoring import decide, tally
 
 DATA, MODEL = "PC alone", "model alone"
@@ -34,29 +33,29 @@ _PAIRED = (
 )
 
 
-def hybrid_tables(trials: Trials, searches: Searches) -> Iterator[Table]:
-    if "pc" not in searches.algorithms or (scores := _hybrids(trials, searches)).is_empty():
+def hybrid_tables(task: TaskResults, searches: Searches) -> Iterator[Table]:
+    if "pc" not in searches.algorithms or (scores := _hybrids(task, searches)).is_empty():
         return
     scores, unit = _with_units(scores, scores["case_id"].n_unique() >= MIN_CASES)
     by = (*SETTING, "sample_size")
     note = f"{_METHODS} Brackets hold 95% intervals over {unit}."
     means = estimate(scores, [*by, "method"], ["f1"], unit=unit)
     title = "data alone, model alone and both, by sample size"
-    yield trials.table("hybrids", title, means, note, leading=True)
+    yield task.table("hybrids", title, means, note, leading=True)
     against = {DATA: (*HYBRIDS, MODEL), MODEL: HYBRIDS}
     frame = _differences(scores, by, "method", against, unit)
     title = "differences between data alone, model alone and both"
-    yield trials.table("hybrid_differences", title, frame, f"{_PAIRED} {note}")
+    yield task.table("hybrid_differences", title, frame, f"{_PAIRED} {note}")
 
 
-def memorisation(trials: Trials) -> Iterator[Table]:
-    named = trials.plus("case").filter(
+def memorisation(task: TaskResults) -> Iterator[Table]:
+    named = task.frame.filter(
         IS_MODEL, pl.col("graph") != RANDOM, pl.col("metadata").cast(str).is_in(["L0", "L1"])
     )
     if named["metadata"].n_unique() == 2:
         scores, unit = _with_units(named, by_graph=False)
         by = (*ARM, "graph", "size", *EVIDENCE)
-        yield trials.table(
+        yield task.table(
             "memorisation",
             "the L1 minus L0 gap of each network, a sign of memorisation",
             _differences(scores, by, "metadata", {"L0": ["L1"]}, unit),
@@ -69,7 +68,7 @@ def memorisation(trials: Trials) -> Iterator[Table]:
 def _with_units(scores: pl.DataFrame, by_graph: bool) -> tuple[pl.DataFrame, str]:
     """If draws are the observations, a test holds only for the graphs of the run."""
     keys = ["case_id"] if by_graph else ["case_id", "case"]
-    numbered = scores.with_columns(case_id=pl.struct(keys).rank("dense"))
+    numbered = scores.with_columns(cluster=pl.struct(keys).rank("dense"))
     return numbered, "graphs" if by_graph else "draws"
 
 
@@ -96,9 +95,9 @@ def _differences(
     return tested.select(pl.exclude("metric", "^cases_.*$"))
 
 
-def _hybrids(trials: Trials, searches: Searches) -> pl.DataFrame:
+def _hybrids(task: TaskResults, searches: Searches) -> pl.DataFrame:
     """A row for each trial and method. With no answer from the model, a hybrid is PC alone."""
-    frame = trials.plus("trial", "case", "records_file").drop_nulls(["f1", "records_file"])
+    frame = task.plus("trial", "records_file").drop_nulls(["f1", "records_file"])
     frame = frame.cast({"records_file": pl.String})
     alone = frame.filter(~IS_MODEL, pl.col("strategy").cast(str) == "pc").unique("records_file")
     asked = frame.filter(IS_MODEL).join(
@@ -106,8 +105,8 @@ def _hybrids(trials: Trials, searches: Searches) -> pl.DataFrame:
     )
     files = dict(asked.select("trial", "records_file").rows())
     scored = {
-        trial: _scores(pairs, files[trial], trials.scoring, searches)
-        for trial, pairs in _pairs_of(trials, asked.sort("records_file", "trial"))
+        trial: _scores(pairs, files[trial], task.settings, searches)
+        for trial, pairs in _pairs_of(task, asked.sort("records_file", "trial"))
     }
     both = [scored.get(trial, (f1, f1)) for trial, f1 in asked.select("trial", DATA).rows()]
     labels = [*SETTING, "sample_size", "case_id", "case", *[SEQUENTIAL] * (SEQUENTIAL in asked)]
@@ -121,11 +120,11 @@ def _hybrids(trials: Trials, searches: Searches) -> pl.DataFrame:
     )
 
 
-def _pairs_of(trials: Trials, asked: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+def _pairs_of(task: TaskResults, asked: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
     """Each answered trial's pairs, read a batch at a time."""
     for part in asked.group_by((pl.col("size") ** 2).cum_sum() // _BATCH, maintain_order=True):
         numbers = part[1]["trial"]
-        rows = trials.scan("pairs").filter(pl.col("trial").is_in(numbers.implode())).collect()
+        rows = task.scan("pairs").filter(pl.col("trial").is_in(numbers.implode())).collect()
         by_trial = rows.partition_by("trial", as_dict=True)
         yield from ((trial, by_trial[trial,]) for trial in numbers if (trial,) in by_trial)
 
@@ -140,14 +139,11 @@ def _scores(
         truth[source, target] = is_edge
         said.get(decide(p_edge, p_no_edge, scoring["threshold"]), set()).add((source, target))
 
-    def f1(arrows: Arrows | None) -> float | None:
-        if arrows is None:
-            return None
+    def f1(arrows: Arrows) -> float:
         counts = tally((decision_on(pair, arrows), is_edge) for pair, is_edge in truth.items())
         return counts.scores(scoring["alpha"], scoring["beta"]).f1
 
-    nodes, believed = {source for source, _ in truth}, said["edge"]
-    required = {pair for pair in believed if pair[::-1] not in believed}
-    alone = searches.learn("pc", file, nodes)
-    informed = searches.learn("pc", file, nodes, required, said["no_edge"])
-    return f1(None if alone is None else oriented(alone, believed)), f1(informed)
+    alone, believed = searches.learn("pc", file, {source for source, _ in truth}), said["edge"]
+    if alone is None:
+        return None, None
+    return f1(oriented(alone, believed)), f1(informed(alone, believed, said["no_edge"]))

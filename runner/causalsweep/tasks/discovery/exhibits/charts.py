@@ -4,15 +4,20 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from causalsweep.report.figures.chart import FEW_MODELS, Chart, PlotAxis
-from causalsweep.report.figures.scores import MODELS, score_by
-from causalsweep.report.figures.selecting import INTERVALS, TaskTables
-from causalsweep.report.tables.loading import ARM, IS_MODEL
-from causalsweep.report.tables.table import with_interval
+from causalsweep.task_api.exhibits import (
+    ARM,
+    BARS,
+    FEW_MODELS,
+    IS_MODEL,
+    MODELS,
+    Chart,
+    PlotAxis,
+    with_interval,
+)
+from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery.columns import EVIDENCE
-from causalsweep.tasks.discovery.report.comparisons import SETTING
-from causalsweep.tasks.discovery.report.findings import best_settings
-from causalsweep.tasks.discovery.report.graph_charts import against_truth, opinion_charts
+from causalsweep.tasks.discovery.exhibits.comparisons import SETTING
+from causalsweep.tasks.discovery.exhibits.findings import best_settings
 from causalsweep.tasks.graph_axes import LEVEL
 
 F1 = PlotAxis("f1", "F1")
@@ -33,18 +38,11 @@ _QUALITIES = (
 )
 
 
-def own_charts(task: TaskTables) -> Iterator[Chart]:
-    yield from opinion_charts(task)
-    if task.has_scores:
-        yield from _score_charts(task)
-        yield from against_truth(task)
-
-
-def _score_charts(task: TaskTables) -> Iterator[Chart]:
+def score_charts(task: TaskResults) -> Iterator[Chart]:
     if "hybrids" in task:
         yield _hybrids(task)
     if task["by_metadata"]["metadata"].n_unique() == 1:  # with more, every task gets this one
-        yield score_by(task, task.layout.headline, LEVEL)
+        yield task.score_chart(task.layout.headline, LEVEL)
     yield _boxes(task)
     yield _radar(task)
     yield _heat_map(task)
@@ -69,7 +67,7 @@ def _score_charts(task: TaskTables) -> Iterator[Chart]:
             task.name("calibration"),
             "Calibration",
             "Pairs binned by their stated probability of an edge. A calibrated model lies on the "
-            f"diagonal. Larger markers hold more pairs. {INTERVALS}",
+            f"diagonal. Larger markers hold more pairs. {BARS}",
             "calibration",
             task.rows("calibration", "pairs", "stated", *with_interval("observed")).filter(
                 IS_MODEL
@@ -79,12 +77,12 @@ def _score_charts(task: TaskTables) -> Iterator[Chart]:
         )
 
 
-def _hybrids(task: TaskTables) -> Chart:
+def _hybrids(task: TaskResults) -> Chart:
     scores = best_settings(task, task["hybrids"]).sort("sample_size", maintain_order=True)
     return Chart(
         task.name("hybrids"),
         "Data alone, model alone and both",
-        f"For each model, the strategy, level and evidence whose hybrids score best. {INTERVALS}",
+        f"For each model, the strategy, level and evidence whose hybrids score best. {BARS}",
         "lines",
         scores.select(*SETTING, "sample_size", "method", "n", *with_interval("f1")),
         _QUALITIES[0],
@@ -93,7 +91,7 @@ def _hybrids(task: TaskTables) -> Chart:
     )
 
 
-def _boxes(task: TaskTables) -> Chart:
+def _boxes(task: TaskResults) -> Chart:
     spread = (
         task.scan()
         .filter(IS_MODEL, pl.col("f1").is_not_null())
@@ -113,7 +111,7 @@ def _boxes(task: TaskTables) -> Chart:
     )
 
 
-def _radar(task: TaskTables) -> Chart:
+def _radar(task: TaskResults) -> Chart:
     scores = task.of_best_strategies(task.rows("overall", "n", *_METRICS))
     return Chart(
         task.name("radar"),
@@ -128,7 +126,7 @@ def _radar(task: TaskTables) -> Chart:
     )
 
 
-def _heat_map(task: TaskTables) -> Chart:
+def _heat_map(task: TaskResults) -> Chart:
     grid = task.of_best_strategies(task.rows("grid", "alpha", "beta", "n", "f1"))
     pooled = grid.group_by(*ARM, "alpha", "beta", maintain_order=True).agg(
         pl.col("n").sum(), f1=((pl.col("f1") * pl.col("n")).sum() / pl.col("n").sum()).round(10)
@@ -147,7 +145,7 @@ def _heat_map(task: TaskTables) -> Chart:
     )
 
 
-def _data_quality(task: TaskTables) -> Iterator[Chart]:
+def _data_quality(task: TaskResults) -> Iterator[Chart]:
     scores = task.rows("by_evidence", *EVIDENCE, "n", *with_interval("f1")).filter(IS_MODEL)
 
     def at_best(but: str = "") -> pl.DataFrame:
@@ -161,7 +159,7 @@ def _data_quality(task: TaskTables) -> Iterator[Chart]:
         yield Chart(
             task.name("f1_by_evidence"),
             "F1 by the kind of data shown",
-            f"With the most and cleanest records of the run. {INTERVALS}",
+            f"With the most and cleanest records of the run. {BARS}",
             "points",
             at_best(),
             PlotAxis("evidence", "Evidence", "category"),
@@ -172,7 +170,7 @@ def _data_quality(task: TaskTables) -> Iterator[Chart]:
         yield Chart(
             task.name(f"f1_by_{axis.column}"),
             f"F1 by data quality: {axis.label.lower()}",
-            f"For each kind of evidence, with the data otherwise at its best. {INTERVALS}",
+            f"For each kind of evidence, with the data otherwise at its best. {BARS}",
             "lines",
             task.of_best_strategies(varied).sort(axis.column, maintain_order=True),
             axis,

@@ -12,9 +12,8 @@ from matplotlib.patches import FancyBboxPatch
 
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.algorithms.layering import NODE_HEIGHT, NODE_WIDTH, Layering, layered
-from causalsweep.report.figures.chart import Chart
 from causalsweep.report.figures.style import COLOURS, GREY, INK, LINE, WIDTH, Look, wrapped
-from causalsweep.tasks.discovery.explaining import DOUBTS_PER_NODE
+from causalsweep.task_api.exhibits import Chart
 
 _MARKS = {
     "uncertain": ("uncertain", Look(COLOURS[4], "", (2, 1.6), 0.7)),
@@ -24,6 +23,7 @@ _MARKS = {
     "found": ("true edge, found", Look(COLOURS[0], "", (), 1.0)),
     "edge": ("edge", Look(INK, "", (), 0.9)),
 }
+_DOUBTS_PER_NODE = 2
 # In inches.
 _ACROSS, _DOWN = 0.8, 0.56
 _PAGE_WIDTH, _MOST_WIDTH, _MOST_HEIGHT = 7.0, 16.0, 24.0
@@ -43,7 +43,7 @@ class _Graph:
             (a, b): mark for a, b, mark in drawn.select("source", "target", "mark").rows()
         }
         doubts = [pair for pair, mark in self.marks.items() if mark == "uncertain"]
-        self.doubts = doubts[: DOUBTS_PER_NODE * len(self.nodes)]
+        self.doubts = doubts[: _DOUBTS_PER_NODE * len(self.nodes)]
         firm = [pair for pair, mark in self.marks.items() if mark not in ("uncertain", "false")]
         if "f1" in rows:  # the true graph, which should look alike in every panel
             firm.sort()

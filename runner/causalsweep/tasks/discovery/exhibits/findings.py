@@ -5,17 +5,15 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from causalsweep.core.text import count
-from causalsweep.report.figures.selecting import TaskTables
-from causalsweep.report.results import own_folder
-from causalsweep.report.tables.loading import ARM, IS_MODEL
-from causalsweep.report.tables.table import percent
 from causalsweep.stats.intervals import ALPHA
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, listed, percent
 from causalsweep.task_api.layout import Row
-from causalsweep.tasks.discovery.report.comparisons import DATA, INFORMS, ORIENTS, SETTING
-from causalsweep.tasks.discovery.report.consensus import IS_EDGE, IS_UNCERTAIN, PAIR
-from causalsweep.tasks.discovery.report.implications import MOST_VARIABLES_TESTED, NO_SET
-from causalsweep.tasks.discovery.report.searches import baselines_of
-from causalsweep.tasks.discovery.report.unknown_graphs import OPINIONS
+from causalsweep.task_api.task_results import TaskResults
+from causalsweep.tasks.discovery.exhibits.comparisons import DATA, INFORMS, ORIENTS, SETTING
+from causalsweep.tasks.discovery.exhibits.consensus import IS_EDGE, IS_UNCERTAIN, PAIR
+from causalsweep.tasks.discovery.exhibits.implications import MOST_VARIABLES_TESTED, NO_SET
+from causalsweep.tasks.discovery.exhibits.searches import baselines_of
+from causalsweep.tasks.discovery.exhibits.unknown_graphs import OPINIONS
 from causalsweep.tasks.discovery.samples import file_stem
 
 _MOST_NAMED = 3
@@ -23,7 +21,7 @@ _MANY = 0.1
 _USES = {ORIENTS: "Orienting PC's undirected edges", INFORMS: "As PC's background knowledge"}
 
 
-def own_findings(task: TaskTables) -> Iterator[str]:
+def own_findings(task: TaskResults) -> Iterator[str]:
     for graph in (
         task["consensus"]["graph"].unique(maintain_order=True) if "consensus" in task else ()
     ):
@@ -40,7 +38,7 @@ def own_findings(task: TaskTables) -> Iterator[str]:
         yield from _memorisation(task["memorisation"].sort("difference").row(-1, named=True))
 
 
-def own_warnings(task: TaskTables) -> Iterator[str]:
+def own_warnings(task: TaskResults) -> Iterator[str]:
     lost = task["answers"].filter(pl.col("missing_share") >= _MANY) if "answers" in task else None
     if lost is not None and lost.height:
         rows = lost.select(*ARM, "missing_share").rows()
@@ -52,7 +50,7 @@ def own_warnings(task: TaskTables) -> Iterator[str]:
     with_records = task.scan().filter(~IS_MODEL).drop_nulls("records_file")
     files = with_records.group_by("strategy").agg(pl.col("records_file").n_unique()).collect()
     done = dict(files.rows())
-    for name in baselines_of(task.results, task.layout):
+    for name in baselines_of(task):
         if failed := max(done.values(), default=0) - done.get(name, 0):
             yield (
                 f"{name.upper()} found no graph in {count(failed, 'file')} of records, and has no "
@@ -62,7 +60,7 @@ def own_warnings(task: TaskTables) -> Iterator[str]:
         yield "The hybrids are left out, since they need the `baselines` extra."
 
 
-def best_settings(task: TaskTables, rows: pl.DataFrame) -> pl.DataFrame:
+def best_settings(task: TaskResults, rows: pl.DataFrame) -> pl.DataFrame:
     """Of each model, the rows of the strategy, level and evidence whose hybrids score best."""
     hybrids = task["hybrids"].filter(pl.col("method").is_in(list(_USES)))
     means = hybrids.group_by(SETTING, maintain_order=True).agg(pl.col("f1").mean())
@@ -73,12 +71,12 @@ def best_settings(task: TaskTables, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.join(keys, SETTING, "semi", nulls_equal=True, maintain_order="left")
 
 
-def _consensus(task: TaskTables, graph: str) -> Iterator[str]:
+def _consensus(task: TaskResults, graph: str) -> Iterator[str]:
     def about(suffix: str) -> pl.DataFrame:
         return task[suffix].filter(graph=graph) if suffix in task else pl.DataFrame()
 
     pairs, models = about("consensus"), about("model_graphs")["model"].n_unique()
-    path = own_folder(task.layout) / "graphs" / f"{file_stem(graph)}.dot"
+    path = task.folder / "graphs" / f"{file_stem(graph)}.dot"
     yield (
         f"The consensus of {count(models, 'model')} on {graph} has "
         f"{count(pairs.filter(IS_EDGE).height, 'edge')}, and leaves "
@@ -164,8 +162,7 @@ def _arrows(rows: pl.DataFrame, ends: Sequence[str]) -> str:
 
 
 def _some(names: Sequence[str], separator: str = ", ") -> str:
-    rest = len(names) - _MOST_NAMED
-    return separator.join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+    return listed(names, _MOST_NAMED, separator)
 
 
 def _and(parts: Sequence[str]) -> str:

@@ -11,10 +11,7 @@ import orjson
 
 from causalsweep.core.files import replacing
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.report.results import Results, own_folder
-from causalsweep.report.tables.loading import Trials
-from causalsweep.task_api.catalog import task_tables
-from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery import algorithms
 from causalsweep.tasks.discovery.algorithms import Arrows
 from causalsweep.tasks.discovery.records import Records
@@ -22,16 +19,16 @@ from causalsweep.tasks.discovery.samples import from_csv
 from causalsweep.tasks.discovery.settings import Algorithm
 
 
-def baselines_of(results: Results, layout: Layout) -> list[Algorithm]:
-    given = task_tables(results.provenance["manifest"])[layout.name].get("baselines", [])
+def baselines_of(task: TaskResults) -> list[Algorithm]:
+    given = task.settings.get("baselines", [])
     names: list[Any] = [given] if isinstance(given, str) else given
     return [name.lower() for name in names]
 
 
 class Searches:
-    def __init__(self, trials: Trials) -> None:
-        self.algorithms = baselines_of(trials.results, trials.layout)
-        self._folder = trials.results.folder / own_folder(trials.layout)
+    def __init__(self, task: TaskResults) -> None:
+        self.algorithms = baselines_of(task)
+        self._folder = task.run_folder / task.folder
         self._read = lru_cache(maxsize=4)(self._file)
         self._found: dict[str, list[Edge] | None] = {}
 
@@ -51,20 +48,12 @@ class Searches:
     def records(self, file: str, nodes: Collection[str]) -> Records:
         return self._read(self._folder / file, tuple(sorted(nodes)))[0]
 
-    def learn(
-        self,
-        algorithm: Algorithm,
-        file: str,
-        nodes: Collection[str],
-        required: Collection[Edge] = (),
-        forbidden: Collection[Edge] = (),
-    ) -> Arrows | None:
+    def learn(self, algorithm: Algorithm, file: str, nodes: Collection[str]) -> Arrows | None:
         """None if the algorithm finds no graph, or is not installed on this machine."""
         records, digest = self._read(self._folder / file, tuple(sorted(nodes)))
-        asked = orjson.dumps([algorithm, digest, sorted(required), sorted(forbidden)])
-        key = hashlib.sha256(asked).hexdigest()[:24]
+        key = f"{algorithm} {digest}"
         if key not in self._found and algorithms.is_installed():
-            arrows = algorithms.learn(algorithm, records, required, forbidden)
+            arrows = algorithms.learn(algorithm, records)
             self._found[key] = None if arrows is None else sorted(arrows)
         found = self._found.get(key)
         return None if found is None else frozenset((source, target) for source, target in found)

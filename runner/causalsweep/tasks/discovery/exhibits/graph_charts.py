@@ -4,22 +4,19 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from causalsweep.report.figures.chart import Chart, PlotAxis
-from causalsweep.report.figures.selecting import TaskTables
-from causalsweep.report.results import scoring_of
-from causalsweep.report.tables.loading import ARM, IS_MODEL
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Chart, PlotAxis
+from causalsweep.task_api.task_results import TaskResults
 from causalsweep.task_api.view import MOST_NODES_DRAWN
+from causalsweep.tasks.discovery.exhibits.consensus import COLUMNS, PAIR
+from causalsweep.tasks.discovery.exhibits.unknown_graphs import OPINIONS
 from causalsweep.tasks.discovery.explaining import mark_of
-from causalsweep.tasks.discovery.report.consensus import COLUMNS, PAIR
-from causalsweep.tasks.discovery.report.unknown_graphs import OPINIONS
 from causalsweep.tasks.discovery.scoring import decide
 
-_PAINTER = "causalsweep.tasks.discovery.report.painting:graphs"
 _EASIEST_SIZE = 8
 _UNCERTAIN = "Uncertain: the model neither affirmed nor denied the edge. This lowers F1."
 
 
-def opinion_charts(task: TaskTables) -> Iterator[Chart]:
+def opinion_charts(task: TaskResults) -> Iterator[Chart]:
     graphs = task["consensus"].partition_by("graph") if "consensus" in task else []
     for number, pairs in enumerate(graphs, 1):
         if pairs["source"].n_unique() > MOST_NODES_DRAWN:
@@ -31,7 +28,7 @@ def opinion_charts(task: TaskTables) -> Iterator[Chart]:
             task.name(f"consensus_graph{ending}"),
             f"The consensus graph of {graph}",
             caption,
-            _PAINTER,
+            "graphs",
             _with_opinions(pairs.select(pl.lit(f"{graph}: consensus").alias("model"), *COLUMNS)),
             PlotAxis("source", OPINIONS, "category"),
             PlotAxis("target", scale="category"),
@@ -42,14 +39,14 @@ def opinion_charts(task: TaskTables) -> Iterator[Chart]:
                 task.name(f"model_graphs{ending}"),
                 f"Each model's graph of {graph}",
                 caption,
-                _PAINTER,
+                "graphs",
                 _with_opinions(models),
                 PlotAxis("source", OPINIONS, "category"),
                 PlotAxis("target", scale="category"),
             )
 
 
-def against_truth(task: TaskTables) -> Iterator[Chart]:
+def against_truth(task: TaskResults) -> Iterator[Chart]:
     trials = _one_case(task)
     if trials.is_empty():
         return
@@ -60,7 +57,7 @@ def against_truth(task: TaskTables) -> Iterator[Chart]:
         .sort("trial", *PAIR)
         .collect()
     )
-    threshold = scoring_of(task.results, task.layout)["threshold"]
+    threshold = task.settings["threshold"]
     stated = pairs.select("p_edge", "p_no_edge").rows()
     decisions = [decide(p_edge, p_no_edge, threshold) for p_edge, p_no_edge in stated]
     marks = [
@@ -78,7 +75,7 @@ def against_truth(task: TaskTables) -> Iterator[Chart]:
         f"{case['size']} nodes, level {case['metadata']}, case {case['case']}. A pair is "
         f"uncertain unless just one of its two probabilities passes {threshold:g}. An uncertain "
         "pair with no true edge lowers precision, and an uncertain true edge lowers recall.",
-        _PAINTER,
+        "graphs",
         pairs.with_columns(
             pl.Series("decision", decisions, pl.String), pl.Series("mark", marks, pl.String)
         ),
@@ -92,7 +89,7 @@ def _with_opinions(pairs: pl.DataFrame) -> pl.DataFrame:
     return pairs.with_columns(mark=pl.when(pl.col("decision") != "no_edge").then("decision"))
 
 
-def _one_case(task: TaskTables) -> pl.DataFrame:
+def _one_case(task: TaskResults) -> pl.DataFrame:
     """A trial of each model on one case: answered by the most, named, and easy to read."""
     case = [*task.layout.cell, "case"]
     answered = (

@@ -10,14 +10,14 @@ from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, Edge
 from causalsweep.stats.intervals import ALPHA, holm
 from causalsweep.tasks.discovery.dependence import independence_p_values
-from causalsweep.tasks.discovery.records import Records
-from causalsweep.tasks.discovery.report.consensus import (
+from causalsweep.tasks.discovery.exhibits.consensus import (
     IS_UNCERTAIN,
     PAIR,
     acyclic,
     edges_of,
     nodes_of,
 )
+from causalsweep.tasks.discovery.records import Records
 
 MOST_VARIABLES_TESTED = 80
 MOST_EDGES_TRIED = 500

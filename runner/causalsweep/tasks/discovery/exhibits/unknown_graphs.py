@@ -7,13 +7,11 @@ import polars as pl
 
 from causalsweep.graphs.formats.write import as_dagitty, as_dot
 from causalsweep.graphs.network import Network
-from causalsweep.report.figures.selecting import TaskTables
-from causalsweep.report.tables.loading import ARM, Trials, scan_task
-from causalsweep.report.tables.table import Table, stacked
-from causalsweep.report.tables.write import csv
+from causalsweep.task_api.exhibits import ARM, File, Table, stacked
+from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery.algorithms import decision_on
-from causalsweep.tasks.discovery.report import implications
-from causalsweep.tasks.discovery.report.consensus import (
+from causalsweep.tasks.discovery.exhibits import implications
+from causalsweep.tasks.discovery.exhibits.consensus import (
     COLUMNS,
     IS_EDGE,
     IS_UNCERTAIN,
@@ -24,7 +22,7 @@ from causalsweep.tasks.discovery.report.consensus import (
     nodes_of,
     without_cycles,
 )
-from causalsweep.tasks.discovery.report.searches import Searches
+from causalsweep.tasks.discovery.exhibits.searches import Searches
 from causalsweep.tasks.discovery.samples import file_stem
 
 OPINIONS = "These are models' opinions, and not evidence of cause."
@@ -59,27 +57,27 @@ _FURTHER = {
 }
 
 
-def opinion_tables(trials: Trials, searches: Searches) -> Iterator[Table]:
-    unscored = scan_task(trials.results, trials.layout).filter(has_truth=False)
+def opinion_tables(task: TaskResults, searches: Searches) -> Iterator[Table]:
+    unscored = task.scan().filter(has_truth=False)
     answered, is_ok = unscored.filter(status="ok"), pl.col("status") == "ok"
     columns = ("trial", "graph", "metadata", "treatment", "outcome", "records_file")
     asked = answered.select(*columns, "sample_size", "dropped", "noise").sort("trial").collect()
     frames: dict[str, dict[str, pl.DataFrame]] = defaultdict(dict)
     for (graph,), own in asked.group_by("graph", maintain_order=True):
-        for suffix, frame in _about(trials, own, searches).items():
+        for suffix, frame in _about(task, own, searches).items():
             frames[suffix][str(graph)] = frame
     for suffix, (title, note) in (_LEADING | _FURTHER).items():
         frame = stacked(frames[suffix], "graph", [])
-        yield trials.table(suffix, title, frame, note, leading=suffix in _LEADING)
+        yield task.table(suffix, title, frame, note, leading=suffix in _LEADING)
     missing = pl.col("missing_share")
     answers = unscored.group_by("graph", *ARM).agg(
         pl.col("trial").min(), trials=pl.len(), ok_share=is_ok.mean(), missing_share=missing.mean()
     )
     title, note = "answers about unknown graphs", "A missing pair has no vote in the consensus."
-    yield trials.table("answers", title, answers.sort("trial").drop("trial").collect(), note)
+    yield task.table("answers", title, answers.sort("trial").drop("trial").collect(), note)
 
 
-def graph_files(task: TaskTables) -> Iterator[tuple[str, bytes]]:
+def graph_files(task: TaskResults) -> Iterator[File]:
     if "consensus" not in task:
         return
     for (graph,), pairs in task["consensus"].group_by("graph", maintain_order=True):
@@ -96,26 +94,26 @@ def graph_files(task: TaskTables) -> Iterator[tuple[str, bytes]]:
 
 def _files(
     stem: str, pairs: pl.DataFrame, treatment: str | None, outcome: str | None
-) -> Iterator[tuple[str, bytes]]:
+) -> Iterator[File]:
     nodes, edges = tuple(nodes_of(pairs)), tuple(sorted(edges_of(pairs)))
     network = Network("", nodes, edges, treatment=treatment, outcome=outcome)
-    yield f"{stem}.dot", as_dot(network).encode()
-    yield f"{stem}.dagitty", as_dagitty(network).encode()
+    yield File(f"{stem}.dot", as_dot(network).encode())
+    yield File(f"{stem}.dagitty", as_dagitty(network).encode())
     # Only `edge` may decide, since an expert corrects it. `read_graph` would also heed a cell that
     # says "no_edge" or "dropped", and a 0 under `probability`.
     edge = pl.when(IS_EDGE).then(pl.lit("yes")).otherwise(pl.lit("no"))
     doubt = pl.when("dropped").then(pl.lit("closes a cycle")).when(IS_UNCERTAIN).then("decision")
     pooled = pl.col("probability").alias("pooled_probability")
     rows = pairs.select(*PAIR, edge.alias("edge"), doubt.alias("doubt"), pooled, "^.*_agreement$")
-    yield f"{stem}.csv", csv(rows).encode()
+    yield File(f"{stem}.csv", rows)
 
 
-def _about(trials: Trials, asked: pl.DataFrame, searches: Searches) -> dict[str, pl.DataFrame]:
+def _about(task: TaskResults, asked: pl.DataFrame, searches: Searches) -> dict[str, pl.DataFrame]:
     """The frames about one graph, from its answered trials."""
     named = asked.filter(pl.col("metadata") != "L0")  # at L0 a model can't know what it judges
     numbers = (named if named.height else asked)["trial"].implode()
-    stated = trials.scan("pairs").filter(pl.col("trial").is_in(numbers)).collect()
-    models = model_graphs(stated, trials.scoring["threshold"])
+    stated = task.scan("pairs").filter(pl.col("trial").is_in(numbers)).collect()
+    models = model_graphs(stated, task.settings["threshold"])
     pairs = without_cycles(consensus(models))
     own = map(without_cycles, models.partition_by("model"))
     frames = {"model_graphs": pl.concat(own)}

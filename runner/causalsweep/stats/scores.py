@@ -1,0 +1,127 @@
+"""A task's scores for each arm, on the cases that all the arms have."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import get_args
+
+import polars as pl
+
+from causalsweep.core.asking import Status
+from causalsweep.stats.means import SEQUENTIAL, estimate
+from causalsweep.task_api.exhibits import ARM, BRACKETS, IS_MODEL
+from causalsweep.task_api.layout import Layout, Metric
+from causalsweep.task_api.task_results import UNSCORED
+
+STATUSES: tuple[str, ...] = get_args(Status)
+LOSSES = tuple(f"{status}_share" for status in STATUSES if status != "ok")
+ON_ALL = "_all"
+"""Ends the name of an arm's score on all its trials, which is given if other arms lack some."""
+
+
+def without_answer(layout: Layout) -> str:
+    name, worst = layout.headline.name, layout.headline.worst
+    effect = f"has no {name}, and ranks below any score" if worst is None else f"scores {worst:g}"
+    return f"A trial with no answer {effect}."
+
+
+def is_uneven(layout: Layout, scores: pl.DataFrame) -> bool:
+    """Whether a score table leaves out trials because some arms lack them."""
+    return layout.headline.column + ON_ALL in scores.columns
+
+
+def scoring_note(layout: Layout, scores: pl.DataFrame) -> str:
+    own = f"{layout.headline.name} all is on all of a row's own"
+    uneven = f" Scores are on the cases that all arms have, and {own}." * is_uneven(layout, scores)
+    return f"{BRACKETS} {without_answer(layout)} A failed one is left out.{uneven}"
+
+
+def on_shared_cases(
+    layout: Layout, trials: pl.DataFrame, within: Sequence[str] = (), arm: Sequence[str] = ARM
+) -> pl.DataFrame:
+    """The trials, with no scores where another arm of the group has none for the same question.
+
+    Otherwise an arm would gain by failing on hard cases, or by declining them.
+    """
+    headline = layout.headline.column
+    for columns, has in (
+        (layout.scores, pl.col("status") != "failed"),
+        ([headline], pl.col(headline).is_not_null()),
+    ):
+        shared = _shared(trials, has, [*within, *layout.conditions, "case_id", "case"], within, arm)
+        trials = trials.with_columns(pl.when(shared).then(name).alias(name) for name in columns)
+    return trials
+
+
+def _shared(
+    trials: pl.DataFrame, has: pl.Expr, case: list[str], within: Sequence[str], arm: Sequence[str]
+) -> pl.Series | bool:
+    """Which rows all arms have. Arms join from the fullest down, while a trial is common to all."""
+    case = list(dict.fromkeys(case))
+    question, own = [*case, "repeat"], [*within, *arm]
+    rows = trials.select(*dict.fromkeys([*question, *arm]), (IS_MODEL & has).alias(" has"))
+    held = rows.filter(" has")
+    is_full = held.height == held.n_unique(arm) * held.n_unique(question)
+    if is_full and held.height == rows.filter(IS_MODEL).height:
+        return True
+    has, place, depth = pl.col(" has"), pl.col(" place"), pl.col(" depth")
+    rows = rows.with_columns(
+        pl.lit(0).alias(" group"), has.sum().over(own).cast(int).alias(" count")
+    )
+    group = [" group", *within]
+    if SEQUENTIAL in trials.columns:  # an arm that was stopped early lacks nothing
+        lacks = IS_MODEL & ~has & (pl.col(" count") > 0)
+        return rows.select(~lacks.any().over(question)).to_series()
+    order = pl.struct(-pl.col(" count"), *arm).rank("dense").over(group)
+    kept = (
+        rows.with_columns(pl.when(has).then(order).alias(" place"))
+        .with_columns((place == place.rank("dense")).sum().over(question).alias(" depth"))
+        .with_columns((depth == depth.max().over(group)).alias(" deepest"))
+    )
+    is_shared = pl.col(" deepest") & (place <= depth).fill_null(False)
+    baseline = (pl.col(" deepest") & IS_MODEL).any().over(case) | ~has.any().over(group)
+    return kept.select(pl.when(IS_MODEL).then(is_shared).otherwise(baseline)).to_series()
+
+
+def scores_by(
+    layout: Layout, trials: pl.DataFrame, within: Sequence[str] = (), arm: Sequence[str] = ARM
+) -> pl.DataFrame:
+    """Each arm's metrics, the same over `ok` trials, and how its trials ended, for each group."""
+    status, headline, by = pl.col("status"), layout.headline.column, [*arm, *within]
+    shared = on_shared_cases(layout, trials, within, arm)
+    over_ok = [pl.when(status == "ok").then(name).alias(f"{name}_ok") for name in layout.compared]
+    shares = [pl.col(name) for name in layout.shares if name in trials.columns]
+    shares += [(status == name).alias(f"{name}_share") for name in STATUSES]
+    if layout.headline.worst is None:
+        is_null = pl.lit(trials[headline].is_null())
+        shares.append(pl.when(status != "failed").then(is_null).alias(UNSCORED))
+    if "reasks" in trials.columns:
+        shares.append((pl.col("reasks") > 0).alias("reasked_share"))
+    if shared.filter(IS_MODEL)[headline].count() < trials.filter(IS_MODEL)[headline].count():
+        shares.insert(0, pl.lit(trials[headline]).alias(headline + ON_ALL))
+    frame = estimate(
+        shared,
+        by,
+        [*layout.scores, *over_ok],
+        unit=layout.unit,
+        shares=shares,
+        amounts=["tool_calls"] * ("tool_calls" in trials.columns),
+        bounds={
+            m.column + end: m.bounds for m, end in product(layout.metrics, ("", "_ok", ON_ALL))
+        },
+    )
+    for metric, end in product(layout.metrics, ("", "_low", "_high")):
+        if metric.harmonic_mean_of:
+            frame.insert_column(frame.get_column_index(f"{headline}_ok"), _of_means(metric, end))
+    counts = trials.group_by(by).agg(
+        trials=pl.len(), ok_trials=(status == "ok").sum(), failed_trials=(status == "failed").sum()
+    )
+    return frame.join(counts, by, nulls_equal=True, maintain_order="left").select(
+        pl.exclude("no_interval"), "no_interval"
+    )
+
+
+def _of_means(metric: Metric, end: str) -> pl.Expr:
+    """It rises with both its parts, so the ends of their intervals give a cautious one for it."""
+    first, second = (pl.col(part + end) for part in metric.harmonic_mean_of)
+    mean = 2 * first * second / (first + second)
+    return mean.fill_nan(0).alias(f"{metric.column}_of_means{end}")

@@ -1,0 +1,1 @@
+"""The tables, charts, findings and files that only this task has."""

@@ -1,1 +1,0 @@
-"""The tables and figures that only this task has."""

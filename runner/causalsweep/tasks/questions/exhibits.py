@@ -1,0 +1,72 @@
+"""The table, the chart and the finding that only the questions task has."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from causalsweep.stats.means import estimate
+from causalsweep.task_api.exhibits import (
+    ARM,
+    BARS,
+    BRACKETS,
+    IS_MODEL,
+    Chart,
+    Exhibit,
+    Finding,
+    PlotAxis,
+    Table,
+    arm_name,
+    percent,
+    share_of,
+    with_interval,
+)
+from causalsweep.task_api.layout import BASELINE
+from causalsweep.task_api.task_results import TaskResults
+from causalsweep.tasks.questions.queries import RUNGS
+from causalsweep.tasks.questions.scoring import MISTAKES
+
+
+def exhibits(task: TaskResults) -> Iterator[Exhibit]:
+    if not task.has_scores:
+        return
+    yield _mistakes(task)
+    if "by_query" in task:
+        scores = task.rows("by_query", "query", "n", *with_interval("correct")).filter(IS_MODEL)
+        asked = pl.Enum([query for query in RUNGS if query in set(scores["query"])])
+        yield Chart(
+            task.name("correct_by_query"),
+            "Accuracy by query",
+            f"The queries are in the order of their rungs. {BARS}",
+            "points",
+            scores.cast({"query": pl.String}).cast({"query": asked}).sort("query"),
+            PlotAxis("query", "Query", "category"),
+            PlotAxis("correct", "Accuracy"),
+        )
+    if "mistakes" in task:
+        yield from _against_association(task)
+
+
+def _mistakes(task: TaskResults) -> Table:
+    upper = task.plus("rung", "mistake").filter(pl.col("rung") > 1)
+    kind = pl.col("mistake").cast(pl.String)
+    shares = [kind.eq_missing(name).alias(f"{name}_share") for name in MISTAKES]
+    note = (
+        "The share of trials on rungs 2 and 3 that made each kind of mistake, as far as the "
+        f"number gives it away. {BRACKETS}"
+    )
+    mistakes = estimate(upper, ARM, ["correct"], shares=shares)
+    return task.table("mistakes", "kinds of mistake on the upper rungs", mistakes, note)
+
+
+def _against_association(task: TaskResults) -> Iterator[Finding]:
+    """The best arm against the associational answer, on the rungs where that answer fails."""
+    best = task.ranking().row(0, named=True)
+    own = task["mistakes"].filter(model=best["model"], strategy=best["strategy"]).to_dicts()
+    rule = task["mistakes"].filter(model=BASELINE, strategy="associational").to_dicts()
+    if own and rule and own[0]["correct"] is not None:
+        yield Finding(
+            f"On interventions and counterfactuals, {arm_name(best)} is correct on "
+            f"{share_of(own[0], 'correct')}, and the associational answer on "
+            f"{share_of(rule[0], 'correct')}. It wrongly gives the associational answer on "
+            f"{percent(own[0]['conditioning_share'])}."
+        )
