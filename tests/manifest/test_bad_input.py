@@ -44,7 +44,7 @@ def test_all_wrong_keys_are_reported_at_once_and_then_all_wrong_names(workspace,
 
     del content["repeets"], content["models"][0]["temperature"], content["adjustment"]["truth"]
     found = refusal(workspace, server, content)
-    meant = ("'multi_step'", "'description'", "'cancer'", "'lab'", "CAUSALSWEEP_TEST_UNSET")
+    meant = ("'multi_step'", "'description'", "'cancer'", "'labb'", "CAUSALSWEEP_TEST_UNSET")
     assert [sum(word in problem for problem in found) for word in meant] == [1] * len(found)
 
 
