@@ -1,6 +1,8 @@
 """Running again: what is kept, what is redone, and what may not be replaced."""
 
 import signal
+import subprocess
+import sys
 import time
 from random import Random
 
@@ -227,20 +229,26 @@ def test_a_copied_manifest_replaces_a_run_only_if_asked_to(workspace, server):
     assert workspace.run(manifest(server.url)).complete
 
 
-@pytest.mark.parametrize("hang", ["time.sleep(600)", "re.match('(a+)+$', 'a' * 60 + 'b')"])
-def test_one_interrupt_ends_a_run_whose_score_hangs(workspace, server, hang):
-    code = f"import os, re, time\nfirst = [1]\ndef mark():\n if first:\n  first.pop()\n  {hang}"
-    code = code.replace("first.pop()", "os.mkdir('hung' * first.pop())") + "\n return 1"
-    workspace.write(own_task(workspace, server, code))
-    with workspace.start(*RUN) as process:
+@pytest.mark.parametrize(
+    ("hang", "arguments"),
+    [
+        ("time.sleep(600)", ("-m", "causalsweep", *RUN)),
+        ("re.match('(a+)+$', 'a' * 60 + 'b')", ("-m", "causalsweep", *RUN)),
+        ("while True: pass", ("-c", "import causalsweep as cs; cs.run('test.toml')")),
+    ],
+)
+def test_one_interrupt_ends_a_run_whose_score_hangs(workspace, server, hang, arguments):
+    code = "import os, re, time\n\ndef mark():\n if not os.path.exists('1'):\n  os.mkdir('1')"
+    workspace.write(own_task(workspace, server, f"{code}\n  {hang}\n return 1"))
+    with subprocess.Popen([sys.executable, *arguments], cwd=workspace.folder) as process:
         try:
-            wait_until((workspace.folder / "hung").exists)
+            wait_until((workspace.folder / "1").exists)
             time.sleep(1.2)
             process.send_signal(signal.SIGINT)
-            process.communicate(timeout=60)
+            process.wait(timeout=60)
         finally:
             process.kill()
-    assert process.returncode == 130
+    assert process.returncode in (130, -signal.SIGINT)
     (error,) = workspace.load().own.filter(status="failed")["error"]
     assert 'marks.py", line 6' in error
 
