@@ -88,6 +88,10 @@ def test_the_last_marked_answer_is_read(ending, parse):
         "Answer: 12 or 7",
         "Answer: 12 (or maybe 7)",
         "Answer: 12 (7)",
+        "Answer: 12 (1 / 7)",
+        "Answer: 12\n7",
+        "Answer: 12 - 7 apples",
+        "Answer: 12 (in thousands)",
         "Answer: 12 (million)",
         "\\boxed{12} \\boxed{7}",
         "\\boxed{12} or 7",
@@ -130,6 +134,7 @@ def test_prose_doubt_and_several_answers_are_unparsed(ending):
         (choice, "B", ["B", "(b)", "$B$", "Option B", "down", "B. down", "(B) Down", "B (down)"]),
         (letter, "B", ["B) a new pump", "B, because A is too slow"]),
         (text, "collider", ['"Collider."', r"$\boxed{\text{collider}}$", "collider (two arrows)"]),
+        (str, "$5 and $ 6", ["$5 and $ 6 💡"]),
         (partial(text, like="f (x)"), "f (x)", ["f (x)"]),
         (members, ["a", "b c"], ['["b c", "A"]', "{a, b c}", "a and b c", "\n- a\n- b c"]),
         (members, [], ["[]", r"$\emptyset$", "none", r"\{\}", "[] (nothing is needed)"]),
@@ -154,14 +159,25 @@ def test_spellings(parse, answer, spellings):
         (number, ["3 quarters", "0.2 to 0.3", "1/0", "1/4 = 0.35", "a = 1, b = 2", "nan", "1e999"]),
         (number, ["<= 3", "3?", "2 * 3", "3, 4", "9" * 19, r"1\frac{1}{2}", "1 if U = 1"]),
         (partial(number, percent=False), ["60%"]),
-        (yes_no, ["yes or no", "Yes, if it rains", "No doubt", "Yes. No.", "yes/no", "yes (no)"]),
+        (
+            yes_no,
+            [
+                "yes or no",
+                "Yes, if it rains",
+                "No doubt",
+                "Yes. No.",
+                "yes\nno",
+                "yes/no",
+                "yes (no)",
+            ],
+        ),
         (choice, ["A or B", "A. down", "A, B", "D", "A and B"]),
         (letter, ["(A) (B)", "A) or B)", "A. B", "AB"]),
         (text, ["It is a collider", "fork or collider"]),
         (members, ["a or b", "[a], [b]", "[a] or [b]", '[["a"], ["b"]]']),
         (nodes, ["unknown", "every node but X3", "[X1, ...]", "[X1, X", "{X1}, {X2}"]),
         (nodes, ["X1 - a confounder, X3 - an instrument", "[X1] and X3", "[X1] (and X3)"]),
-        (nodes, ["\n- X1\n- X3 blocks the other path", "[X1] (X3)", "{X1, X2} \\ {X2}"]),
+        (nodes, ["\n- X1\n- X3 blocks the other path", "[X1] (X3)", "X1\nX2", "{X1, X2} \\ {X2}"]),
         (edges, ["X0 <- X1", "X0 <-> X1", "X0 -> X1, X2", "X0 -> X1 or X1 -> X0", "X0 ->"]),
     ],
 )
@@ -270,3 +286,10 @@ def test_a_huge_repetitive_reply_is_still_read(piece):
     noise = piece * (100_000 // len(piece))
     assert read(f"Answer: {noise}x", nodes) == "unparsed"
     assert read(f"Answer: {noise}x\nThat was a mistake.\nAnswer: [X1]", nodes) == ["X1"]
+
+
+def test_an_error_in_a_users_parser_shows_only_on_the_answer_itself():
+    parse = {"yes": True}.__getitem__
+    assert read("Answer: yes\nThanks!", parse) is True
+    with pytest.raises(KeyError):
+        read("Answer: no", parse)

@@ -19,7 +19,7 @@ ARROW = re.compile(r"-{1,3}>|=>|[→⟶⇒➔➜]")
 _QUOTES = " *`\"'“”‘’"
 _DECIMAL = r"(?:[1-9]\d{0,2}(?:,\d{3})++|\d++|(?=\.\d))(?:\.\d++)?(?:e[-+]?\d{1,3})?"
 _NUMBER = re.compile(
-    rf"(?:(?:about|approximately|roughly|~) ?)?(?P<sign>[-+]?) ?[$€£]?(?P<top>-?{_DECIMAL})"
+    rf"(?:(?:about|approximately|roughly|~) ?)?(?!--)(?P<sign>[-+]?) ?[$€£]?(?P<top>-?{_DECIMAL})"
     rf"(?: ?/ ?(?P<bottom>{_DECIMAL}))? ?(?P<percent>%|per ?cent(?:age points?)?|pp)?"
 )
 _QUOTED = (

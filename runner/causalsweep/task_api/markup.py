@@ -28,7 +28,9 @@ _BRACE = re.compile(
     r"(?P<style>\\(?:boxed|fbox|text(?:bf|it|tt|rm)?|math(?:rm|bf|it|tt)) ?\{)"
     r"|\\[a-zA-Z]++|\\.|[{}]"
 )
-_MARKDOWN = re.compile(r"(?<![\w)])\*\*|\*\*(?![\w(])|`|(?<!\\)\$\$?([^$]*+)\$\$?(?!\d)")
+_MARKDOWN = re.compile(
+    r"(?<![\w)])\*\*|\*\*(?![\w(])|`|(?<!\\)\$\$?( [^$]*+|[^$]*+(?<! ))\$\$?(?!\d)"
+)
 _LATEX = {
     **dict.fromkeys((r"\(", r"\)", r"\[", r"\]", r"\!", r"\left", r"\right", r"\displaystyle"), ""),
     **dict.fromkeys((r"\,", r"\;", r"\ ", r"\quad"), " "),
@@ -38,7 +40,7 @@ _LATEX = {
     r"\approx": "≈",
 }
 _INVISIBLE = str.maketrans("\u00a0\u2009\u202f", "   ", "\u200b\u2060\ufeff\ufe0f")
-_EDGES = " \t\n*✅✔✓☑👉👍🎉🎯😊🙂"
+_EDGES = " \t\n*✅✔✓☑✨⭐" + "".join(map(chr, range(0x1F300, 0x1F650)))  # with most emoji
 
 
 def without_reasoning(reply: str) -> str:

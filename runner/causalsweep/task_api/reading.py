@@ -8,7 +8,7 @@ costs one short follow-up, so when in doubt don't add a pattern.
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import orjson
@@ -24,10 +24,10 @@ _MOST_MARKS = 4
 """Only a reply's end and its last few marks are read, so that no reply holds up other calls."""
 
 REMARK = re.compile(
-    r" \(([^()]++)\)$|(?:[.;!] | [-–—] |—|,? (?=because |since )|, (?=as |which ))(.+)"
+    r" \(([^()]++)\)$|(?:[.;!] | [-–—] (?!\d)|—|,? (?=because |since )|, (?=as |which ))(.+)"
 )
 _HEDGE = re.compile(
-    r"\b(?:or|if|unless|maybe|perhaps|possibly|but|however|also|depends)\b|\?", re.I
+    r"\b(?:or|if|unless|maybe|perhaps|possibly|but|however|also|alternatively|depends)\b|\?", re.I
 )
 CORRECTION = re.compile(
     r"\b(?:final|correct(?:ed|ion)|revised|updated|wait|actually|mistake)\b", re.I
@@ -46,6 +46,7 @@ HYPOTHETICAL = re.compile(
     r"|\b(?:looks? like|whether|wrong|incorrect|naive|draft)\b|(?:n't|\bnot) (?:think|sure|say)",
     re.I,
 )
+_ADDS = re.compile(r"and |plus |(?:in )?(?:thousand|[mb]illion|per ?cent)", re.I)
 _FENCE = re.compile(r"```\w*+|\$\$|\\\[|\\\]")
 _BULLET = re.compile(r"(?:[-*•]|\d{1,4}[.)]) ++(.+)")
 _LIST_LINE = re.compile(r"[^:.]{1,80}(?:->|→)[^:.]{1,80}|[\[{].*[\]}],?")
@@ -91,13 +92,18 @@ def _read(text: str, parse: Callable[[str], T], label: str) -> T:
         (line,) = (line for line in lines if line and not _FENCE.fullmatch(line))
         if len(line) <= 120 or not _PROSE.search(line):
             return parse_unwrapped(unwrap(line), parse)
-    read = [(mark, _attempt(mark.answer, parse)) for mark in marks[-_MOST_MARKS:]]
+    parse_fully = partial(parse_unwrapped, parse=parse)
+    read = [(mark, _attempt(parse_fully, mark.answer)) for mark in marks[-_MOST_MARKS:]]
     if any(mark.is_label for mark, _ in read):  # Prose may go on to talk about the answer.
         read = [(mark, values) for mark, values in read if values or mark.is_label]
-    *earlier, (last, (answer,)) = read
+    *earlier, (last, values) = read
+    answer = values[0] if values else parse_fully(last.answer)  # which raises
     after = "\n".join([last.rest, *lines[last.end :]]).strip()
     if TAKEN_BACK.search(after) or HYPOTHETICAL.search(_lead_in(last, lines)):
         raise ValueError("it is taken back, or only supposed")
+    below = after.partition("\n")[0]
+    if len(below.split()) <= 3 and below and _attempt(parse, unwrap(below)) not in ([], [answer]):
+        raise ValueError("the next line is one more answer")
     rivals = [mark for mark, values in earlier if values and values != [answer]]
     if rivals and not _replaces(last, rivals[-1], lines, after):
         raise ValueError("there are several answers")
@@ -121,10 +127,10 @@ def _lead_in(mark: _Mark, lines: list[str]) -> str:
     return _SENTENCE_END.split(f"{above * above.endswith(':')} {mark.lead}")[-1]
 
 
-def _attempt(text: str, parse: Callable[[str], T]) -> list[T]:
-    """The answer, or nothing."""
-    with suppress(ValueError, ArithmeticError):
-        return [parse_unwrapped(text, parse)]
+def _attempt(parse: Callable[[str], T], text: str) -> list[T]:
+    """The answer, or nothing. A user's parser may raise anything on text that is no answer."""
+    with suppress(Exception):
+        return [parse(text)]
     return []
 
 
@@ -138,9 +144,11 @@ def parse_unwrapped(text: str, parse: Callable[[str], T]) -> T:
         if isinstance(error, InDoubt) or not (found := REMARK.search(text)):
             raise
     answer, remark = parse(unwrap(text[: found.start()])), found[1] or found[2]
-    # A lone word may be a second answer, or a scale such as "million".
-    is_plain = " " in remark or remark.startswith(("approx", "round")) or parse(remark) == answer
-    if not is_plain or remark.startswith(("and ", "plus ")) or casts_doubt(remark):
+    is_phrase = " " in remark or remark.startswith(("approx", "round"))
+    # The remark may be a second answer, but that shows nothing where any phrase is one.
+    second = [] if is_phrase and _attempt(parse, "any plain phrase") else _attempt(parse, remark)
+    agrees = second == [answer] if second else is_phrase
+    if not agrees or casts_doubt(remark) or _ADDS.match(remark):
         raise ValueError("the remark casts doubt on it")
     return answer
 
