@@ -16,7 +16,7 @@ def reported(workspace, server, respond, **adjustment):
 
 
 def test_a_faultless_model_gets_both_twins_and_no_rule_does(workspace, server):
-    tables, said = reported(workspace, server, faultless, sampling="hard", cases=21)
+    tables, said = reported(workspace, server, faultless, sampling="hard", sizes=[14], cases=21)
     twins = tables["adjustment_twins"].frame
     assert twins.filter(model="m").select("pairs", "both_right").row(0) == (10, 1)
     assert twins.filter(strategy="ancestors_shortcut")["both_valid"].item() == 0

@@ -21,7 +21,7 @@ def ids(some_cases):
 
 def cases_digest(sampling):
     drawn = cases(sizes=[4, 8, 20], graphs="asia", cases=30, sampling=sampling)
-    return hashlib.sha256(json.dumps(list(map(TASK.record, drawn))).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps([case.record() for case in drawn]).encode()).hexdigest()[:12]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_marked_pair_is_the_one_case(tmp_path):
     (tmp_path / "study.txt").write_text(text)
     (case,) = cases(graphs="study.txt", folder=tmp_path, cases=50)
     assert (case.treatment, case.outcome, case.latent) == ("a", "b", ("u",))
-    assert TASK.record(case)["truth"] == ["c"]
+    assert case.record()["truth"] == ["c"]
 
 
 @pytest.mark.parametrize("graph", [{"sizes": 8}, {"graphs": "asia"}])
@@ -122,7 +122,7 @@ def test_how_a_case_is_shown_changes_only_its_prompt(graph):
     shown, seen = set(), set()
     for view in views:
         case = view.case(0)
-        answers = [TASK.record(case)["truth"], *view.baselines(case).values()]
+        answers = [case.record()["truth"], *view.baselines(case).values()]
         rows = [own_columns(TASK, case, Outcome("ok", answer), SETTINGS) for answer in answers]
         seen.add(tuple((row["case_id"], row["answer_id"], row["valid"]) for row in rows))
         shown.add(case.description)
@@ -135,7 +135,7 @@ def test_a_series_pickles_and_a_record_scores_like_its_case():
     for view in series(sizes=8, graphs="asia", cases=12, metadata="L0", shuffles=1):
         case = view.case(10)
         assert pickle.loads(pickle.dumps(view)).case(10).description == case.description
-        restored = TASK.restore(json.loads(json.dumps(TASK.record(case))))
+        restored = TASK.restore(json.loads(json.dumps(case.record())))
         assert view.baselines(restored) == view.baselines(case)
         for outcome in (Outcome("ok", answer) for answer in view.baselines(case).values()):
             assert own_columns(TASK, restored, outcome, SETTINGS) == own_columns(

@@ -104,7 +104,7 @@ async def test_a_faultless_model_is_exact_and_the_prompts_never_change(kind, dig
             assert row["exact"], (strategy, case)
             assert all(value for column, value in row.items() if "_vs_" in column)
             sent.append(ask.prompts)
-        assert scores(case, case.answer(TASK.export(case).target))["exact"]
+        assert scores(case, case.answer(case.export().target))["exact"]
     assert hashlib.sha256(json.dumps(sent).encode()).hexdigest()[:12] == digest
 
 

@@ -147,9 +147,9 @@ def test_more_cases_keep_the_earlier_ones_also_on_a_worker():
     many = pickle.loads(pickle.dumps(many))
     for index in range(3):
         case = few.case(index)
-        assert TASK.record(case) == TASK.record(many.case(index))
+        assert case.record() == many.case(index).record()
         assert case.examples == many.case(index).examples
-        assert TASK.restore(TASK.record(case)).columns == case.columns
+        assert TASK.restore(case.record()).columns == case.columns
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ async def test_a_knowing_model_scores_one(build, fake_ask, settings, strategy, c
     shown = dict(zip(case.truth.nodes, case.nodes, strict=True))
     ask = fake_ask(solver((shown[a], shown[b]) for a, b in case.truth.edges))
     answer = json.loads(json.dumps(await strategy(case, ask, prompting=prompting)))
-    restored = TASK.restore(json.loads(json.dumps(TASK.record(case))))
+    restored = TASK.restore(json.loads(json.dumps(case.record())))
     row = own_columns(TASK, restored, Outcome("ok", restored.answer(answer)), settings)
     assert (row["f1"], row["coverage"], row["sid"], len(set(ask.prompts))) == (1, 1, 0, calls)
 

@@ -61,14 +61,14 @@ def test_strata_are_balanced_and_the_docs_give_the_baselines_scores():
 
 def test_cases_are_pinned_and_more_cases_keep_the_earlier_ones():
     few, many = (
-        [TASK.record(case) for case in cases(sizes=size, cases=count)]
+        [case.record() for case in cases(sizes=size, cases=count)]
         for size, count in ((5, 3), (5, 20))
     )
     assert few == many[:3]
-    others = [TASK.record(case) for case in cases(sizes=[4, 8, 12], graphs="asia", cases=8)]
+    others = [case.record() for case in cases(sizes=[4, 8, 12], graphs="asia", cases=8)]
     assert digest(many + others) == "d7718476e0404e58"
     (one,) = series(sizes=5, cases=3)
-    assert TASK.record(pickle.loads(pickle.dumps(one)).case(2)) == few[2]
+    assert pickle.loads(pickle.dumps(one)).case(2).record() == few[2]
 
 
 async def test_prompts_are_pinned():
@@ -88,14 +88,14 @@ async def test_the_prompt_holds_all_that_is_needed(tmp_path):
     for case in drawn + cases(graphs="clinic.dagitty", folder=tmp_path):
         row, outcome = await trial("multi_step", case, FakeAsk(solve))
         assert row["correct"] and "first_wrong_step" not in row
-        restored = TASK.restore(json.loads(json.dumps(TASK.record(case))))
+        restored = TASK.restore(json.loads(json.dumps(case.record())))
         assert restored.columns == case.columns
         assert TASK.score(restored, outcome, None) == row
 
 
 async def test_exported_targets_are_right():
     for case in cases(sizes=5, cases=2):
-        target = TASK.export(case).target
+        target = case.export().target
         steps = ("ancestors", "districts", "verdict", "formula")
         ask = FakeAsk(None, **{step: f"Answer: {target(step, '')}" for step in steps})
         row, _ = await trial("multi_step", case, ask)

@@ -116,9 +116,8 @@ def test_an_unbounded_metric_that_is_better_when_lower(ran):
 
 
 def test_generic_code_names_no_task():
-    """The exceptions are the one list, released public names, and the graph algorithm."""
+    """The exceptions are released public names, and the graph algorithm."""
     allowed = {
-        "task_api/catalog.py": set(BUILT_IN),
         "__init__.py": {"adjustment", "discovery"},
         "report/results.py": {"adjustment", "discovery"},
         "cli/reporting.py": {"discovery"},

@@ -72,6 +72,7 @@ def test_a_registered_task_with_tables_findings_and_clusters(workspace, server):
         cluster="family",
         tables=lambda trials: [trials.table("count", "rows", trials.frame.select("right").count())],
         findings=lambda tables: [f"There are {tables['count'].item()} rows."],
+        files=lambda tables: [("n.txt", str(tables["overall"]["n"][0]).encode())],
     )
     cs.register_task(task)
     server.respond = lambda request: "Hm.\n\nNo idea." if request.number < 3 else "**Answer:** yes."
@@ -80,6 +81,7 @@ def test_a_registered_task_with_tables_findings_and_clusters(workspace, server):
     (row,) = report["tables"]["echo"]
     assert (row["n"], row["cases"], row["right"], row["unparsed_share"]) == (30, 6, 0.9, 0.1)
     assert "There are 30 rows." in report["findings"]
+    assert (workspace.load().folder / "echo" / "n.txt").read_text() == "30"
 
 
 def test_fields_that_are_no_columns_leave_the_results_alone(workspace, server):

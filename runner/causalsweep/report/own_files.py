@@ -15,6 +15,7 @@ from causalsweep.task_api.exhibits import File
 from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.task import Task
 from causalsweep.task_api.task_results import TaskResults
+from causalsweep.task_api.user_code import blaming_code
 
 Placed = tuple[Path, bytes]
 
@@ -24,7 +25,7 @@ def write_case_files(store: RunStore, layouts: Sequence[Layout], folder: Path) -
         if isinstance(task, Task) and task.restore:
             for row in store.cases(task.name):
                 case = task.restore(orjson.loads(row.record))
-                if getattr(type(case), "files", Case.files) is Case.files:
+                if type(case).files is Case.files:
                     return  # its cases have none, so the rest need not be restored
                 yield from _placed(task, case.files())
 
@@ -33,10 +34,12 @@ def write_case_files(store: RunStore, layouts: Sequence[Layout], folder: Path) -
 
 
 def write_task_files(task: TaskResults) -> None:
-    files = (
+    files = [
         (file.path, file.content if isinstance(file.content, bytes) else csv(file.content).encode())
         for file in task.own(File)
-    )
+    ]
+    with blaming_code(task.layout):
+        files += task.layout.files(task) if task.layout.files else ()
     _write(_placed(task.layout, files), task.run_folder, f".{task.layout.name}-files")
 
 

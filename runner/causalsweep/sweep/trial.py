@@ -72,7 +72,7 @@ def case_row(grid: Grid, trial: Trial) -> CaseRow:
     labels = {**block.series.labels, "case": trial.case}
     with blaming_code(task):
         baselines = scored_baselines(task, case, answers, block.settings, labels)
-        record = task.record(case) if task.record else {}
+        record = case.record()
     return CaseRow(trial.case_number, task.name, _json(record), _json(answers), baselines)
 
 

@@ -48,10 +48,7 @@ def built_in_settings() -> Mapping[str, type[TaskSettings]]:
 
 def renamed(task: AnyTask, name: str) -> AnyTask:
     """The task under the name of its table in a manifest."""
-    if name == task.name:
-        return task
-    frames = {f"{name}_{frame}": rows for frame, rows in task.frames.items()}
-    return replace(task, name=name, title=name, frames=frames)
+    return task if name == task.name else replace(task, name=name, title=name)
 
 
 def find_metric(task: Layout, given: str) -> Metric:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 Row = dict[str, Any]
 Bounds = tuple[float | None, float | None]
@@ -16,7 +16,7 @@ COLUMN_TYPES: Mapping[str, Any] = {
     **{kind.__name__: kind for kind in (str, int, float, bool)},
     **{str(kind): kind for kind in (list[str], list[int], list[float])},
 }
-_HOOKS = ("exhibits", "findings", "warnings")
+_HOOKS = ("exhibits", "tables", "files", "findings", "warnings")
 
 
 @dataclass(frozen=True)
@@ -114,15 +114,6 @@ class Layout:
     """Words for a trial in which a metric is at its best. By default "correct" for the headline."""
     correct: Sequence[str] = ()
     """The columns that add up to a trial's correct answers, for the cost per correct answer."""
-    correct_noun: str = "correct answer"
-    rivals: Sequence[str] = ()
-    """Baselines that summaries and figures show even where others score higher."""
-    shares: Sequence[str] = ()
-    """Columns from 0 to 1 that score tables give beside the share of each status."""
-    losses: Mapping[str, str] = field(default_factory=dict)
-    """Those of `shares` that mean a mishap, each with its warning. `{}` stands for who had it."""
-    words: Mapping[str, str] = field(default_factory=dict)
-    """How to write a word of a column's name in a heading, such as an abbreviation in capitals."""
     meanings: Mapping[str, str] = field(default_factory=dict)
     """A sentence for each column of the task's tables, by which the page explains its header."""
     scoring: Sequence[str] = ()
@@ -133,10 +124,25 @@ class Layout:
     """The steps of its chain, each with the Boolean column that says whether it was right."""
     exhibits: Hook | None = None
     """Yields its own tables, charts, findings and files, given its `TaskResults`."""
+    tables: Hook | None = None
+    """Yields its own tables, given its `TaskResults`."""
+    files: Hook | None = None
+    """Yields its own output files, each as a relative path and its bytes."""
     findings: Hook | None = None
     """Yields sentences of its own, given its `TaskResults`, whose `["overall"]` is that table."""
     warnings: Hook | None = None
     """The same for warnings. No function is stored with a run."""
+
+    # A task that scores many judgements in each trial overrides these in a subclass.
+    correct_noun: ClassVar[str] = "correct answer"
+    rivals: ClassVar[Sequence[str]] = ()
+    """Baselines that summaries and figures show even where others score higher."""
+    shares: ClassVar[Sequence[str]] = ()
+    """Columns from 0 to 1 that score tables give beside the share of each status."""
+    losses: ClassVar[Mapping[str, str]] = {}
+    """The failure rates among `shares`, each with its warning. `{}` stands for the arms."""
+    words: ClassVar[Mapping[str, str]] = {}
+    """How to write a word of a column's name in a heading, such as an abbreviation in capitals."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "title", self.title or self.name)
@@ -217,4 +223,4 @@ def from_json(stored: Row) -> Layout:
         "axes": [Axis(**axis) for axis in stored["axes"]],
         "columns": {column: COLUMN_TYPES[kind] for column, kind in stored["columns"].items()},
     }
-    return Layout(**stored | typed)
+    return Layout(**{f.name: stored[f.name] for f in fields(Layout) if f.name in stored} | typed)

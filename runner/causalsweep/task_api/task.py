@@ -13,7 +13,7 @@ from causalsweep.core.offload import SecondProcess
 from causalsweep.core.templates import Templates
 from causalsweep.manifest.base import TaskSettings
 from causalsweep.task_api import text_case
-from causalsweep.task_api.case import CaseT, Exported, Outcome, Series, direct, from_template
+from causalsweep.task_api.case import Case, CaseT, Outcome, Series, direct, from_template
 from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.text_case import TextCase
 from causalsweep.task_api.view import Drawing
@@ -71,7 +71,7 @@ def _generate(series: _Generated[Any], index: int) -> Any:
 
 def _draw(context: Context, make: Callable[[Random], Any], labels: Row, index: int) -> Any:
     case = make(Random(f"{context.seed}/{sorted(labels.items())}/{index}"))
-    if not (hasattr(case, "render") and hasattr(case, "answer")):
+    if not isinstance(case, Case):
         raise InputError(f"{case!r:.80} is no case. Make one with `causalsweep.TextCase(...)`.")
     return replace(case, templates=context.templates) if isinstance(case, TextCase) else case
 
@@ -111,8 +111,6 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     )
     bases: Mapping[str, str] = field(default_factory=dict)
     """The default `base` of each shared strategy. Otherwise it is the task's first strategy."""
-    from_template: Callable[[str], Strategy] = from_template
-    """The single-prompt strategy that renders the named template."""
     shows_graph: bool = False
     """Whether prompts show a case's `nodes` and `edges`, so that `with_tools` may look them up."""
     scores_unanswered: bool = False
@@ -123,15 +121,10 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     explain: Callable[[CaseT, Outcome, SettingsT], list[str]] = text_case.explain
     """Sentences on the truth, the answer and why the answer is wrong."""
     draw: Callable[[CaseT, Outcome, SettingsT], Drawing | None] | None = None
-    export: Callable[[CaseT], Exported] = lambda case: case.export()
-    """The target and the metadata that `causalsweep cases` writes."""
     placeholder: str = "Answer: 0"
     """A reply that every step can read. It stands in for the model when a run is only planned."""
-    record: Callable[[CaseT], Row] | None = None
-    """The case as JSON. With `restore`, stored answers can be scored without the manifest."""
     restore: Callable[[Row], CaseT] | None = None
-    frames: Mapping[str, Frame] = field(default_factory=dict)
-    """By file name. They need `restore`."""
+    """Makes a case from its `record`, so that stored answers can be scored without the manifest."""
     notices: Callable[[Sequence[Any]], Iterable[str]] | None = None
     """Warnings about the task's series, which `plan` and `run` give before any call."""
     code: tuple[str, ...] = ()
@@ -145,7 +138,14 @@ class Task(Layout, Generic[CaseT, SettingsT]):
         """
         return self.restore is not None and not self.code
 
-    is_always_at_hand = can_rescore
+    @property
+    def frames(self) -> Mapping[str, Frame]:
+        """Its further Parquet files, by name. They need `restore`."""
+        return {}
+
+    def from_template(self, template: str) -> Strategy:
+        """The single-prompt strategy that renders the named template."""
+        return from_template(template)
 
 
 AnyTask = Task[Any, Any]

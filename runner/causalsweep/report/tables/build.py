@@ -64,9 +64,8 @@ def _exhibits(task: TaskResults) -> Iterator[Exhibit]:
         yield from _with_scoring_note(task, score_tables(task))
         yield from chain_exhibits(task)
     with blaming_code(task.layout):
-        yield from _with_scoring_note(
-            task, task.layout.exhibits(task) if task.layout.exhibits else ()
-        )
+        for hook in filter(None, (task.layout.exhibits, task.layout.tables)):
+            yield from _with_scoring_note(task, hook(task))
     if is_scored:
         yield from (by_tag(task), agreement(task), reask_table(task))
         costs = cost.per_trial(task, task.scored(), ARM)

@@ -164,7 +164,7 @@ async def _lines(chosen: list[tuple[Block, Arm]]) -> AsyncIterator[dict[str, Any
                     "another of the manifest's strategies with --strategy."
                 ) from None
             with blaming_code(block.task):
-                exported = block.task.export(case_of(block, index))
+                exported = case_of(block, index).export()
             facts = {**block.series.labels, "case": index, "strategy": arm.label}
             for prompt in prompts:
                 target, own = exported.target, facts | {"step": prompt.step}

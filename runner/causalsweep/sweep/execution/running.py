@@ -20,6 +20,7 @@ from causalsweep.store.cache import Cache
 from causalsweep.store.cache_upkeep import rescue
 from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import INSERT_FACTS, RunStore
+from causalsweep.sweep.design_checks import check_sampling
 from causalsweep.sweep.execution import bills
 from causalsweep.sweep.execution.hangs import HangWatch
 from causalsweep.sweep.execution.keys import Keys, environment, key_routes
@@ -89,7 +90,9 @@ async def load_sweep(source: ManifestSource, problems: Problems, observer: Obser
     file = load_manifest(source, built_in_settings(), problems)
     if files := files_named(file.manifest):
         observer.tell(f"Running the Python that {file.name} names: {', '.join(files)}.")
-    return await prepare(file, problems)
+    sweep = await prepare(file, problems)
+    check_sampling(sweep.grid, problems)
+    return sweep
 
 
 async def check(source: ManifestSource, options: Options, observer: Observer) -> Ready:

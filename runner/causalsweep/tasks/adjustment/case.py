@@ -35,10 +35,6 @@ class AdjustmentCase(QueryCase):
     twins: str | None = None
     solved_examples: tuple[Row, ...] = field(default=(), repr=False)
 
-    @property
-    def solution(self) -> "AdjustmentCase":
-        return self
-
     @cached_property
     def stratum(self) -> Stratum:
         return stratum_of(self.query)
@@ -181,9 +177,6 @@ class AdjustmentCase(QueryCase):
         if len(self.nodes) <= _LONGEST_ENUM and not set('"\\\n') & set("".join(self.nodes)):
             name["enum"] = sorted(self.nodes)
         return {"type": "array", "items": name}
-
-
-Solution = AdjustmentCase
 
 
 def _overlap(first: int, second: int) -> float:

@@ -24,7 +24,7 @@ from causalsweep.task_api.exhibits import (
 from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.adjustment.chain import PARTS
 from causalsweep.tasks.adjustment.scoring import OVERLAPS
-from causalsweep.tasks.graph_axes import SIZE
+from causalsweep.tasks.graph_task import SIZE
 
 _VARIATIONS = ("encoding", "shuffle", "repeat")
 

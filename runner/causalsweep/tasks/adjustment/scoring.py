@@ -10,7 +10,7 @@ from causalsweep.task_api.layout import Row
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
 from causalsweep.tasks.adjustment.chain import CHAIN, PARTS, compared_sets, follows
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
-from causalsweep.tasks.graph_axes import GRAPH_COLUMNS
+from causalsweep.tasks.graph_task import GRAPH_COLUMNS
 
 OVERLAPS = ("precision", "recall", "f1")
 

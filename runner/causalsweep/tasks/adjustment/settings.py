@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from causalsweep.graphs.encodings import Encodings
 from causalsweep.manifest.base import Axis, Count, GraphTaskSettings, Share
@@ -10,6 +10,9 @@ from causalsweep.manifest.base import Axis, Count, GraphTaskSettings, Share
 Truth = Literal["canonical", "outcome_ancestors", "minimal", "optimal"]
 
 DEFAULT_EDGE_PROBABILITIES = (0.2, 0.4, 0.6, 0.8)
+
+_HEADLINES = {"outcome_ancestors": "f1", "minimal": "exact", "optimal": "exact"}
+"""Where `valid` would mislead: the first formula can be invalid, and the others ask for more."""
 
 Whole = Annotated[int, Field(ge=0, strict=True)]
 
@@ -43,6 +46,13 @@ class AdjustmentSettings(GraphTaskSettings):
         if self.draws_twins:
             return 1 + size // 4
         return 1 if size >= 8 and self.truth != "optimal" else 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rank_by_what_is_asked(cls, table: Any) -> Any:
+        if isinstance(table, dict) and table.get("headline") is None:
+            return {**table, "headline": _HEADLINES.get(str(table.get("truth")).lower())}
+        return table
 
     @field_validator("latents", mode="before")
     @classmethod

@@ -12,7 +12,7 @@ from causalsweep.tasks.adjustment.scoring import COLUMNS, score
 from causalsweep.tasks.adjustment.series import AdjustmentPool
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
 from causalsweep.tasks.adjustment.strategies import PLACEHOLDER, STRATEGIES
-from causalsweep.tasks.graph_axes import EDGE_PROBABILITY, ENCODING, GRAPH_AXES
+from causalsweep.tasks.graph_task import EDGE_PROBABILITY, ENCODING, GRAPH_AXES, GraphTask
 
 _MEANINGS = {
     "precision": "Of the nodes chosen, the share that are in the true set.",
@@ -33,7 +33,7 @@ def _exhibits(results: Any) -> Iterable[Any]:
     return exhibits(results)
 
 
-TASK: Task[AdjustmentCase, AdjustmentSettings] = Task(
+TASK: Task[AdjustmentCase, AdjustmentSettings] = GraphTask(
     name="adjustment",
     title="Adjustment sets",
     settings=AdjustmentSettings,
@@ -47,14 +47,10 @@ TASK: Task[AdjustmentCase, AdjustmentSettings] = Task(
     shows_graph=True,
     placeholder=PLACEHOLDER,
     score=score,
-    scores_unanswered=True,
-    record=AdjustmentCase.record,
     restore=AdjustmentCase.restore,
     explain=explain,
     draw=draw,
-    export=AdjustmentCase.export,
     columns=COLUMNS,
-    cluster="twins",
     axes=(
         *GRAPH_AXES,
         ENCODING,
@@ -63,16 +59,15 @@ TASK: Task[AdjustmentCase, AdjustmentSettings] = Task(
         Axis("stratum", role="case", report="table", main=False),
     ),
     metrics=(
+        Metric("valid"),
         Metric("f1", "F1", harmonic_mean_of=("precision", "recall")),
         Metric("precision", compared=False, beside_headline=False),
         Metric("recall", compared=False, beside_headline=False),
         Metric("exact"),
-        Metric("valid"),
     ),
     meanings=_MEANINGS,
     verdicts={"correct": "exact", "valid only": "valid"},
-    correct=("exact",),
-    correct_noun="exact answer",
+    correct=("valid",),
     steps=CHAIN.columns,
     exhibits=_exhibits,
 )

@@ -57,7 +57,7 @@ class DiscoveryCase(GraphCase):
     def columns(self) -> Row:
         truth, size = self.truth, len(self.nodes)
         treatment, outcome = truth.effect or (None, None)
-        row: Row = {"case_id": truth.id, "has_truth": truth.is_known}
+        row = super().columns | {"case_id": truth.id, "has_truth": truth.is_known}
         row |= {"treatment": treatment, "outcome": outcome, "records_file": self.records_file}
         if not truth.is_known:
             return row

@@ -1,7 +1,7 @@
 """The columns that this task adds to a trial's row. docs/discovery.md defines each."""
 
 from causalsweep.task_api.layout import Axis
-from causalsweep.tasks.graph_axes import GRAPH_COLUMNS
+from causalsweep.tasks.graph_task import GRAPH_COLUMNS
 
 _USUAL_EVIDENCE = {
     "evidence": "none",

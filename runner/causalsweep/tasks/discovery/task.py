@@ -1,8 +1,9 @@
 """Causal discovery: the model sees the variables, and judges every ordered pair."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
+from causalsweep.core.asking import Strategy
 from causalsweep.task_api.layout import Metric
 from causalsweep.task_api.task import Frame, Task
 from causalsweep.tasks.discovery.case import DiscoveryCase
@@ -13,7 +14,7 @@ from causalsweep.tasks.discovery.notices import notices
 from causalsweep.tasks.discovery.series import DiscoveryPool
 from causalsweep.tasks.discovery.settings import DiscoverySettings
 from causalsweep.tasks.discovery.strategies import FromTemplate, all_pairs, by_source, pairwise
-from causalsweep.tasks.graph_axes import EDGE_PROBABILITY, GRAPH_AXES
+from causalsweep.tasks.graph_task import EDGE_PROBABILITY, GRAPH_AXES, GraphTask
 
 _ABBREVIATIONS = ("shd", "sid", "aid", "tp", "fp", "fn", "tn", "ue", "un", "pc", "ges")
 
@@ -66,25 +67,40 @@ def _exhibits(results: Any) -> Iterable[Any]:
     return exhibits(results)
 
 
-TASK: Task[DiscoveryCase, DiscoverySettings] = Task(
+class _DiscoveryTask(GraphTask[DiscoveryCase, DiscoverySettings]):
+    """A trial judges every pair, and not just one question."""
+
+    correct_noun = "correct pair"
+    rivals = ("pc", "ges")
+    shares = ("abstained_share", "missing_share")
+    losses: ClassVar = {
+        "missing_share": "Many pairs got no probability, and count as uncertain: {}."
+    }
+    words: ClassVar = {word: word.upper() for word in _ABBREVIATIONS}
+
+    @property
+    def frames(self) -> dict[str, Frame]:
+        name = "pairs" if self.name == "discovery" else f"{self.name}_pairs"
+        return {name: Frame(PAIR_COLUMNS, pair_rows)}
+
+    def from_template(self, template: str) -> Strategy:
+        return FromTemplate(template)
+
+
+TASK: Task[DiscoveryCase, DiscoverySettings] = _DiscoveryTask(
     name="discovery",
     title="Causal discovery",
     settings=DiscoverySettings,
     series=DiscoveryPool.series,
     notices=notices,
     strategies={"all_pairs": all_pairs, "by_source": by_source, "pairwise": pairwise},
-    from_template=FromTemplate,
     # No one reply can name every graph's pairs, but no strategy stops at a call that it can't read.
     placeholder='{"probability": 0.5}',
     score=score,
-    scores_unanswered=True,
-    record=DiscoveryCase.record,
     restore=DiscoveryCase.restore,
     explain=explain,
     draw=draw,
-    export=DiscoveryCase.export,
     columns=COLUMNS,
-    frames={"pairs": Frame(PAIR_COLUMNS, pair_rows)},
     axes=(*GRAPH_AXES, *EVIDENCE_AXES, EDGE_PROBABILITY),
     metrics=(
         Metric("f1", "F1", harmonic_mean_of=("precision", "recall")),
@@ -97,12 +113,7 @@ TASK: Task[DiscoveryCase, DiscoverySettings] = Task(
     unit="graphs",
     more_cases="Add `graphs` or `sizes`",
     correct=("tp", "tn"),
-    correct_noun="correct pair",
-    rivals=("pc", "ges"),
-    shares=("abstained_share", "missing_share"),
-    losses={"missing_share": "Many pairs got no probability, and count as uncertain: {}."},
     meanings=_MEANINGS,
-    words={word: word.upper() for word in _ABBREVIATIONS},
     scoring=("threshold", "alpha", "beta"),
     scoring_note=(
         "Threshold {threshold:g}, α = {alpha:g}, β = {beta:g}, unless a column says otherwise."

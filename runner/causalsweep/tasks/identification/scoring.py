@@ -7,7 +7,7 @@ from causalsweep.graphs.algorithms.formulas.grading import grade
 from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Row
-from causalsweep.tasks.graph_axes import GRAPH_COLUMNS
+from causalsweep.tasks.graph_task import GRAPH_COLUMNS
 from causalsweep.tasks.identification.case import NOT_IDENTIFIABLE, Answer, IdentificationCase
 from causalsweep.tasks.identification.series import IdentificationSettings
 from causalsweep.tasks.identification.strategies import CHAIN

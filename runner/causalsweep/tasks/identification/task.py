@@ -5,7 +5,7 @@ from typing import Any
 
 from causalsweep.task_api.layout import Axis, Metric
 from causalsweep.task_api.task import Task
-from causalsweep.tasks.graph_axes import ENCODING, GRAPH_AXES
+from causalsweep.tasks.graph_task import ENCODING, GRAPH_AXES, GraphTask
 from causalsweep.tasks.identification.case import IdentificationCase
 from causalsweep.tasks.identification.explaining import draw, explain
 from causalsweep.tasks.identification.scoring import COLUMNS, score
@@ -27,7 +27,7 @@ def _exhibits(results: Any) -> Iterable[Any]:
     return exhibits(results)
 
 
-TASK: Task[IdentificationCase, IdentificationSettings] = Task(
+TASK: Task[IdentificationCase, IdentificationSettings] = GraphTask(
     name="identification",
     title="Identification",
     settings=IdentificationSettings,
@@ -41,12 +41,9 @@ TASK: Task[IdentificationCase, IdentificationSettings] = Task(
     placeholder="Answer: 1",  # a name, a yes and a formula, so that a plan counts every step
     score=score,
     shows_graph=True,
-    scores_unanswered=True,
-    record=IdentificationCase.record,
     restore=IdentificationCase.restore,
     explain=explain,
     draw=draw,
-    export=IdentificationCase.export,
     columns=COLUMNS,
     axes=(*GRAPH_AXES, ENCODING, Axis("stratum", role="case", main=False)),
     metrics=(

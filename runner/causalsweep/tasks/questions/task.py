@@ -5,7 +5,7 @@ from typing import Any
 
 from causalsweep.task_api.layout import Axis, Metric
 from causalsweep.task_api.task import Task
-from causalsweep.tasks.graph_axes import GRAPH_AXES, GRAPH_COLUMNS
+from causalsweep.tasks.graph_task import GRAPH_AXES, GRAPH_COLUMNS, GraphTask
 from causalsweep.tasks.questions.case import QuestionCase
 from causalsweep.tasks.questions.scoring import COLUMNS, MISTAKES, draw, explain, score
 from causalsweep.tasks.questions.series import QuestionPool, QuestionSettings
@@ -27,7 +27,7 @@ def _exhibits(results: Any) -> Iterable[Any]:
     return exhibits(results)
 
 
-TASK: Task[QuestionCase, QuestionSettings] = Task(
+TASK: Task[QuestionCase, QuestionSettings] = GraphTask(
     name="questions",
     title="Questions",
     settings=QuestionSettings,
@@ -35,14 +35,11 @@ TASK: Task[QuestionCase, QuestionSettings] = Task(
     strategies=STRATEGIES,
     bases={"self_consistency": "cot"},
     score=score,
-    scores_unanswered=True,
     scoring=("tolerance",),
     scoring_note="A number within {tolerance:g} of the truth is correct.",
-    record=QuestionCase.record,
     restore=QuestionCase.restore,
     explain=explain,
     draw=draw,
-    export=QuestionCase.export,
     columns=GRAPH_COLUMNS | COLUMNS,
     axes=(
         *GRAPH_AXES,

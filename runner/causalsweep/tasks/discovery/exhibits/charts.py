@@ -18,7 +18,7 @@ from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery.columns import EVIDENCE
 from causalsweep.tasks.discovery.exhibits.comparisons import SETTING
 from causalsweep.tasks.discovery.exhibits.findings import best_settings
-from causalsweep.tasks.graph_axes import LEVEL
+from causalsweep.tasks.graph_task import LEVEL
 
 F1 = PlotAxis("f1", "F1")
 

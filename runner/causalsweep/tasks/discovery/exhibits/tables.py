@@ -21,7 +21,7 @@ from causalsweep.tasks.discovery.exhibits.rescoring import (
 )
 from causalsweep.tasks.discovery.exhibits.searches import Searches
 from causalsweep.tasks.discovery.exhibits.unknown_graphs import graph_files, opinion_tables
-from causalsweep.tasks.graph_axes import LEVEL
+from causalsweep.tasks.graph_task import LEVEL
 
 _BY = (*ARM, "graph", "size", "metadata")
 
