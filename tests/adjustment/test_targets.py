@@ -91,8 +91,8 @@ def test_optimal_is_refused_where_it_is_undefined(tmp_path, graph, settings, mes
     [
         ("hard", "8719b2b5d685"),
         ("hard, thesis", "51cb186a534a"),
-        ("minimal", "f9b5ad8b82dc"),
-        ("optimal", "0552d7dc9d9f"),
+        ("minimal", "40becf634bef"),
+        ("optimal", "76522f42af6f"),
     ],
 )
 async def test_a_faultless_model_is_exact_and_the_prompts_never_change(kind, digest):

@@ -38,7 +38,7 @@ TASK: Task[IdentificationCase, IdentificationSettings] = GraphTask(
         **dict.fromkeys(("self_critique", "plan_and_solve", "debate"), "instructions"),
         "with_tools": "instructions",
     },
-    placeholder="Answer: 1",  # a name, a yes and a formula, so that a plan counts every step
+    placeholder="Answer: not identifiable",
     score=score,
     shows_graph=True,
     restore=IdentificationCase.restore,
