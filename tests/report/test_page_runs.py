@@ -4,6 +4,7 @@ import asyncio
 import re
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -12,7 +13,8 @@ from playwright.sync_api import expect
 from causalsweep.core.text import dollars
 from causalsweep.report.html.grids import grids
 from causalsweep.report.tables.build import build_tables
-from tests.support.commands import CANCER, command, knowing
+from tests.support import commands
+from tests.support.commands import CANCER, knowing
 from tests.support.every_task import TABLES, responder
 from tests.support.identification_solver import is_identification
 from tests.support.pages import (
@@ -29,6 +31,12 @@ from tests.support.server_script import Error, Reply
 from tests.support.sweeps import faultless, manifest, wait_until
 
 pytestmark = pytest.mark.slow
+
+
+def command(*given):
+    """In another thread, since the browser has an event loop in this one."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(commands.command, *given).result()
 
 
 def test_a_running_sweep_updates_by_itself(browser, workspace, server, no_figures):
@@ -112,7 +120,8 @@ def test_the_keyboard_goes_past_the_end_of_a_list_and_on_to_the_trial(browser, w
         expect(page.locator("#trials [aria-current]")).to_be_in_viewport()
         page.set_viewport_size(NARROW)
         visit(page, "trials", text="node", trial=101)
-        page.get_by_text("The list").click()
+        page.get_by_text("← The list").click()
+        expect(page.locator("#trials a")).to_have_count(102)
         visit(page, "overview")
         assert_uncut(column(page.locator(".ranking"), "n").first, "102")
 

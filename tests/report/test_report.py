@@ -286,7 +286,7 @@ def test_on_a_phone_only_tables_scroll_sideways_and_their_names_stay(page, run):
     expect_open(page, number)
     expect(page.locator(".trial h3")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == NARROW["width"]
-    page.get_by_text("The list").click()
+    page.get_by_text("← The list").click()
     expect(row).to_be_in_viewport()
 
 

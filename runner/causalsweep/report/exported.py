@@ -54,14 +54,17 @@ class Export:
         if not self.folder.is_dir():
             raise InputError(f"{self.folder} is gone. If it has moved, load it from there.")
         if frame not in (known := built_in_schemas()):
-            hint = did_you_mean(frame, [*known, *(p.stem for p in self._files.glob("*.parquet"))])
-            raise InputError(f"no frame named {frame!r}. {hint}")
+            raise InputError(f"no frame named {frame!r}. {did_you_mean(frame, self._frames())}")
         return pl.LazyFrame(schema=known[frame])
+
+    def _frames(self) -> set[str]:
+        return {*built_in_schemas(), *(path.stem for path in self._files.glob("*.parquet"))}
 
 
 def layouts_of(results: Export) -> list[Layout]:
     """The run's tasks, with no code of a user's."""
-    return stored_layouts(results.provenance["manifest"], results.provenance["layouts"])
+    stored = results.provenance.get("layouts", ())  # old files may have no store to migrate
+    return stored_layouts(results.provenance["manifest"], stored)
 
 
 def own_folder(layout: Layout) -> Path:

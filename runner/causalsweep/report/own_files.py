@@ -7,7 +7,7 @@ import orjson
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import replacing
-from causalsweep.report.results import own_folder
+from causalsweep.report.exported import own_folder
 from causalsweep.report.tables.write import csv
 from causalsweep.store.run_store import RunStore
 from causalsweep.task_api.case import Case

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import polars as pl
 
 from causalsweep.core.text import count
-from causalsweep.report.schemas import with_call_columns
 
 _LEAST_RATIO = 1.3
 _LEAST_Z = 3.0  # chance passes it about once in 700 times
@@ -51,7 +50,7 @@ def slowdown(quiet: pl.DataFrame, loaded: pl.DataFrame) -> Slowdown | None:
 
 
 def load_warnings(calls: pl.LazyFrame) -> Iterator[str]:
-    timed = with_call_columns(calls).drop_nulls(["latency_s", "in_flight"])
+    timed = calls.drop_nulls(["latency_s", "in_flight"])
     models = (
         timed.group_by("model")
         .agg(pl.median("in_flight", "latency_s", "client_lag_s"), busy=IS_CLIENT_BUSY)

@@ -13,18 +13,18 @@ import polars as pl
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import expanded
 from causalsweep.core.text import count
-from causalsweep.report.exported import Export, layouts_of, own_folder, scoring_of
+from causalsweep.report.exported import Export, layouts_of
+from causalsweep.report.notebook import Block, Trial, as_html, as_text
+from causalsweep.report.run import Run
+from causalsweep.report.tables.build import Tables, build_tables
+from causalsweep.report.tables.table import money
+from causalsweep.report.tables.terminal import ranking
 from causalsweep.store.run_store import FILE_NAME
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from causalsweep.report.notebook import Block, Trial
-    from causalsweep.report.tables.build import Tables
     from causalsweep.task_api.exhibits import Chart
-
-
-__all__ = ["Results", "layouts_of", "own_folder", "scoring_of"]
 
 
 class Results(Export):
@@ -32,35 +32,20 @@ class Results(Export):
 
     @classmethod
     def open(cls, folder: Path) -> "Results":
-        from causalsweep.report.run import Run
-
         if not (folder / FILE_NAME).exists():  # only the exported files were kept
             return cls(folder)
         with Run(folder) as run:
             return cls(folder, run.snapshot())
 
-    @cached_property
-    def adjustment(self) -> pl.DataFrame:
-        return self.scan("adjustment").collect()
-
-    @cached_property
-    def discovery(self) -> pl.DataFrame:
-        return self.scan("discovery").collect()
-
-    @cached_property
-    def pairs(self) -> pl.DataFrame:
-        return self.scan("pairs").collect()
-
-    @cached_property
-    def calls(self) -> pl.DataFrame:
-        return self.scan("calls").collect()
-
     def __getattr__(self, name: str) -> pl.DataFrame:
-        """Any other task's frame, by the task's name."""
-        if not name.startswith("_") and name != "folder":
-            with suppress(InputError):
-                return vars(self).setdefault(name, self.scan(name).collect())  # type: ignore[no-any-return]
-        raise AttributeError(f"the results have no frame or attribute named {name!r}")
+        """A frame by its name: a task's, `calls` or `pairs`."""
+        if name.startswith("_") or name not in self._frames():
+            raise AttributeError(f"the results have no frame or attribute named {name!r}")
+        frame: pl.DataFrame = vars(self).setdefault(name, self.scan(name).collect())
+        return frame
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._frames()]
 
     @property
     def tables(self) -> list[str]:
@@ -81,9 +66,7 @@ class Results(Export):
         return [path.stem for path in self.folder.glob("tables/*.parquet") if is_current]
 
     @cached_property
-    def _built_tables(self) -> "Tables":
-        from causalsweep.report.tables.build import build_tables
-
+    def _built_tables(self) -> Tables:
         return build_tables(self)
 
     @cached_property
@@ -106,37 +89,26 @@ class Results(Export):
             raise InputError(f"{self.folder} has no figure named {name!r}. {hint}")
         return painted(self._charts[name])
 
-    def trial(self, number: int, *, cache: str | PathLike[str] | None = None) -> "Trial":
+    def trial(self, number: int, *, cache: str | PathLike[str] | None = None) -> Trial:
         """A trial with its prompts and replies. `cache` is needed only if that has moved."""
-
-        from causalsweep.report.notebook import Trial
-        from causalsweep.report.run import Run
-
         if not isinstance(number, Integral):
             raise InputError(f"{number!r} is no trial's number. A baseline's rows have no trial.")
         with Run(self._folder, None if cache is None else expanded(cache)) as run:
             return Trial(run.trials.get(int(number)))
 
     def __repr__(self) -> str:
-        from causalsweep.report.notebook import as_text
-
         with suppress(OSError, InputError):  # its folder may be gone
             return as_text(_overview(self))
         return f"Results({str(self.folder)!r})"
 
     def _repr_html_(self) -> str | None:
-        from causalsweep.report.notebook import as_html
-
         with suppress(OSError, InputError):
             return as_html(_overview(self))
         return None
 
 
-def _overview(results: Results) -> Iterator["Block"]:
+def _overview(results: Results) -> Iterator[Block]:
     """How far the run got, the best rows of each task, and what else there is."""
-    from causalsweep.report.tables.table import money
-    from causalsweep.report.tables.terminal import ranking
-
     found, tables = results.provenance, results.tables
     done = f"{found['trials']['done']:,} of {count(found['trials']['planned'], 'trial')} done"
     spent = "" if found["spent_usd"] is None else f", ${money(found['spent_usd'])} spent"

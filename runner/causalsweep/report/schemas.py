@@ -78,11 +78,6 @@ def built_in_schemas() -> dict[str, pl.Schema]:
     return schemas([built_in(name) for name in BUILT_IN])
 
 
-def with_call_columns(calls: pl.LazyFrame) -> pl.LazyFrame:
-    """Columns that were added since the file was written are null."""
-    return calls.with_columns(conformed(calls.collect_schema().names(), pl.Schema(CALL)))
-
-
 def conformed(present: Sequence[str], schema: pl.Schema) -> list[pl.Expr]:
     """Selects the schema's columns in their types. One that is not present is null."""
     return [

@@ -155,7 +155,7 @@ def _with_tables(run: Run) -> Json:
         if not run.is_exported:
             run.export(Path(scratch))
         content = overview(files, build_tables(files), [], listing_of(files))
-    note = f"This run has no report. `causalsweep report {run.folder}` draws its figures."
+    note = f"This run has no current report. `causalsweep report {run.folder}` draws its figures."
     return content | {"note": note, "has_files": run.is_exported}
 
 

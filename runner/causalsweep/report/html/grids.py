@@ -1,17 +1,20 @@
 """A table as the page shows it: cells, what headers mean, and the trials behind scores."""
 
-from collections.abc import Collection, Iterable, Iterator
+import re
+import tomllib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from importlib.resources import files
 
 import polars as pl
 
 from causalsweep.core.text import capitalised
 from causalsweep.report.html.clipping import Json, clipped
 from causalsweep.report.html.listing import as_labels
-from causalsweep.report.html.meanings import meaning
 from causalsweep.report.tables.table import _shown_columns, best_cells, display
 from causalsweep.stats.scores import STATUSES
 from causalsweep.task_api.exhibits import ARM, Table
-from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.layout import Layout, Metric
 
 MOST_ROWS = 1000
 RANK = "#"
@@ -56,7 +59,7 @@ def grid(table: Table, models: Collection[str], room: int = _ROOM) -> Json:
         "columns": [
             {
                 "title": clipped(title),
-                "meaning": meaning(name, table.layouts),
+                "meaning": _meaning(name, table.layouts),
                 "order": _order(top[name].head(len(rows))),
                 "trials": _trials_of_column(table, name),
             }
@@ -109,3 +112,31 @@ def _block(layout: Layout, heading: str) -> Json | None:
         return None
     before, _, after = layout.across.across.partition("{}")
     return {layout.across.column: heading.removeprefix(before).removesuffix(after)}
+
+
+def _meaning(column: str, layouts: Sequence[Layout]) -> str:
+    """Nothing for a column of a task's own that the task does not explain."""
+    block, _, name = column.rpartition(": ")
+    known = next((text for pattern, text in _known() if pattern.fullmatch(name)), "")
+    known = next((task.meanings[name] for task in layouts if name in task.meanings), known)
+    for layout in layouts:
+        for metric in layout.metrics:
+            if name == metric.column:
+                return f"{known} {_mean(metric, block)}".strip()
+        for axis in layout.axes:
+            if name == axis.column:
+                return known or f"The {axis.name} of the row's cases."
+    return known
+
+
+def _mean(metric: Metric, block: str) -> str:
+    low, high = metric.bounds
+    span = "" if low is None or high is None else f", from {low:g} to {high:g}"
+    where = f" with {block}" if block else ""
+    return f"The mean over scored trials{where}{span}; {metric.better} is better."
+
+
+@cache
+def _known() -> list[tuple[re.Pattern[str], str]]:
+    listed = tomllib.loads(files(__package__).joinpath("meanings.toml").read_text("utf-8"))
+    return [(re.compile(pattern), text) for pattern, text in listed.items()]

@@ -20,21 +20,21 @@ Share = Callable[[str], str | int]
 
 
 @dataclass(frozen=True)
-class Limits:
+class TextLimits:
     calls: int
     per_text: int
     per_trial: int
 
 
-MAILED = Limits(calls=40, per_text=40_000, per_trial=120_000)
-SERVED = Limits(calls=500, per_text=1_000_000, per_trial=8_000_000)
+MAILED = TextLimits(calls=40, per_text=40_000, per_trial=120_000)
+SERVED = TextLimits(calls=500, per_text=1_000_000, per_trial=8_000_000)
 
 _MOST_PER_SENTENCE = 4000
 _MOST_SENTENCES = 40
 _CLAIMED = ("false", "uncertain")
 
 
-def trial_json(trials: TrialReader, number: int, limits: Limits, share: Share = str) -> Json:
+def trial_json(trials: TrialReader, number: int, limits: TextLimits, share: Share = str) -> Json:
     view = trials.get(number, max_exchanges=limits.calls)
     sentences = view.explanation[:_MOST_SENTENCES]
     calls = list(_calls(view, limits, share))
@@ -65,7 +65,7 @@ def _facts(view: TrialView, layout: Layout) -> Iterator[tuple[str, str]]:
             yield heading(column, words_of([layout])), clipped(str(value))
 
 
-def _calls(view: TrialView, limits: Limits, share: Share) -> Iterator[Json]:
+def _calls(view: TrialView, limits: TextLimits, share: Share) -> Iterator[Json]:
     every = [
         [
             *(("sent", part.title, part.text) for part in call.before),
