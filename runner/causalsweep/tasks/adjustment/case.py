@@ -1,5 +1,6 @@
 """One adjustment question, as a strategy sees it."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -8,19 +9,23 @@ from typing import Any
 from causalsweep.core.asking import Reply, Schema
 from causalsweep.core.names import Names
 from causalsweep.task_api import answer_types
+from causalsweep.task_api.answer_types import nodes, plain
 from causalsweep.task_api.case import Exported, reply_schema
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
-from causalsweep.tasks.adjustment.reading import NO_VALID_SET, parse_answer
 from causalsweep.tasks.adjustment.settings import Truth
 from causalsweep.tasks.adjustment.strata import Stratum, stratum_of
 from causalsweep.tasks.adjustment.targets import ancestors_for, minimal_within, true_set
 from causalsweep.tasks.graph_cases import QueryCase, restored_query
 
+NO_VALID_SET = "no valid set"
+
+_NO_VALID_SET = re.compile(r"(?:there is )?no valid (?:adjustment )?set(?: exists)?")
+
 Answer = list[str] | None
 """Node names, or None for "no valid set exists"."""
 
-_NO_VALID_SET = {"type": "string", "enum": [NO_VALID_SET]}
+_NO_SET_SCHEMA = {"type": "string", "enum": [NO_VALID_SET]}
 _LONGEST_ENUM = 100  # providers cap the number of values in a schema
 
 
@@ -106,7 +111,7 @@ class AdjustmentCase(QueryCase):
         if not structured:
             return prompt, None
         listed = self._list_schema
-        answer = listed if steps else {"anyOf": [listed, _NO_VALID_SET]}
+        answer = listed if steps else {"anyOf": [listed, _NO_SET_SCHEMA]}
         properties = dict.fromkeys(keys, listed) if len(keys) > 1 else {"answer": answer}
         return prompt, reply_schema(properties, not variables.get("answer_only"))
 
@@ -181,3 +186,13 @@ class AdjustmentCase(QueryCase):
 
 def _overlap(first: int, second: int) -> float:
     return (first & second).bit_count() / (first.bit_count() + second.bit_count() or 1)
+
+
+def parse_answer(names: Names, text: str) -> list[str] | None:
+    """None if no valid set exists. The word "none" could mean that or the empty set."""
+    words = plain(text).strip("[]\"'")
+    if _NO_VALID_SET.fullmatch(words):
+        return None
+    if words == "none" and not names.find(words):
+        raise ValueError(text)
+    return nodes(names, text)
