@@ -37,9 +37,9 @@ def asia(tmp_path_factory):
 def test_every_exhibit_in_the_manual_is_written(thesis, asia):
     page = (ROOT / "docs/results.md").read_text("utf-8")
     for results, source in ((thesis, "Thesis"), (asia, "Paper")):
-        files = re.findall(rf"^\| {source} .*`(\S+)` \|$", page, re.MULTILINE)
-        assert len(files) >= 4
-        assert [name for name in files if not (results.folder / name).exists()] == []
+        rows = " ".join(re.findall(rf"^\| {source} .*", page, re.MULTILINE))
+        names = set(re.findall(r"`((?:adjustment|discovery)_\w+)`", rows))
+        assert len(names) >= 4 and names <= {*results.tables, *results.figures}
 
 
 def test_the_index_links_to_files_that_exist(thesis):
@@ -140,5 +140,5 @@ def test_f1_against_latency_keeps_strategies_and_sizes_apart_in_its_legend(thesi
         columns.setdefault(round(text.get_window_extent().x0), []).append(text.get_text())
     assert list(columns.values()) == [
         ["simple", "instructions", "cot", "multi_step"],
-        ["4 nodes", "6 nodes", "8 nodes", ""],
+        ["4 nodes", "6 nodes", "8 nodes"],
     ]

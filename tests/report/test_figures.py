@@ -8,7 +8,6 @@ from random import Random
 from xml.etree import ElementTree
 
 import matplotlib
-import numpy as np
 import polars as pl
 import pytest
 from fontTools.ttLib import TTFont
@@ -57,6 +56,12 @@ def test_a_ranking_draws_the_tables_scores_and_intervals(tmp_path):
     assert marker == [model["f1"]]
 
 
+def drawn_labels(axis):
+    low, high = sorted(axis.get_view_interval())
+    labels = zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=False)
+    return [label for place, label in labels if low <= place <= high]
+
+
 @pytest.mark.parametrize(
     ("name", "number"),
     [("adjustment_f1", 12), ("adjustment_f1_by_size", 3), ("adjustment_f1_by_size", 11)],
@@ -69,7 +74,7 @@ def test_long_names_fit_a_column_without_touching(tmp_path, name, number):
         figure.draw_without_rendering()
         texts = [*figure.texts, *figure.legends[0].get_texts()]
         for axes in figure.axes:
-            ticks = [*axes.get_xticklabels(), *axes.get_yticklabels()] if axes.axison else []
+            ticks = [*drawn_labels(axes.xaxis), *drawn_labels(axes.yaxis)]
             texts += [axes.title, *axes.texts, *ticks]
         boxes = [text.get_window_extent() for text in texts if text.get_text()]
     assert figure.get_figwidth() == WIDTH
@@ -105,8 +110,7 @@ def test_each_of_many_models_has_its_own_panel(tmp_path):
 def test_no_line_joins_categories_that_have_no_order(tmp_path):
     chart = charts_for(tmp_path, ["m"])["adjustment_f1_by_size"]
     strata = replace(chart, kind="points", x=replace(chart.x, scale="category"))
-    lines = [line for line in images.painted(strata).axes[0].lines if line.get_ls() != "None"]
-    assert lines and not any((abs(np.diff(line.get_xdata())) > 0.9).any() for line in lines)
+    assert {line.get_ls() for line in images.painted(strata).axes[0].lines} == {"None"}
 
 
 def test_names_stay_text_and_the_callers_settings_are_untouched(chart, tmp_path):
@@ -173,7 +177,7 @@ def test_each_axis_of_data_quality_is_shown_with_the_others_at_their_best(tmp_pa
 def test_figures_without_data_are_left_out(tmp_path):
     unknown = {"cost_usd": None, "latency_s": None, "output_tokens": None, "paid": False}
     results = write_run(tmp_path, adjustment=[trial(0)], calls=[call(0, **unknown)])
-    scores = ("f1", "f1_by_size", "exact_by_size", "valid_by_size")
+    scores = ("f1", "f1_by_size", "valid_by_size", "exact_by_size")
     assert list(charts_of(results)) == [f"adjustment_{name}" for name in scores]
 
 

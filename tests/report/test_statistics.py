@@ -95,7 +95,7 @@ def test_intervals_of_the_f1_of_means_cover(alike, cases):
         repeat=0,
     )
     trials = trials.with_columns(recall=((first if alike else second) < 0.7).ravel())
-    found = scores_by(replace(DISCOVERY, axes=()), trials, arm=["run"])
+    found = scores_by(replace(DISCOVERY, axes=()), trials, arm=["model", "run"])
     truth = 2 * 0.6 * 0.7 / (0.6 + 0.7)
     covered = ((found["f1_of_means_low"] <= truth) & (truth <= found["f1_of_means_high"])).mean()
     print(f"\nF1 of means, {'alike' if alike else 'unrelated'}, {cases} cases: {covered:.1%}")

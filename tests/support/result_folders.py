@@ -68,7 +68,7 @@ def write_run(folder: Path, *, provenance=None, **frames) -> Results:
         "stopped": [],
         "trials": dict.fromkeys(("planned", "done", "failed"), 0),
         "models": [],
-        "layouts": [],
+        "layouts": [{"name": "adjustment", "metrics": [{"column": "f1"}]}],  # a graded headline
         "served_models": {},
         "warnings": [],
         **dict.fromkeys(("spent_usd", "maybe_billed_usd", "cost_to_reproduce_usd")),

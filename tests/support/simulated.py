@@ -52,7 +52,7 @@ def simulated_run(
         await asyncio.sleep(model.seconds * rng.lognormvariate(0, 0.4))
         if shown := max((text for text in graphs if text in prompt), key=len, default=None):
             return model.says(_blurred(discovery_solver.solver(graphs[shown])(prompt), model, rng))
-        reply = adjustment_solver.solve(prompt)
+        reply = adjustment_solver.solve("\n".join(m["content"] for m in request.messages))
         return model.says(_spoilt(reply) if rng.random() < model.errs else reply)
 
     folder.mkdir(parents=True, exist_ok=True)

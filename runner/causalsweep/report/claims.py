@@ -72,19 +72,20 @@ def lead_findings(task: TaskResults, ranked: Sequence[Row]) -> Iterator[tuple[st
         }[against] + f" at {layout.headline.shown(first['versus_score'])}"
         if first["cases"] != best["cases"]:
             rival += f", on the {_cases(layout, first)} both met"
-        said = [f"{arm_name(best)} {gap(layout, layout.headline, first, rival)}"]
+        said = [f"{arm_name(best)} {gap(layout, first, rival)}"]
         for metric in layout.leading[1:]:
             if (row := by_metric.get(metric.column)) and not row["no_interval"]:
-                said.append(f"On {metric.name} it {gap(layout, metric, row, '')}")
+                lead = _distance(metric, row["difference"] * metric.sign)
+                verdict = f" ({_p_values(row)}), {_verdict(row)}" * bool(row["difference"])
+                said.append(f"On {metric.name} it is {lead}{verdict}.")
         yield against, " ".join(said)
 
 
-def gap(layout: Layout, metric: Metric, row: Row, rival: str) -> str:
+def gap(layout: Layout, row: Row, rival: str) -> str:
     """A row of a table of differences, as the end of a sentence such as "is 0.10 ahead of ..."."""
+    metric = layout.headline
     lead = row["difference"] * metric.sign
-    stands = f"is {_distance(metric, lead)}"
-    if rival:
-        stands += f"{' of' * (lead > 0)}{' with' * (not lead)} {rival}"
+    stands = f"is {_distance(metric, lead)}{' of' * (lead > 0)}{' with' * (not lead)} {rival}"
     if row["no_interval"]:
         return f"{stands}; with {row['no_interval']} that can't be tested."
     if not lead:
@@ -93,7 +94,7 @@ def gap(layout: Layout, metric: Metric, row: Row, rival: str) -> str:
     interval = f"95% interval {_distance(metric, low)} to {_distance(metric, high)}"
     stands += f" ({interval}; {_p_values(row)}), {_verdict(row)}"
     needed = row.get("cases_needed") or 0
-    if rival and row["p"] >= ALPHA and round(lead, metric.digits) and needed > row["cases"]:
+    if row["p"] >= ALPHA and round(lead, metric.digits) and needed > row["cases"]:
         about = f"about {round(needed, 2 - len(str(needed))):,} {layout.unit}"
         return f"{stands}; to show such a gap takes {about} or more."
     return f"{stands}."
@@ -141,7 +142,7 @@ def _verdict(row: Row) -> str:
 def _p_values(row: Row) -> str:
     """Intervals are not adjusted, so the plain p comes first."""
     p, adjusted = p_value(row["p"]), p_value(_adjusted(row))
-    said: str = f"{row['test']} p = {p}" + f", or {adjusted} adjusted" * (adjusted != p)
+    said = f"p = {p}" + f", or {adjusted} adjusted" * (adjusted != p)
     return said.replace("= <", "< ")
 
 

@@ -61,7 +61,7 @@ def _task_findings(task: TaskResults, own: Sequence[str]) -> Iterator[str]:
         is_mix = ~pl.col("versus").is_in([row["strategy"] for row in ranked])
         for row in task["equal_spend"].filter(is_mix, **arm).to_dicts():
             rival = f"splitting the cases {row['versus']}"
-            stands = gap(layout, layout.headline, row, rival)
+            stands = gap(layout, row, rival)
             yield f"For the same tokens, {arm_name(best)} {stands}"
     if "reask" in task:
         yield _follow_ups(layout.headline, task["reask"].to_dicts())

@@ -27,7 +27,7 @@ RESERVED_COLUMNS = frozenset(
 )
 _RESERVED_NAMES = ("calls", "cost", "latency", "frontier", "timeline", "run", "profile")
 _TABLE_SUFFIX = re.compile(
-    "overall|main|agreement|reask|effects|equal_spend|latency|runs|by_.*|vs_.*|.*differences"
+    "overall|main|lead|agreement|reask|effects|equal_spend|latency|runs|by_.*|vs_.*|.*differences"
 )
 
 

@@ -169,7 +169,7 @@ def set_axis(axes: Axes, side: Literal["x", "y"], chart: Chart, axis: PlotAxis) 
         limit(-0.5, len(names) - 0.5)
         return
     low, high = _extent(chart, axis)
-    drawn.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    drawn.set_major_locator(ticker.MaxNLocator(5 if side == "y" else 4, steps=[1, 2, 2.5, 5, 10]))
     if _is_logarithmic(chart, axis):
         axes.set(**{f"{side}scale": "log"})
         drawn.set_major_locator(ticker.LogLocator(subs=(1, 3) if high / low < 100 else (1,)))

@@ -60,7 +60,7 @@ def radar(chart: Chart) -> Figure:
         # Spokes on the diagonals leave their names room in the corners.
         axes.set(theta_offset=np.pi / 4, ylim=(0, 1), yticks=[0.25, 0.5, 0.75, 1], yticklabels=[])
         axes.set_xticks(spokes, names, fontsize=TITLE_SIZE)
-        axes.tick_params(labelbottom=True)
+        axes.tick_params(labelbottom=True, pad=6)
     return figure
 
 

@@ -1,4 +1,7 @@
-"""Draws a graph in layers for each model of a chart. Its data has a row for each ordered pair."""
+"""Draws a graph in layers for each model of a chart. Its data has a row for each ordered pair.
+
+With the column `is_edge` the true graph is known, and `result` is text for a panel's title.
+"""
 
 import re
 from math import ceil
@@ -45,14 +48,14 @@ class _Graph:
         doubts = [pair for pair, mark in self.marks.items() if mark == "uncertain"]
         self.doubts = doubts[: _DOUBTS_PER_NODE * len(self.nodes)]
         firm = [pair for pair, mark in self.marks.items() if mark not in ("uncertain", "false")]
-        if "f1" in rows:  # the true graph, which should look alike in every panel
+        if "is_edge" in rows:  # the true graph, which should look alike in every panel
             firm.sort()
         false = [pair for pair, mark in self.marks.items() if mark == "false"]
         # A pair that is uncertain both ways is one line with two heads.
         once = [(a, b) for i, (a, b) in enumerate(self.doubts) if (b, a) not in self.doubts[:i]]
         self.layout: Layering = layered(self.nodes, firm or once, [*false, *once])
         name = rows["model"][0] + (f" with {rows['strategy'][0]}" if chart.best_only else "")
-        self.title = wrapped(name + (f": F1 {rows['f1'][0]:.2f}" if "f1" in rows else ""), 44)
+        self.title = wrapped(name + (f": {rows['result'][0]}" if "result" in rows else ""), 44)
         if len(doubts) > len(self.doubts):
             self.title += f"\nthe likeliest {len(self.doubts)} of {len(doubts):,} uncertain pairs"
 
@@ -69,7 +72,9 @@ def graphs(chart: Chart) -> Figure:
     figure = Figure(size, layout="constrained")
     used = {mark for panel in panels for mark in panel.marks.values()}
     marks = _MARKS | (
-        {"uncertain": ("no edge, uncertain", _MARKS["uncertain"][1])} if "f1" in chart.data else {}
+        {"uncertain": ("no edge, uncertain", _MARKS["uncertain"][1])}
+        if "is_edge" in chart.data
+        else {}
     )
     if key := [entry for mark, entry in reversed(marks.items()) if mark in used]:
         samples, labels = [look.sample() for _, look in key], [label for label, _ in key]

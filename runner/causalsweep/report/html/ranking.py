@@ -11,7 +11,7 @@ from causalsweep.report.tables.scores import notable
 from causalsweep.stats.scores import is_uneven
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, with_interval
 from causalsweep.task_api.layout import Layout
-from causalsweep.task_api.task_results import TaskResults, shown_baselines
+from causalsweep.task_api.task_results import UNSCORED, TaskResults, shown_baselines
 
 _NOTE = "Brackets hold 95% intervals. Equal scores share a rank. A score leads to its trials."
 
@@ -53,7 +53,8 @@ def _costs(costs: pl.DataFrame) -> pl.DataFrame:
 def ranked(layout: Layout, frame: pl.DataFrame, models: Collection[str], note: str) -> Json:
     """`frame` is in order. Each row gets a rank and, if the score has bounds, a bar."""
     metric = layout.headline
-    place = pl.int_range(1, pl.len() + 1).min().over(pl.col(metric.column).rle_id())
+    tie = pl.struct(name for name in (UNSCORED, metric.column) if name in frame).rle_id()
+    place = pl.int_range(1, pl.len() + 1).min().over(tie)
     frame = frame.select(pl.when(IS_MODEL).then(place).alias(RANK), pl.all())
     shown = grid(Table(f"{layout.name}_ranking", "Ranking", frame, note, layout), models)
     for row, (rank, value) in zip(

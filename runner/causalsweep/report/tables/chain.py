@@ -20,7 +20,6 @@ from causalsweep.task_api.exhibits import (
 from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.task_results import TaskResults
 
-_OVERLAPS = ("precision", "recall", "f1")
 _NOTE = (
     "How often each part is right, among the trials that reached it. First error is the share of "
     "those trials in which it is the first that is wrong."
@@ -68,10 +67,11 @@ def chain_exhibits(task: TaskResults) -> Iterator[Table | Chart]:
 
 
 def _scores(layout: Layout, step: str) -> dict[str, str]:
-    """The columns that judge a step. The last step's overlaps are those of the answer."""
-    is_last = step == list(layout.steps)[-1]
+    """The columns that judge a step. If steps have a metric, the last one's is the answer's."""
+    first, last = next(iter(layout.steps)), list(layout.steps)[-1]
+    metrics = [name for name in layout.scores if f"{first}_{name}" in layout.columns]
     named = {"vs_truth": layout.steps[step], "vs_input": f"{step}_vs_input"}
-    named |= {name: name if is_last else f"{step}_{name}" for name in _OVERLAPS}
+    named |= {name: name if step == last else f"{step}_{name}" for name in metrics}
     return {name: column for name, column in named.items() if column in layout.columns}
 
 

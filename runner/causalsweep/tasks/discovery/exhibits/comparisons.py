@@ -7,7 +7,7 @@ import polars as pl
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.sources import RANDOM
 from causalsweep.stats.intervals import MIN_CASES
-from causalsweep.stats.means import SEQUENTIAL, estimate
+from causalsweep.stats.means import SEQUENTIAL, cluster_column, estimate
 from causalsweep.stats.paired import line_up, with_tests
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table
 from causalsweep.task_api.layout import Row
@@ -36,7 +36,7 @@ _PAIRED = (
 def hybrid_tables(task: TaskResults, searches: Searches) -> Iterator[Table]:
     if "pc" not in searches.algorithms or (scores := _hybrids(task, searches)).is_empty():
         return
-    scores, unit = _with_units(scores, scores["case_id"].n_unique() >= MIN_CASES)
+    scores, unit = _with_units(scores, scores[cluster_column(scores)].n_unique() >= MIN_CASES)
     by = (*SETTING, "sample_size")
     note = f"{_METHODS} Brackets hold 95% intervals over {unit}."
     means = estimate(scores, [*by, "method"], ["f1"], unit=unit)
@@ -67,9 +67,9 @@ def memorisation(task: TaskResults) -> Iterator[Table]:
 
 def _with_units(scores: pl.DataFrame, by_graph: bool) -> tuple[pl.DataFrame, str]:
     """If draws are the observations, a test holds only for the graphs of the run."""
-    keys = ["case_id"] if by_graph else ["case_id", "case"]
-    numbered = scores.with_columns(cluster=pl.struct(keys).rank("dense"))
-    return numbered, "graphs" if by_graph else "draws"
+    if by_graph:
+        return scores, "graphs"
+    return scores.with_columns(cluster=pl.struct("case_id", "case").rank("dense")), "draws"
 
 
 def _differences(
@@ -109,7 +109,8 @@ def _hybrids(task: TaskResults, searches: Searches) -> pl.DataFrame:
         for trial, pairs in _pairs_of(task, asked.sort("records_file", "trial"))
     }
     both = [scored.get(trial, (f1, f1)) for trial, f1 in asked.select("trial", DATA).rows()]
-    labels = [*SETTING, "sample_size", "case_id", "case", *[SEQUENTIAL] * (SEQUENTIAL in asked)]
+    labels = [*SETTING, "sample_size", "case_id", "case"]
+    labels += (name for name in ("cluster", SEQUENTIAL) if name in asked)
     methods = [DATA, MODEL, *HYBRIDS]
     return (
         asked.rename({"f1": MODEL})

@@ -66,7 +66,8 @@ def against_truth(task: TaskResults) -> Iterator[Chart]:
         else mark_of(decision, is_edge)
         for decision, is_edge in zip(decisions, pairs["is_edge"], strict=True)
     ]
-    pairs = pairs.join(trials.select("trial", "f1"), "trial", maintain_order="left")
+    results = pl.Series([f"F1 {f1:.2f}" for f1 in trials["f1"]])
+    pairs = pairs.join(trials.select("trial", "f1", result=results), "trial", maintain_order="left")
     case = trials.row(0, named=True)
     yield Chart(
         task.name("graph"),

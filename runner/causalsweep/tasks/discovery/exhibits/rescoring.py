@@ -72,7 +72,7 @@ def without_hints(task: TaskResults) -> Rescored | None:
     rest = pairs.join(hinted.lazy(), hinted.columns, "anti")
     counts = _tally(rest, task.settings["threshold"])
     scores = _scores(task.settings["alpha"], task.settings["beta"])
-    # A trial with no answer has no pairs, and keeps its score of 0. Baselines read no hint.
+    # A trial with no answer has no pairs, and keeps its 0. Baselines have none either.
     models = frame.filter(IS_MODEL).join(counts, "trial", "left", maintain_order="left")
     is_answered = pl.col("status") == "ok"
     rescored = models.with_columns(
