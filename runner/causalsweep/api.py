@@ -51,8 +51,8 @@ def run(
     """Run or resume a sweep. `manifest` is a file, a shipped manifest's name, or a dict.
 
     Works inside a running event loop, as in a notebook. A run that stops early still returns:
-    see `Results.complete`. Bad input raises `InputError`. `replace` lets it replace the run of
-    another manifest with the same name.
+    see `Results.complete`. Bad input raises `InputError`. `replace` drops stale trials, even if
+    another manifest with the same name made them.
     """
     options = Options(_pinned(results), _pinned(cache), limit, offline, scheduler, replace=replace)
     observer, interrupts = display.observer(quiet=not progress), Interrupts()

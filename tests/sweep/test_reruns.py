@@ -223,7 +223,13 @@ def test_a_copied_manifest_replaces_a_run_only_if_asked_to(workspace, server):
     assert (workspace.load().complete, server.served) == (True, 6)
 
     assert workspace.run(manifest(server.url, seed=2)).complete  # its own, edited
-    assert command(workspace.folder, "run", "copy.toml", "--no-report", "--replace").status == 0
+    assert (
+        command(
+            workspace.folder, "run", "copy.toml", "--no-report", "--replace", "--limit", 2
+        ).status
+        == 0
+    )
+    assert workspace.load().provenance["stale_trials"] == 0
     assert workspace.load().provenance["manifest"]["seed"] == 1
     copy.unlink()
     assert workspace.run(manifest(server.url)).complete

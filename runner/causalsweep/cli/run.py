@@ -41,7 +41,8 @@ def run(
         typer.Option(metavar="USD", help="The run's real bill so far, for the budget to count."),
     ] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace another manifest's run of the same name.")
+        bool,
+        typer.Option("--replace", help="Drop stale trials, even if another manifest made them."),
     ] = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -76,6 +76,12 @@ def _mark_current(store: RunStore, cells: Sequence[Cell]) -> None:
     insert(connection, f"INSERT INTO cells (series, model, strategy, key) {upsert}", rows)
 
 
+def delete_stale(store: RunStore) -> bool:
+    """Gives whether there was a stale trial."""
+    stale = "DELETE FROM trials WHERE cell IN (SELECT id FROM cells WHERE NOT current)"
+    return store.connection.execute(stale).rowcount > 0
+
+
 def cases_reached(store: RunStore) -> int:
     """How many cases of a series the stored trials span, at most."""
     ((last,),) = store.query("SELECT coalesce(max(case_number), -1) FROM trials")

@@ -61,7 +61,7 @@ async def ready_to_score(
     if missing := len(prompts) * len(sweep.grid.targets) - sum(map(len, replies.values())):
         observer.tell(f"Warning: {path} lacks a reply {missing:,} times. Those trials are failed.")
     add_replies(folder / "replies", _rows(sweep.grid, prompts, replies, observer))
-    return Ready(sweep, Options(results, folder / "replies", offline=True), None)
+    return Ready(sweep, Options(results, folder / "replies", offline=True, replace=True), None)
 
 
 def _read(path: Path) -> Replies:

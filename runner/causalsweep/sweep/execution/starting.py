@@ -8,7 +8,7 @@ from causalsweep.core.errors import InputError
 from causalsweep.core.text import count
 from causalsweep.store.cache import Cache
 from causalsweep.store.run_facts import RunFacts
-from causalsweep.store.run_grid import cases_reached, regrid
+from causalsweep.store.run_grid import cases_reached, delete_stale, regrid
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import Interrupts
 from causalsweep.sweep.execution.recorder import Recorder
@@ -47,6 +47,8 @@ def adopt_grid(
                     "`name` of its own or, to replace them, add --replace (replace=True in Python)."
                 )
             store.set_facts({CASES_TO_REPLAY: max(reached, store.fact(CASES_TO_REPLAY, 0))})
+        if replace:  # so that two studies are never shown as one
+            changed |= delete_stale(store)
         store.set_facts({**_facts(store, sweep, keys, cache), _OWNER: owner})
     return bool(changed)
 
