@@ -1,16 +1,17 @@
 import pytest
 
-from causalsweep.engine.calls import caution, retrying
-from causalsweep.engine.limits import outage, tuning
+from causalsweep.engine.calls import retrying
+from causalsweep.engine.limits import breaker, throttle
 
 
 @pytest.fixture
 def impatient(monkeypatch):
     """Shortens the waits between attempts."""
     monkeypatch.setattr(retrying, "_FIRST_BACKOFF_S", 0.002)
-    monkeypatch.setattr(caution, "_LONGEST_PAUSE_S", 0.005)
-    monkeypatch.setattr(outage, "_MIN_PROBE_GAP_S", 0.005)
-    monkeypatch.setattr(tuning, "_MIN_PAUSE_S", 0.005)
+    monkeypatch.setattr(retrying, "_LEAST_PATIENCE_WITH_LAST_CALLS_S", 2)
+    monkeypatch.setattr(breaker, "_COSTLY_PROBE_GAPS_S", (0.005, 0.05))
+    monkeypatch.setattr(breaker, "_PROBE_GAPS_S", (0.005, 30))
+    monkeypatch.setattr(throttle, "_MIN_PAUSE_S", 0.005)
 
 
 @pytest.fixture(

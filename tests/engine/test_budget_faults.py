@@ -1,15 +1,16 @@
 """Faults take little of a budget, and the cap holds through them."""
 
 import asyncio
+import random
 import time
 
 import pytest
 
-from causalsweep.engine.calls import caution
+from causalsweep.manifest.models import ProviderSettings
 from tests.support.commands import command
-from tests.support.engine_runs import RUN, first, why_stopped
-from tests.support.server_script import HTML_PAGE, RESET, Error, Reply
-from tests.support.sweeps import faultless, manifest
+from tests.support.engine_runs import RUN, first, statuses, why_stopped
+from tests.support.server_script import HALF_BODY, HTML_PAGE, RESET, STALL, Error, Reply
+from tests.support.sweeps import faultless, manifest, wait_until
 
 # A call costs half a cent, and its worst case is eight cents.
 MODEL = {"max_tokens": 8192, "price": {"input": 0, "output": 10}}
@@ -24,33 +25,83 @@ def half_a_cent(request):
     return Reply(faultless(request), output_tokens=500)
 
 
-@pytest.mark.slow
-def test_a_sweep_of_half_its_budget_finishes_through_outages(
-    workspace, server, impatient, monkeypatch
+@pytest.mark.parametrize("seed", range(2))
+def test_a_sweep_of_half_its_budget_finishes_through_faults_and_outages(
+    workspace, server, impatient, seed
 ):
-    # Time runs ten times as fast: these stand for 1.5 s of resets and 5 s of 504s.
-    monkeypatch.setattr(caution, "_FIRST_PAUSE_S", 0.1)
-    monkeypatch.setattr(caution, "_LONGEST_PAUSE_S", 30)
-    outages, fault, until = {40: (RESET, 0.15), 120: (Error(504), 0.5)}, None, 0
+    draw, outages, until = random.Random(seed), {20: RESET, 50: Error(504)}, 0
 
     def respond(request):
-        nonlocal fault, until
+        nonlocal until
         if request.number in outages:
-            fault, seconds = outages[request.number]
-            until = time.monotonic() + seconds
-        return fault if time.monotonic() < until else half_a_cent(request)
+            until = time.monotonic() + 0.05
+        if time.monotonic() < until or draw.random() < 0.15:
+            return draw.choice([RESET, Error(504), HALF_BODY, Error(500)])
+        return half_a_cent(request)
 
     server.respond = respond
-    found = workspace.run(budgeted(server, 2, cases=200)).provenance
+    found = workspace.run(budgeted(server, 0.62, cases=60)).provenance
     assert found["complete"]
-    assert 0 < found["maybe_billed_usd"] < 0.7
+    assert found["spent_usd"] == pytest.approx(0.3)
+    assert 0.005 * (server.served - 60) / 2 < found["maybe_billed_usd"] < 0.32
 
 
-def test_calls_in_flight_risk_a_tenth_of_the_budget_and_the_run_says_so(workspace, server):
-    server.respond, server.latency = half_a_cent, 0.05
-    workspace.write(budgeted(server, 5, cases=24))
-    assert "budget limits how many calls" in command(workspace.folder, *RUN).err
-    assert server.peak_concurrency == 6
+def test_a_sweep_of_half_its_budget_finishes_through_kills(workspace, server):
+    workspace.write(budgeted(server, 0.62, cases=60))
+    for stalls_at in (0, 12, 30, 50):
+        server.respond = lambda r, at=stalls_at: half_a_cent(r) if r.number < at else STALL
+        with workspace.start(*RUN) as process:
+            try:
+                wait_until(lambda at=stalls_at: server.served > at)
+                time.sleep(0.1)
+            finally:
+                process.kill()
+    server.respond = half_a_cent
+    found = workspace.run(budgeted(server, 0.62, cases=60)).provenance
+    assert found["complete"]
+    assert server.served * 0.005 <= found["spent_usd"] + found["maybe_billed_usd"] <= 0.62
+
+
+def test_a_budget_that_suffices_lets_many_calls_out_at_once(workspace, server):
+    server.respond, server.latency = half_a_cent, 0.1
+    content = budgeted(server, 3, cases=200, concurrency=32)
+    assert workspace.run(content).complete
+    assert server.peak_concurrency >= 20  # a tenth of the budget covers only three worst cases
+
+
+def test_prompts_that_always_time_out_at_a_gateway_fail_and_the_rest_finish(
+    workspace, server, impatient
+):
+    order = {}
+
+    def respond(request):
+        is_bad = order.setdefault(request.prompt, len(order)) % 10 == 3
+        return Error(504) if is_bad else half_a_cent(request)
+
+    server.respond = respond
+    assert statuses(workspace.run(budgeted(server, 2, cases=100))) == {"ok": 90, "failed": 10}
+
+
+def test_a_restart_gets_past_prompts_that_always_fail(workspace, server, impatient):
+    content = manifest(server.url, adjustment={"cases": 100})
+    workspace.run(content, limit=30, cache=workspace.folder / "other", results=workspace.folder)
+    bad = set(server.prompts)
+    server.respond = lambda request: Error(500) if request.prompt in bad else faultless(request)
+    workspace.run(content, limit=45)
+    assert statuses(workspace.run(content)) == {"ok": 70, "failed": 30}
+
+
+def test_a_slow_unstreamed_reply_is_waited_for(workspace, server, monkeypatch):
+    monkeypatch.setattr(ProviderSettings, "idle_timeout_s", property(lambda _: 0.05), False)
+    server.latency = 0.3
+    assert statuses(workspace.run(manifest(server.url))) == {"ok": 6}
+    assert server.served == 6
+
+
+def test_a_lost_call_with_no_cap_is_not_shown_as_free(workspace, server, impatient):
+    server.respond = first(RESET)
+    content = manifest(server.url, model={"price": MODEL["price"]})
+    assert workspace.run(content).provenance["maybe_billed_usd"] > 0
 
 
 def test_the_cap_holds_when_a_gateway_hides_billed_replies(workspace, server, impatient):
@@ -59,26 +110,20 @@ def test_the_cap_holds_when_a_gateway_hides_billed_replies(workspace, server, im
     assert 35 < server.served <= 40
 
 
-def test_few_calls_go_to_a_server_that_ignores_max_tokens(workspace, server):
+def test_the_arms_of_a_model_that_ignores_max_tokens_learn_so_from_one_call(workspace, server):
     early = []
 
     async def respond(request):
-        if request.number < 4:
+        if request.number == 0:
             await asyncio.sleep(0.2)
             early.append(server.served)
-        return Reply(faultless(request), output_tokens=10_000)
+        return Reply(faultless(request), output_tokens=100_000)
 
     server.respond = respond
-    results = workspace.run(budgeted(server, 1, cases=60, max_tokens=100))
-    assert early[0] == 4
-    assert results.provenance["spent_usd"] <= 1
-    assert "does not keep to max_tokens" in why_stopped(results)
-
-
-def test_the_summary_says_which_errors_were_taken_as_free(workspace, server, impatient):
-    server.respond = first(Error(500), Error(503))
-    workspace.write(budgeted(server, 5, cases=4))
-    assert "assumes that 2 server errors" in command(workspace.folder, *RUN).err
+    vary = {"temperature": [n / 20 for n in range(20)]}
+    results = workspace.run(budgeted(server, 5, cases=6, max_tokens=100, vary=vary))
+    assert (early, server.served, results.provenance["spent_usd"]) == ([1], 4, pytest.approx(4))
+    assert "max_tokens" in why_stopped(results)
 
 
 def test_the_real_bill_replaces_what_may_have_been_billed(workspace, server, impatient):

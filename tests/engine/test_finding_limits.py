@@ -1,6 +1,5 @@
-"""Many kinds of limiter that do not describe themselves, and what a restart remembers of them."""
+"""Many kinds of limiter that do not describe themselves."""
 
-import json
 import random
 
 import pytest
@@ -70,39 +69,3 @@ def test_429s_on_a_tenth_of_calls_at_random_are_not_taken_for_a_limit(seed):
     draw = random.Random(seed).random
     run = Simulation(lambda _: (0.02, 429) if draw() < 0.1 else 1, 300).run()
     assert run.seconds < 45
-
-
-def test_a_restart_begins_near_the_rate_that_was_found(tmp_path):
-    first = Provider("sliding", 10, span=(0, 5)).run()
-    Provider("sliding", 10, span=(0, 20)).run(tmp_path)
-    again = Provider("sliding", 10, span=(0, 5)).run(tmp_path)
-    assert again.used >= 0.85
-    assert again.throttled <= 0.03 < first.throttled
-    assert "lab" not in (tmp_path / "limits.json").read_text()
-
-
-@pytest.mark.parametrize("before", [1, 40])
-def test_a_limit_that_changed_between_runs_is_found_again(tmp_path, before):
-    Provider("bucket", before, span=(0, 400 / before)).run(tmp_path)
-    assert saved_rates(tmp_path) == [pytest.approx(before, rel=0.2)]
-    assert Provider("bucket", 10, span=(25, 45)).run(tmp_path).used >= 0.9
-    assert saved_rates(tmp_path) == [pytest.approx(10, rel=0.2)]
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        b"\xff\x00",
-        b"[1]",
-        b'{"a": {"per_second": -1, "shared": true}}',
-        b'{"a": {"per_second": 1, "shared": true, "found_at": 0}}',
-    ],
-)
-def test_damaged_or_old_rates_are_replaced(tmp_path, content):
-    (tmp_path / "limits.json").write_bytes(content)
-    Provider("bucket", 5, span=(0, 20)).run(tmp_path)
-    assert saved_rates(tmp_path) == [pytest.approx(5, rel=0.2)]
-
-
-def saved_rates(cache):
-    return [hint["per_second"] for hint in json.loads((cache / "limits.json").read_text()).values()]

@@ -265,3 +265,27 @@ def test_the_last_prompts_of_a_run_may_always_fail(fault):
     run = Simulation(provider, 50, settings={"concurrency": 1}).run()
     assert (run.answered, run.failed) == (46, 4)
     assert run.seconds < 120
+
+
+@pytest.mark.parametrize("paid", [False, True])
+@pytest.mark.parametrize("status", [500, 502, 504])
+@pytest.mark.parametrize(
+    ("bad", "calls"),
+    [(range(30), 300), (range(150), 600), (range(0, 300, 30), 300), (range(290, 300), 300)],
+    ids=["first", "many first", "scattered", "last"],
+)
+def test_prompts_that_always_fail_do_so_promptly_wherever_they_are(bad, calls, status, paid):
+    run = Simulation(fails_if(lambda visit: visit.call in bad, status), calls, paid=paid).run()
+    assert (run.answered, run.failed, run.stopped) == (calls - len(bad), len(bad), [])
+    assert run.seconds < 90
+
+
+def test_a_prompt_that_a_gateway_cuts_off_after_a_minute_is_sent_twice():
+    run = Simulation(lambda visit: (60, 504) if visit.call == 5 else 30, 200, paid=True).run()
+    assert (run.answered, run.failed, run.attempts[5]) == (199, 1, 2)
+
+
+def test_an_hour_of_faults_that_may_be_billed_costs_few_calls():
+    run = Simulation(fails_if(lambda _: 2 < now() < HOUR, 504), 1000, paid=True).run()
+    assert (run.answered, run.failed) == (1000, 0)
+    assert sum(run.attempts.values()) < 1000 + run.peak + 30

@@ -79,13 +79,13 @@ def test_calls_in_flight_at_a_kill_count_against_the_cap(workspace, server):
     workspace.write(content)
     with workspace.start(*RUN) as process:
         try:
-            wait_until(lambda: server.served == 2)  # a third would risk over a tenth of the budget
+            wait_until(lambda: server.served == 1)
         finally:
             process.kill()
     server.respond = billed(100)
     assert workspace.cli(*RUN).returncode == 1
     assert server.served == 25
-    assert workspace.load().provenance["maybe_billed_usd"] == pytest.approx(0.2)
+    assert workspace.load().provenance["maybe_billed_usd"] == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import math
 import random
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from causalsweep.engine.limits.pacing import now
 from causalsweep.providers.types import Fault
@@ -36,14 +35,12 @@ class Provider:
     """The seconds that are measured."""
     seed: int = 1
 
-    def run(self, cache: Path | None = None) -> "Provider":
+    def run(self) -> "Provider":
         self._random, self._limiters, self._banned_until = random.Random(self.seed), {}, 0
         self._phase_s = self._random.uniform(0, 60)
         self.visits, self.ignored_waits = [], 0
         travel_s = partial(self._random.expovariate, 1 / self.travel_s) if self.travel_s else None
-        self.simulation = Simulation(
-            self._answer, 10**6, self.models, cache=cache, travel_s=travel_s
-        ).run()
+        self.simulation = Simulation(self._answer, 10**6, self.models, travel_s=travel_s).run()
         start, end = self.span
         seen = [used for at, _, used in self.visits if at >= start]
         self.used = sum(seen) / (end - start)

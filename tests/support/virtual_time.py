@@ -3,12 +3,12 @@
 import asyncio
 import selectors
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
+from causalsweep.engine.calls.budget import Overruns
 from causalsweep.engine.calls.client import Client
 from causalsweep.engine.calls.context import ModelContext
 from causalsweep.engine.calls.pool import Pool
@@ -18,11 +18,11 @@ from causalsweep.engine.calls.tally import Tally
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.calls.trial_ask import TRIAL_SLACK
 from causalsweep.engine.limits.gate import Gate, ProviderGate
-from causalsweep.engine.limits.hints import remembering
 from causalsweep.engine.limits.pacing import now
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.faults import classify
+from causalsweep.providers.prices import Pricing, Rates
 from causalsweep.providers.types import Completion, Fault, Question, Usage
 from tests.support.limiters import TokenBucket
 
@@ -70,8 +70,7 @@ class Simulation:
     models: int = 1
     settings: dict = field(default_factory=dict)
     max_tokens: int | None = None
-    cache: Path | None = None
-    """Where the rates that were found are kept."""
+    paid: bool = False
     travel_s: Callable[[], float] | None = None
     """The time on the network, each way."""
 
@@ -86,20 +85,18 @@ class Simulation:
         settings = ProviderSettings(base_url="http://127.0.0.1/v1", **self.settings)
         endpoint = resolve_endpoint("lab", settings)
         shared = ProviderGate(endpoint, sockets=100_000)
-        with ExitStack() as self._closing:
-            await asyncio.gather(*(self._lane(n, endpoint, shared) for n in range(self.models)))
+        await asyncio.gather(*(self._lane(n, endpoint, shared) for n in range(self.models)))
         self.seconds = now()
 
     async def _lane(self, number, endpoint, shared):
         model, stop, room = ModelSettings(provider="lab", id=f"m{number}"), Stop(), Pulse()
-        target = Target(model, endpoint, "lab", False, None, None)
+        price = Pricing((Rates(*[1e-6] * 5),)) if self.paid else None
+        target = Target(model, endpoint, "lab", False, price, None)
         line = ModelContext(target, stop, Tally(), self, partial(self._halt, stop), stop.trip)
         gate = Gate(model, shared, room)
-        if self.cache:
-            self._closing.enter_context(remembering(self.cache, [(target, gate.member)]))
 
         async def connect():
-            return Sender(line, gate, self, self)
+            return Sender(line, gate, self, self, Overruns())
 
         async def ask(call):
             try:
@@ -150,15 +147,16 @@ class Simulation:
 
     # The books, which keep nothing, and the events.
 
-    buyer = "simulation"
+    invocation = "simulation"
+    capped = True
 
     async def find(self, key):
         return None
 
-    async def reserve(self, amount):
+    async def reserve(self, call):
         pass
 
-    def release(self, amount, *, maybe_billed):
+    def release(self, call, loss):
         pass
 
     async def keep(self, row, reserved):

@@ -1,6 +1,7 @@
 """Wires a client to each model, and decides how far a stop reaches."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 from causalsweep.core.errors import InputError
 from causalsweep.core.events import Events
 from causalsweep.engine.batches.batcher import Awaited, Batcher
+from causalsweep.engine.calls.budget import Overruns
 from causalsweep.engine.calls.call_store import CallStore, LocalCallStore
 from causalsweep.engine.calls.client import Client
 from causalsweep.engine.calls.context import ModelContext
@@ -18,12 +20,9 @@ from causalsweep.engine.calls.stopping import Halted, Pulse, Stop
 from causalsweep.engine.calls.tally import STOPPED, Tally
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.http.deadlines import AwakeClock
-from causalsweep.engine.http.session import open_session
-from causalsweep.engine.http.sockets import available_sockets
+from causalsweep.engine.http.session import available_sockets, open_session
 from causalsweep.engine.http.transport import Transport
 from causalsweep.engine.limits.gate import Gate, ProviderGate
-from causalsweep.engine.limits.hints import remembering
-from causalsweep.engine.limits.sharing import Member
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.types import Fault
 from causalsweep.store.batches import open_batches
@@ -55,13 +54,12 @@ class Engine:
         self._background: set[asyncio.Task[None]] = set()
         self._in_flight: dict[bytes, Pulse] = {}
         self._providers = self._provider_gates(targets)
-        self._members: list[tuple[Target, Member]] = []
+        self._overruns = defaultdict[tuple[str, str], Overruns](Overruns)
         self.clients = [self._client(target) for target in targets]
 
     async def __aenter__(self) -> "Engine":
         if self._keys is not None and isinstance(self._store, LocalCallStore):
             self._start_batchers(self._store)
-            self._closing.enter_context(remembering(self._store.cache.path.parent, self._members))
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -83,7 +81,7 @@ class Engine:
         for client in running:
             client.context.stop.trip(reason or "The run is over.")
             if reason:
-                client.context.tally.show(STOPPED)
+                client.context.tally.show(STOPPED, reason)
             client.demand.changed.fire()
         if running and reason:
             self.stopped.append(reason)
@@ -112,7 +110,6 @@ class Engine:
         context = ModelContext(target, Stop(), Tally(), self._events, halt, self.halt)
         room = Pulse()
         gate = Gate(target.model, self._providers[target.endpoint.name], room)
-        self._members.append((target, gate.member))
         connect = None if self._keys is None else partial(self._connect, context, gate)
         return Client(context, self._store, gate, room, self._in_flight, connect)
 
@@ -134,7 +131,9 @@ class Engine:
                 context.halt(Fault("stop_model", str(error)))
                 raise Halted(str(error)) from None
             endpoint = replace(endpoint, base_url=address)
-        return Sender(context, gate, self._transport(context.target, endpoint), self._store)
+        overruns = self._overruns[endpoint.base_url, context.target.model.id]
+        transport = self._transport(context.target, endpoint)
+        return Sender(context, gate, transport, self._store, overruns)
 
     def _transport(self, target: Target, endpoint: Endpoint) -> Transport:
         find_key = partial((self._keys or {}).get, endpoint.api_key_env or "")
@@ -153,7 +152,9 @@ class Engine:
                 if (batch.endpoint, batch.model) == (target.identity, target.model.id):
                     client.batcher.adopt(batch)
                     left.remove(batch)
-        store.budget.used_before += sum(batch.worst_case for batch in left if batch.buyer in starts)
+        store.budget.used_before += sum(
+            batch.worst_case for batch in left if batch.invocation in starts
+        )
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

@@ -123,7 +123,9 @@ def open_batches_usd(store: RunStore, cache: Path) -> float:
     """The most that the run's open batches can cost. Its spending does not count them yet."""
     starts = {start.id for start in store.starts()}
     with closing(Cache(cache)) as replies:
-        return sum(batch.worst_case for batch in open_batches(replies) if batch.buyer in starts)
+        return sum(
+            batch.worst_case for batch in open_batches(replies) if batch.invocation in starts
+        )
 
 
 def times(start: Start) -> dict[str, str | None]:

@@ -25,7 +25,7 @@ class Batch:
     id: str
     endpoint: str
     model: str
-    buyer: str
+    invocation: str
     items: dict[bytes, Item]
     created_at: float = 0.0
     file_id: str | None = None
@@ -74,5 +74,5 @@ def _items(cache: Cache, blob: bytes) -> dict[bytes, Item]:
 
 def batch_row(batch: Batch) -> tuple[Any, ...]:
     items = compressed({key.hex(): tuple(item) for key, item in batch.items.items()})
-    row = (batch.id, batch.endpoint, batch.model, batch.buyer, batch.created_at, batch.file_id)
+    row = (batch.id, batch.endpoint, batch.model, batch.invocation, batch.created_at, batch.file_id)
     return (*row, batch.remote_id, batch.worst_case, items)

@@ -115,7 +115,7 @@ def rescue(cache: Cache, buyers: Collection[str]) -> None:
         for row in cache.rows():
             if row.buyer in buyers:
                 new.put(row)
-        batches = [batch_row(batch) for batch in open_batches(cache) if batch.buyer in buyers]
+        batches = [batch_row(batch) for batch in open_batches(cache) if batch.invocation in buyers]
         insert(new.connection, INSERT_BATCHES, batches)
 
 

@@ -55,17 +55,17 @@ class Effort:
 @dataclass(frozen=True, slots=True)
 class StoredReply:
     key: bytes
-    buyer: str
-    """The start of the run that paid for it."""
+    invocation: str
+    """The id of the `run` command that paid for it."""
     finished_at: float
     cost_usd: float | None
     request: Json
     completion: Completion
     effort: Effort
 
-    def is_asked_again_by(self, buyer: str) -> bool:
-        """A refusal that came as an error holds only for the start that met it."""
-        return self.buyer != buyer and self.completion.is_provisional
+    def is_asked_again_by(self, invocation: str) -> bool:
+        """A refusal that came as an error holds only for the invocation that met it."""
+        return self.invocation != invocation and self.completion.is_provisional
 
 
 class CacheRow(NamedTuple):
@@ -114,7 +114,7 @@ def pack(reply: StoredReply, endpoint: str, model: str) -> CacheRow:
         reply.key,
         endpoint,
         model,
-        reply.buyer,
+        reply.invocation,
         reply.finished_at,
         reply.cost_usd,
         record,

@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
@@ -14,7 +14,7 @@ from causalsweep.store.database import Connection, StoreError, store_errors, tra
 Values = tuple[Any, ...]
 
 _ROWS_PER_STATEMENT = 64
-_BUSY_ROWS = 4
+_BUSY_ROWS = 5
 _GATHER_S_PER_ROW = 0.0005
 _MOST_GATHER_S = 0.02
 
@@ -27,6 +27,7 @@ class Store(Protocol):
 @dataclass(slots=True)
 class _Group:
     rows: dict[Store, dict[str, list[Values]]] = field(default_factory=dict)
+    latest: dict[tuple[Store, str], Callable[[], Values]] = field(default_factory=dict)
     committed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -42,12 +43,15 @@ class Writer:
         self._flushing: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="causalsweep-writer")
 
-    def add(self, store: Store, statement: str, row: Values, *, supersede: bool = False) -> None:
+    def add(self, store: Store, statement: str, row: Values) -> None:
         """Queue a row. `{rows}` in the statement stands for `(?, ?), (?, ?), ...`."""
-        rows = self._group.rows.setdefault(store, {}).setdefault(statement, [])
-        if supersede:
-            rows.clear()
-        rows.append(row)
+        self._group.rows.setdefault(store, {}).setdefault(statement, []).append(row)
+        if self._flushing is None:
+            self._flushing = asyncio.create_task(self._flush())
+
+    def add_latest(self, store: Store, statement: str, make_row: Callable[[], Values]) -> None:
+        """Queue a row that changes often. It is made once, when the next commit begins."""
+        self._group.latest[store, statement] = make_row
         if self._flushing is None:
             self._flushing = asyncio.create_task(self._flush())
 
@@ -68,8 +72,10 @@ class Writer:
 
     async def _flush(self) -> None:
         loop = asyncio.get_running_loop()
-        while self._group.rows:
+        while self._group.rows or self._group.latest:
             group, self._group = self._group, _Group()
+            for (store, statement), make_row in group.latest.items():
+                group.rows.setdefault(store, {}).setdefault(statement, []).append(make_row())
             if failure := await loop.run_in_executor(self._thread, self._commit, group):
                 self.failure = failure
             group.committed.set()

@@ -39,7 +39,7 @@ from causalsweep.task_api.layout import Layout
 if TYPE_CHECKING:
     from causalsweep.report.results import Results
     from causalsweep.report.run import Run
-    from causalsweep.report.tables.table import Table
+    from causalsweep.report.tables.build import Tables
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ T = TypeVar("T")
 @dataclass(frozen=True, slots=True)
 class Published:
     results: "Results"
-    tables: Mapping[str, "Table"]
+    tables: "Tables"
     finished: bool = True
 
 

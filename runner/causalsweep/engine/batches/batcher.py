@@ -144,7 +144,7 @@ class Batcher:
         results: Results = {}
         for key in batch.items:
             stored = self._store.cache.find(key)
-            if not (stored and stored.effort.batch and stored.buyer == batch.buyer):
+            if not (stored and stored.effort.batch and stored.invocation == batch.invocation):
                 return {}
             results[key] = stored.completion
         return results
@@ -202,7 +202,7 @@ class Batcher:
         pending = self._awaited.get(key)
         reply = StoredReply(
             key,
-            store.buyer if own else batch.buyer,
+            store.invocation if own else batch.invocation,
             time.time(),
             self._context.target.cost(completion, batch=True),
             request,
@@ -219,9 +219,13 @@ class Batcher:
                 budget.release(batch.items[key].worst_case, maybe_billed=result.maybe_billed)
             else:
                 budget.charge(batch.items[key].worst_case, result.cost_usd)
-                if is_overrun(result.cost_usd, batch.items[key].worst_case):
-                    cap = max(self._context.target.model.max_tokens, default=None)
-                    self._context.tally.overran(result.completion.usage.output_tokens, cap)
+                worst_case, caps = (
+                    batch.items[key].worst_case,
+                    self._context.target.model.max_tokens,
+                )
+                if worst_case and caps and is_overrun(result.cost_usd, worst_case):
+                    written = result.completion.usage.output_tokens or 0
+                    self._context.tally.overran(overlong=written > caps[-1])
         self._store.save_ledger()
         records.mark_charged(self._store, batch)
 

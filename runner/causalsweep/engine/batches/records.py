@@ -28,4 +28,4 @@ def is_owed(store: LocalCallStore, batch: Batch) -> bool:
 
 
 def is_own(store: LocalCallStore, batch: Batch) -> bool:
-    return any(start.id == batch.buyer for start in store.run.starts())
+    return any(start.id == batch.invocation for start in store.run.starts())

@@ -76,9 +76,9 @@ class Waves:
         while activity != (activity := (len(self._wave), self._context.tally.cache_hits)):
             await asyncio.sleep(QUIET_S)
         wave, self._wave = self._wave, {}
-        target, buyer = self._context.target, self._store.buyer
+        target, invocation = self._context.target, self._store.invocation
         for items in self._split(wave):
-            self._send(Batch(uuid.uuid4().hex, target.identity, target.model.id, buyer, items))
+            self._send(Batch(uuid.uuid4().hex, target.identity, target.model.id, invocation, items))
 
     def _split(self, wave: dict[bytes, Item]) -> Iterator[dict[bytes, Item]]:
         longest_name = custom_id(uuid.uuid4().hex, self.most_calls)

@@ -1,56 +1,95 @@
 """The spending cap: each call's worst case is set aside before it is sent."""
 
 import asyncio
+import math
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from causalsweep.core.text import dollars
 from causalsweep.engine.calls.stopping import Pulse
+from causalsweep.engine.limits.pacing import now
 
-SHARE_AT_RISK = 0.1
-"""The part of the remaining budget that one kill or one outage can take."""
+_SHARE_AT_RISK = 0.1  # of the remaining budget, which is all that one kill or outage should take
+_MARGIN = 1.1
 _ROUNDING_USD = 1e-9
+_TEST_GAP_S = 15.0
+
+Loss = Literal["usual", "worst", "unpriced"]
+"""How an attempt counts that gave no reply, but may have been billed."""
 
 
-def is_overrun(cost: float | None, reserved: float) -> bool:
-    return bool(reserved and cost and cost > reserved + _ROUNDING_USD)
+class Reservation(NamedTuple):
+    model: str
+    usd: float
 
 
 class OverBudget(Exception):
     pass
 
 
-@dataclass(slots=True)
-class Ledger:
-    """One start's account, in dollars."""
+def is_overrun(cost: float | None, reserved: float) -> bool:
+    return bool(cost and cost > reserved + _ROUNDING_USD)
 
+
+@dataclass(slots=True)
+class Account:
+    """One model's live calls over all invocations. The last three fields are worst cases."""
+
+    replies: int = 0
     spent: float = 0.0
-    maybe_billed: float = 0.0
-    """The worst case of attempts that timed out, broke off, or came back without usage."""
+    answered: float = 0.0
+    lost: float = 0.0
     in_flight: float = 0.0
-    unpriced: int = 0
-    """Replies whose cost is unknown."""
+
+    @property
+    def usual_share(self) -> float:
+        """The part of its worst case that a call costs, as if one more reply had cost all of it."""
+        if not self.answered:
+            return 1.0
+        one_more = self.answered / self.replies
+        return min((_MARGIN * self.spent + one_more) / (self.answered + one_more), 1.0)
 
 
 class Budget:
-    def __init__(self, cap: float | None, used_before: float) -> None:
+    """`used_before` includes what earlier invocations counted for the losses in `accounts`."""
+
+    def __init__(self, cap: float | None, used_before: float, accounts: dict[str, Account]) -> None:
         self.cap = cap
         self.used_before = used_before
-        self.ledger = Ledger()
+        self.accounts = defaultdict(Account, accounts)
+        self.spent = 0.0
+        self.unpriced = 0
+        """Calls whose cost is unknown."""
         self.has_slowed = False
         """Whether a call has had to wait to keep the money at risk small."""
-        self._held = 0.0
+        for account in accounts.values():  # those calls were in flight at a kill
+            account.lost, account.in_flight = account.lost + account.in_flight, 0.0
+        self._lost_before = self._usual_losses()
+        self._worst_losses = self._held = 0.0
         self._holders = 0
         self._turn = asyncio.Lock()
         self._settled = Pulse()
 
     @property
-    def used(self) -> float:
-        return self.used_before + self.ledger.spent + self.ledger.maybe_billed
+    def maybe_billed(self) -> float:
+        """Negative if this invocation's replies show that earlier losses were overstated."""
+        return self._worst_losses + self._usual_losses() - self._lost_before
 
-    async def limit_risk(self, amount: float) -> None:
-        """Wait until `amount` and the calls in flight are a small share of what is left."""
-        while self.cap is not None and self.ledger.in_flight > _ROUNDING_USD:
-            if self.ledger.in_flight + amount <= SHARE_AT_RISK * (self.cap - self.used):
+    @property
+    def at_risk(self) -> float:
+        """What the calls in flight would count as after a kill."""
+        return sum(a.in_flight * a.usual_share for a in self.accounts.values() if a.in_flight)
+
+    @property
+    def used(self) -> float:
+        return self.used_before + self.spent + self.maybe_billed
+
+    async def limit_risk(self, call: Reservation) -> None:
+        """Wait until the call and those in flight are a small share of what is left."""
+        while self.cap is not None and (at_risk := self.at_risk) > _ROUNDING_USD:
+            more = call.usd * self.accounts[call.model].usual_share
+            if at_risk + more <= _SHARE_AT_RISK * (self.cap - self.used):
                 return
             self.has_slowed = True
             await self._settled.wait()
@@ -67,19 +106,22 @@ class Budget:
 
     def hold(self, amount: float) -> None:
         self._held += amount
-        self._holders += 1
+        self._holders += bool(amount)
 
     def charge(self, amount: float, cost: float | None) -> None:
         """Settle a reservation with what the reply cost. If that is unknown, assume the worst."""
-        self.ledger.spent += cost or 0.0
-        self.ledger.unpriced += cost is None
+        self.spent += cost or 0.0
+        self.unpriced += cost is None
         self.release(amount, maybe_billed=cost is None)
 
     def release(self, amount: float, *, maybe_billed: bool) -> None:
-        self._holders -= 1
+        self._holders -= bool(amount)
         self._held = self._held - amount if self._holders else 0.0
-        self.ledger.maybe_billed += amount * maybe_billed
+        self._worst_losses += amount * maybe_billed
         self._settled.fire()
+
+    def _usual_losses(self) -> float:
+        return sum(a.lost * a.usual_share for a in self.accounts.values() if a.lost)
 
     def _why_not(self, amount: float, cap: float) -> str:
         if not self.used:
@@ -92,3 +134,47 @@ class Budget:
             f"been billed, and the next call could cost {dollars(amount)}. Raise budget_usd and "
             "run the same command to carry on."
         )
+
+
+class Overruns:
+    """How far one model's bills exceed our worst cases, as when a server ignores `max_tokens`."""
+
+    def __init__(self) -> None:
+        self._factor = 1.0
+        self._floor = 0.0
+        self._least_tested = math.inf
+        self._tester: object = None
+        self._test_began = 0.0
+        self._changed = Pulse()
+
+    def allow_for(self, worst_case: float) -> float:
+        return max(worst_case * self._factor, self._floor)
+
+    def is_untested(self, worst_case: float) -> bool:
+        """A reply within a high cap does not show that a much lower one is kept."""
+        return 0 < self.allow_for(worst_case) < self._least_tested / 4
+
+    async def wait_for_test(self, caller: object, worst_case: float) -> None:
+        """Untested calls go one at a time, though none waits long for one slow reply."""
+        while self.is_untested(worst_case):
+            wait_s = self._test_began + _TEST_GAP_S - now()
+            if self._tester is None or wait_s <= 0:
+                self._tester, self._test_began = caller, now()
+                return
+            await self._changed.wait(wait_s + 0.001)
+
+    def end_test(self, caller: object) -> None:
+        if self._tester is caller:
+            self._tester = None
+            self._changed.fire()
+
+    def learn(self, worst_case: float, cost: float, *, overlong: bool) -> bool:
+        """Note a reply's cost. Gives whether that was more than had been allowed for."""
+        if overran := is_overrun(cost, self.allow_for(worst_case)):
+            if overlong or not worst_case:
+                self._floor = _MARGIN * cost
+            else:
+                self._factor = _MARGIN * cost / worst_case
+        self._least_tested = min(self._least_tested, self.allow_for(worst_case))
+        self._changed.fire()
+        return overran

@@ -3,40 +3,44 @@
 import asyncio
 from typing import Protocol
 
-from causalsweep.engine.calls.budget import Budget
+import orjson
+
+from causalsweep.engine.calls.budget import Account, Budget, Loss, Reservation
 from causalsweep.store.cache import INSERT_REPLIES, Cache
 from causalsweep.store.replies import CacheRow, StoredReply
-from causalsweep.store.run_store import UPDATE_LEDGER, RunStore
-from causalsweep.store.writer import Writer
+from causalsweep.store.run_store import INSERT_FACTS, UPDATE_LEDGER, RunStore
+from causalsweep.store.writer import Values, Writer
+
+ACCOUNTS = "accounts"
 
 
 class CallStore(Protocol):
-    """Every `reserve` is followed by one `release` or `keep` of the same amount."""
+    """Every `reserve` is followed by one `release` or `keep` of the same reservation."""
 
     @property
-    def buyer(self) -> str: ...
+    def invocation(self) -> str: ...
 
     @property
     def capped(self) -> bool: ...
 
     async def find(self, key: bytes) -> StoredReply | None: ...
 
-    async def reserve(self, amount: float) -> None:
+    async def reserve(self, call: Reservation) -> None:
         """Returns once a kill could not forget the amount. Raises `OverBudget`."""
 
-    def release(self, amount: float, *, maybe_billed: bool) -> None: ...
+    def release(self, call: Reservation, loss: Loss | None) -> None: ...
 
-    async def keep(self, row: CacheRow, reserved: float) -> StoredReply | None:
+    async def keep(self, row: CacheRow, call: Reservation) -> StoredReply | None:
         """Returns once the reply is on disk. If another run stored one first, that one counts."""
 
 
 class LocalCallStore:
-    def __init__(self, cache: Cache, run: RunStore, buyer: str, cap: float | None) -> None:
+    def __init__(self, cache: Cache, run: RunStore, invocation: str, cap: float | None) -> None:
         self.cache = cache
         self.run = run
-        self.buyer = buyer
+        self.invocation = invocation
         self.capped = cap is not None
-        self.budget = Budget(cap, run.used_usd())
+        self.budget = Budget(cap, run.used_usd(), stored_accounts(run))
         self._turn = asyncio.Lock()
         # The ledger commits first, so that a kill can overstate spending but never hide any.
         self.writer = Writer([run, cache])
@@ -45,40 +49,65 @@ class LocalCallStore:
     async def find(self, key: bytes) -> StoredReply | None:
         return self.cache.find(key)
 
-    async def reserve(self, amount: float) -> None:
+    async def reserve(self, call: Reservation) -> None:
         if self.writer.failure:
             raise self.writer.failure
-        if not (self.capped and amount):
-            self.budget.hold(amount)
-            self.save_ledger(in_flight=amount)
+        if not (self.capped and call.usd):
+            self.hold(call)
             return
         async with self._turn:
-            await self.budget.limit_risk(amount)
-            await self.budget.reserve(amount)
-            self.save_ledger(in_flight=amount)
+            await self.budget.limit_risk(call)
+            await self.budget.reserve(call.usd)
+            self._count_in_flight(call, 1)
         try:
             await self.writer.committed()
         except BaseException:
-            self.release(amount, maybe_billed=False)
+            self.release(call, None)
             raise
 
-    def release(self, amount: float, *, maybe_billed: bool) -> None:
-        self.budget.release(amount, maybe_billed=maybe_billed)
-        self.save_ledger(in_flight=-amount)
+    def hold(self, call: Reservation) -> None:
+        """`reserve`, for a call that no cap can keep back."""
+        self.budget.hold(call.usd)
+        self._count_in_flight(call, 1)
 
-    async def keep(self, row: CacheRow, reserved: float) -> StoredReply | None:
-        self.enter(row, reserved)
+    def release(self, call: Reservation, loss: Loss | None) -> None:
+        self.budget.accounts[call.model].lost += call.usd * (loss == "usual")
+        self.budget.unpriced += loss == "unpriced"
+        self.budget.release(call.usd, maybe_billed=loss == "worst")
+        self._count_in_flight(call, -1)
+
+    async def keep(self, row: CacheRow, call: Reservation) -> StoredReply | None:
+        self.enter(row, call)
         await self.writer.committed()
         return self.cache.find(row.key) if INSERT_REPLIES in self.writer.ignored else None
 
-    def enter(self, row: CacheRow, reserved: float) -> None:
+    def enter(self, row: CacheRow, call: Reservation) -> None:
         """`keep`, without waiting for the disk."""
-        self.budget.charge(reserved, row.cost_usd)
-        self.save_ledger(in_flight=-reserved)
+        if row.cost_usd:
+            account = self.budget.accounts[call.model]
+            account.replies += 1
+            account.spent += row.cost_usd
+            account.answered += call.usd
+        self.budget.charge(call.usd, row.cost_usd)
+        self._count_in_flight(call, -1)
         self.cache.add(row, self.writer)
 
-    def save_ledger(self, in_flight: float = 0.0) -> None:
-        ledger = self.budget.ledger
-        ledger.in_flight += in_flight
-        row = (ledger.spent, ledger.maybe_billed, round(ledger.in_flight, 10), ledger.unpriced)
-        self.writer.add(self.run, UPDATE_LEDGER, row, supersede=True)
+    def save_ledger(self) -> None:
+        self.writer.add_latest(self.run, UPDATE_LEDGER, self._ledger_row)
+        self.writer.add_latest(self.run, INSERT_FACTS, self._accounts_row)
+
+    def _count_in_flight(self, call: Reservation, sign: int) -> None:
+        self.budget.accounts[call.model].in_flight += sign * call.usd
+        self.save_ledger()
+
+    def _ledger_row(self) -> Values:
+        budget = self.budget
+        unsure = round(budget.maybe_billed, 10), round(budget.at_risk, 10)
+        return budget.spent, *unsure, budget.unpriced
+
+    def _accounts_row(self) -> Values:
+        return ACCOUNTS, orjson.dumps(dict(self.budget.accounts))
+
+
+def stored_accounts(run: RunStore) -> dict[str, Account]:
+    return {model: Account(**fields) for model, fields in run.fact(ACCOUNTS, {}).items()}

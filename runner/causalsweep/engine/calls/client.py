@@ -33,7 +33,7 @@ class Client:
         self.target = context.target
         self.batcher: Batcher | None = None
         batched = context.target.batch and connect is not None
-        self.demand = Demand(lambda: TRIALS_AT_ONCE if batched else gate.window.reach, room)
+        self.demand = Demand((lambda: TRIALS_AT_ONCE) if batched else gate.capacity, room)
         self._store = store
         self._in_flight = in_flight
         self._connect = connect
@@ -49,7 +49,9 @@ class Client:
             done = self._in_flight[call.key] = Pulse()
             try:
                 stored = await self._store.find(call.key)
-                if stored and not (self._connect and stored.is_asked_again_by(self._store.buyer)):
+                if stored and not (
+                    self._connect and stored.is_asked_again_by(self._store.invocation)
+                ):
                     self.context.tally.cache_hits += 1
                     return stored
                 return self._tallied(await self._buy(call))

@@ -1,31 +1,36 @@
-"""What follows a failed attempt: wait and retry, fail the call, or stop the model."""
+"""What follows an attempt: go on, wait and retry, fail the call, or stop the model."""
 
 import random
+from dataclasses import dataclass, field
 
 from causalsweep.engine.calls.context import ModelContext
 from causalsweep.engine.calls.stopping import CallFailed
 from causalsweep.engine.calls.target import Call
-from causalsweep.engine.calls.turned_away import TurnedAway
 from causalsweep.engine.http.transport import Attempt, TimedOut, Unreachable
-from causalsweep.engine.limits.gate import Gate
+from causalsweep.engine.limits.gate import Gate, Ticket
 from causalsweep.engine.limits.pacing import now
-from causalsweep.engine.limits.tuning import Sent, throttled_delay_s
+from causalsweep.engine.limits.throttle import throttled_delay_s
 from causalsweep.providers.types import Completion, Fault, Forbidden
 from causalsweep.store.replies import Effort
 
 _FIRST_BACKOFF_S = 0.5
 _MAX_BACKOFF_S = 30.0
-_UNAVAILABLE = (502, 503, 529)
+_UNAVAILABLE = (503, 529)
+_ATTEMPTS_IF_FLAGGED = 3
+_ATTEMPTS_PER_LONG_LOSS = 3
 # A model that has answered nothing yet is more likely set up wrongly than briefly away.
 _PATIENCE_IF_NEVER_REACHED_S = 2.0
 _PATIENCE_IF_NEVER_ANSWERED_S = 45.0
 # Nothing but 429s for this long means a spent quota. The second outlasts an hourly limit.
 _PATIENCE_IF_ONLY_EVER_THROTTLED_S = 15 * 60
 _PATIENCE_IF_THROTTLED_S = 75 * 60
-_ATTEMPTS_IF_FLAGGED = 3
+_LEAST_PATIENCE_WITH_LAST_CALLS_S = 20.0
+_LEAST_429S = 10  # their waits add up to more than a limit's one-minute window
+_FEW_CALLS = 8
+_MANY_CALLS = 32
 
 
-class _Flagged(Fault):
+class Flagged(Fault):
     """A refusal that may not be repeated. It says nothing about whether the model is up."""
 
 
@@ -34,86 +39,170 @@ def backoff_s(failures: int) -> float:
     return random.uniform(longest / 2, longest)
 
 
+@dataclass(slots=True, eq=False)
+class History:
+    """One call's attempts so far."""
+
+    call: Call
+    effort: Effort = field(default_factory=Effort)
+    failures: int = 0
+    """How many of `max_attempts` are used up. 429s and outages use none."""
+    answers_before: int = 0
+    """The model's answers when the call was first sent."""
+    first_429: tuple[float, int] | None = None
+    """When it came, and the model's answers by then."""
+
+
 class RetryPolicy:
+    """Tells whether a fault is about one prompt or about the whole model, and acts on that."""
+
     def __init__(self, context: ModelContext, gate: Gate) -> None:
-        self.awaited = 0
-        """Calls in flight, other than probes of a model that is down."""
         self._context = context
+        self._settings = context.target.endpoint.settings
         self._gate = gate
-        self._turned_away = TurnedAway()
+        self._breaker = gate.breaker
+        self._calls: set[History] = set()
+        self._suspects: set[History] = set()  # they have failed while others got answers
+        self._to_give_up = 0
+        self._forbidden: set[int] = set()
+        self._last_answered_sent_at = float("-inf")
+        self._most_429s_before_an_answer = 0
 
-    def accept(self, call: Call, completion: Completion, attempt: Attempt, effort: Effort) -> None:
-        """Note a reply. Raises a `Fault` instead if it is a refusal that is worth a retry."""
-        most = min(_ATTEMPTS_IF_FLAGGED, self._context.target.endpoint.settings.max_attempts)
-        if completion.raw.get("worth_retrying") and effort.attempts - effort.throttled < most:
-            raise _Flagged("retry", "the prompt was flagged by a content filter")
-        self._turned_away.answered(call.key, now() - (attempt.latency_s or 0), effort.throttled)
+    def begin(self, call: Call) -> History:
+        self._calls.add(history := History(call))
+        return history
 
-    def counts(self, call: Call, fault: Fault, attempt: Attempt, others_answered: bool) -> bool:
-        """Whether the fault uses up one of the call's attempts. 429s and outages don't."""
-        if fault.kind != "retry" or isinstance(fault, _Flagged):
-            return False
-        context, outage = self._context, self._gate.outage
-        was_down, unreachable = outage.down, isinstance(fault, Unreachable)
-        outage.failed(call.key, now(), others_answered=others_answered, unreachable=unreachable)
-        if not outage.down:
-            return True
-        outage.next_probe_at = max(outage.next_probe_at, now() + (fault.retry_after or 0))
-        context.tally.show("paused: no answer")
-        if not was_down and outage.answers:
-            context.events.tell(f"{context.target.model.label} is paused until it answers: {fault}")
-        if isinstance(fault, TimedOut):
-            return True  # a long generation may be billed each time that it is sent
-        # Any other fault may be these few calls' own, which no wait would mend.
-        return not (unreachable or attempt.status in _UNAVAILABLE or outage.beyond_doubt)
+    def end(self, history: History) -> None:
+        self._calls.discard(history)
+        self._suspects.discard(history)
 
-    def delay_s(self, call: Call, sent: Sent, fault: Fault, failures: int, effort: Effort) -> float:
-        """How long to wait before the next attempt. Raises if there is to be none."""
-        context, gate = self._context, self._gate
-        context.events.log(f"{context.target.model.label}: attempt {effort.attempts}: {fault}")
-        self._give_up_if_turned_away(call, fault, effort)
-        if fault.kind in ("stop_model", "stop_provider"):
-            context.halt(fault)
-        elif (fault.kind == "throttled" and not gate.crowded_out) or gate.outage.down:
-            self._halt_if_out_of_patience(fault)
-        context.stop.check()
-        settings = context.target.endpoint.settings
-        if fault.kind == "throttled":
-            if not self._turned_away.is_singled_out(call.key, effort.throttled + 1):
-                gate.throttled(sent, fault, effort.throttled)
-            delay = throttled_delay_s(fault.retry_after, effort.throttled)
-            effort.throttled += 1
-            context.tally.throttled += 1
-            context.tally.show("rate limited")
-            return delay
-        if failures >= settings.max_attempts or (fault.retry_after or 0) > settings.max_outage_s:
-            raise CallFailed(f"gave up after {effort.attempts} attempts: {fault}")
-        context.tally.retries += 1
-        return max(fault.retry_after or 0, backoff_s(1 if gate.outage.down else failures))
+    def is_worth_retrying(self, history: History, completion: Completion) -> bool:
+        tries = history.effort.attempts - history.effort.throttled
+        most = min(_ATTEMPTS_IF_FLAGGED, self._settings.max_attempts)
+        return bool(completion.raw.get("worth_retrying")) and tries < most
 
-    def _give_up_if_turned_away(self, call: Call, fault: Fault, effort: Effort) -> None:
-        seen, idle = self._turned_away, not self._context.tally.in_flight
-        said = str(fault).rstrip(".")
-        if isinstance(fault, Forbidden) and seen.all_forbidden(call.question.prompt, idle=idle):
-            remedy = "Check that the key in api_key_env may use this model."
-            self._context.halt(Fault("stop_model", f"every prompt gets {said}. {remedy}"))
-        elif fault.kind == "rejected":
-            raise CallFailed(str(fault))
-        elif fault.kind == "throttled" and seen.never_fits(
-            call.key, effort.throttled + 1, idle=idle
-        ):
+    def report(
+        self, history: History, ticket: Ticket, attempt: Attempt, outcome: Completion | Fault
+    ) -> float:
+        """Learn from an attempt. Gives the wait before the next, or raises if there is none."""
+        context, effort = self._context, history.effort
+        self._gate.report(ticket, attempt, outcome)
+        if isinstance(outcome, Completion):
+            self._answered(history, ticket)
+            return 0.0
+        context.events.log(f"{context.target.model.label}: attempt {effort.attempts}: {outcome}")
+        if self._breaker.answers and attempt.met_a_gateway:
+            outcome.kind = "retry"  # the key and the address have proved right
+        if outcome.kind == "throttled":
+            return self._after_429(history, ticket, outcome)
+        if outcome.kind == "retry":
+            return self._after_error(history, attempt, outcome)
+        if outcome.kind != "rejected":
+            context.halt(outcome)
+        elif isinstance(outcome, Forbidden) and self._all_forbidden(history.call):
+            said, remedy = _said(outcome), "Check that the key in api_key_env may use this model."
+            context.halt(Fault("stop_model", f"every prompt gets {said}. {remedy}"))
+        else:
+            raise CallFailed(str(outcome))
+        return 0.0
+
+    def _answered(self, history: History, ticket: Ticket) -> None:
+        context, throttled = self._context, history.effort.throttled
+        if context.tally.state or context.tally.trouble:
+            if self._breaker.is_open and self._breaker.answers:
+                context.events.tell(f"{context.target.model.label} answers again.")
+            context.tally.show("", trouble="")
+        self._breaker.answered()
+        self._to_give_up = 0
+        self._forbidden.clear()
+        self._last_answered_sent_at = max(self._last_answered_sent_at, ticket.sent.at)
+        self._most_429s_before_an_answer = max(self._most_429s_before_an_answer, throttled)
+
+    def _all_forbidden(self, call: Call) -> bool:
+        """Note a 403. Whether too many prompts in a row have had one for it to be about them."""
+        self._forbidden.add(hash(call.question.prompt))
+        return len(self._forbidden) >= (
+            _MANY_CALLS if self._context.tally.in_flight else _FEW_CALLS
+        )
+
+    def _after_429(self, history: History, ticket: Ticket, fault: Fault) -> float:
+        context, effort, answers = self._context, history.effort, self._breaker.answers
+        first_at, answers_then = history.first_429 = history.first_429 or (now(), answers)
+        overtaken = self._last_answered_sent_at > first_at
+        excess = effort.throttled + 1 - 2 * self._most_429s_before_an_answer
+        if excess >= _LEAST_429S and self._never_fits(overtaken, answers - answers_then):
             raise CallFailed(
-                f"gave up after {effort.attempts} attempts: {said}. Check the account's credit, "
-                "and that the prompt and max_tokens fit within its token limit."
+                f"gave up after {effort.attempts} attempts: {_said(fault)}. Check the account's "
+                "credit, and that the prompt and max_tokens fit within its token limit."
             )
+        if self._breaker.is_open or not self._gate.crowded_out:
+            self._halt_if_out_of_patience(fault)
+        if not (overtaken and excess > 1):  # if later calls get in, its 429s are no rate limit
+            self._gate.throttled(ticket, fault, effort.throttled)
+        effort.throttled += 1
+        context.tally.throttled += 1
+        context.tally.show("rate limited", trouble=str(fault))
+        return throttled_delay_s(fault.retry_after, effort.throttled - 1)
+
+    def _never_fits(self, overtaken: bool, answers_since: int) -> bool:
+        if self._context.tally.in_flight:  # a limit on concurrency may be what keeps it out
+            return overtaken and answers_since >= _MANY_CALLS
+        return overtaken or sum(bool(other.first_429) for other in self._calls) < _FEW_CALLS
+
+    def _after_error(self, history: History, attempt: Attempt, fault: Fault) -> float:
+        breaker, settings, tally = self._breaker, self._settings, self._context.tally
+        if self._to_give_up:
+            self._to_give_up -= 1
+            history.failures = settings.max_attempts
+        elif not isinstance(fault, Flagged):
+            self._count(history, attempt, fault)
+        tally.show("paused: no answer" if breaker.is_open else tally.state, trouble=str(fault))
+        if breaker.is_open:
+            self._halt_if_out_of_patience(fault)
+        told_s = fault.retry_after or 0
+        if history.failures >= settings.max_attempts or told_s > settings.max_outage_s:
+            raise CallFailed(f"gave up after {history.effort.attempts} attempts: {fault}")
+        tally.retries += 1
+        return max(told_s, backoff_s(1 if breaker.is_open else history.failures))
+
+    def _count(self, history: History, attempt: Attempt, fault: Fault) -> None:
+        """Charge the fault to the call, or to an outage."""
+        context, breaker = self._context, self._breaker
+        was_open, unreachable = breaker.is_open, isinstance(fault, Unreachable)
+        if is_suspect := breaker.answers > history.answers_before:
+            self._suspects.add(history)
+        costly = fault.maybe_billed and context.target.is_paid
+        key = None if is_suspect else history.call.key
+        breaker.failed(key, now(), unreachable=unreachable, costly=costly)
+        # A long generation may be billed each time that it is sent, outage or not.
+        if attempt.is_long_loss:
+            history.failures += _ATTEMPTS_PER_LONG_LOSS
+        elif isinstance(fault, TimedOut) or not breaker.is_open:
+            history.failures += 1
+        if not breaker.is_open:
+            return
+        breaker.next_probe_at = max(breaker.next_probe_at, now() + (fault.retry_after or 0))
+        if not was_open and breaker.answers:
+            context.events.tell(f"{context.target.model.label} is paused until it answers: {fault}")
+        if not (unreachable or attempt.status in _UNAVAILABLE) and self._only_bad_prompts_left():
+            breaker.close()
+            history.failures, self._to_give_up = self._settings.max_attempts, len(self._calls) - 1
+
+    def _only_bad_prompts_left(self) -> bool:
+        """The more calls are left, the less likely it is that every one of them is at fault."""
+        if self._gate.awaited or "max_outage_s" in self._settings.model_fields_set:
+            return False
+        in_doubt = len(self._calls) - len(self._suspects)
+        patience = max(in_doubt**2 / 4, _LEAST_PATIENCE_WITH_LAST_CALLS_S)
+        return self._breaker.trouble_s(now()) > patience
 
     def _halt_if_out_of_patience(self, fault: Fault) -> None:
-        outage, settings = self._gate.outage, self._context.target.endpoint.settings
-        patience, waited = settings.max_outage_s, outage.trouble_s(now())
+        breaker, settings = self._breaker, self._settings
+        patience, waited = settings.max_outage_s, breaker.trouble_s(now())
         remedy = "Run the same command when it is back, or raise max_outage_s."
         by_default = "max_outage_s" not in settings.model_fields_set
-        untried = by_default and not outage.answers
-        if self.awaited and not isinstance(fault, TimedOut):
+        untried = by_default and not breaker.answers
+        if self._gate.awaited and not isinstance(fault, TimedOut):
             untried = False  # the first answer may just take minutes
         if untried and isinstance(fault, Unreachable):
             patience = _PATIENCE_IF_NEVER_REACHED_S
@@ -131,4 +220,9 @@ class RetryPolicy:
             waiting = f"no answer for {waited:,.0f} s"
         else:
             return
-        self._context.halt(Fault("stop_model", f"{waiting}: {str(fault).rstrip('.')}. {remedy}"))
+        self._context.halt(Fault("stop_model", f"{waiting}: {_said(fault)}. {remedy}"))
+        self._context.stop.check()
+
+
+def _said(fault: Fault) -> str:
+    return str(fault).rstrip(".")

@@ -2,168 +2,153 @@
 
 import time
 
-from causalsweep.engine.calls.budget import is_overrun
+from causalsweep.engine.calls.budget import Loss, Overruns, Reservation
 from causalsweep.engine.calls.call_store import CallStore
-from causalsweep.engine.calls.caution import Caution
 from causalsweep.engine.calls.context import ModelContext
-from causalsweep.engine.calls.retrying import RetryPolicy
+from causalsweep.engine.calls.retrying import Flagged, History, RetryPolicy
 from causalsweep.engine.calls.target import CHARACTERS_PER_TOKEN, Call, output_cap
-from causalsweep.engine.http.transport import Attempt, TimedOut, Transport
-from causalsweep.engine.limits.gate import Gate
+from causalsweep.engine.http.transport import Attempt, Transport
+from causalsweep.engine.limits.gate import Gate, Ticket
 from causalsweep.engine.limits.pacing import now
-from causalsweep.engine.limits.tuning import Sent
 from causalsweep.providers.types import Completion, Fault
 from causalsweep.store.replies import Effort, StoredReply, pack
 
-_BAD_GATEWAY = (502, 520)  # the server behind the gateway may have done the work
-_STALE_ADMISSION_S = 1.0
+_STALE_TICKET_S = 1.0
 
 
 class Sender:
+    """`overruns` is shared by all arms of the model."""
+
     def __init__(
-        self, context: ModelContext, gate: Gate, transport: Transport, store: CallStore
+        self,
+        context: ModelContext,
+        gate: Gate,
+        transport: Transport,
+        store: CallStore,
+        overruns: Overruns,
     ) -> None:
         self._context = context
         self._gate = gate
         self._transport = transport
         self._store = store
+        self._overruns = overruns
         self._stream = context.target.endpoint.streams(context.target.model)
-        self._usual_output = 500.0
-        self._overrun = 1.0  # how far a bill has ever exceeded our worst case
-        self._caution = Caution(enabled=context.target.is_paid and store.capped)
-        self._retries = RetryPolicy(context, gate)
+        self._policy = RetryPolicy(context, gate)
 
     async def buy(self, call: Call) -> StoredReply:
-        context, gate = self._context, self._gate
-        effort, failures, answers_before = Effort(), 0, None
-        while True:
-            tokens = self._expected_tokens(call)
-            queued_at = now()
-            # A first retry goes ahead of new calls: it shows soonest whether waiting helps.
-            sent, reserved = await self._admit(call, tokens, first=effort.throttled == 1)
-            # The slot is held until the commit, so a kill loses at most `concurrency` replies.
-            try:
-                attempt, sent_at = Attempt(), now()
-                effort.wait_s += sent_at - queued_at
-                if answers_before is None:
-                    answers_before = gate.outage.answers
+        history = self._policy.begin(call)
+        effort, worst_case = history.effort, self._context.target.worst_case(call.question)
+        try:
+            while True:
+                queued_at = now()
+                ticket, reserved = await self._admit(history, worst_case)
+                # The slot is held until the commit, so a kill loses at most `concurrency` replies.
                 try:
-                    completion = await self._send(call, attempt, effort, reserved)
-                except Fault as fault:
-                    gate.settle_tokens(0 if fault.maybe_billed else tokens)
-                    if gate.outage.answers and attempt.met_a_gateway:
-                        fault.kind = "retry"  # the key and the address have proved right
-                    if isinstance(fault, TimedOut):
-                        gate.window.overloaded(sent_at, now())
-                    others_answered = gate.outage.answers > answers_before
-                    failures += self._retries.counts(call, fault, attempt, others_answered)
-                    delay = self._retries.delay_s(call, sent, fault, failures, effort)
-                else:
-                    gate.ended(sent)
-                    self._learn(completion, attempt, effort, tokens)
-                    return await self._keep(call, completion, effort, reserved)
-            finally:
-                gate.release(sent)
-            if delay:
-                await context.stop.sleep(delay)
+                    effort.wait_s += now() - queued_at
+                    attempt, outcome = await self._send(history, reserved)
+                    delay = self._policy.report(history, ticket, attempt, outcome)
+                    if isinstance(outcome, Completion):
+                        return await self._keep(call, outcome, effort, worst_case, reserved)
+                finally:
+                    self._overruns.end_test(history)
+                    self._gate.release(ticket)
+                await self._context.stop.sleep(delay)
                 effort.backoff_s += delay
+        finally:
+            self._policy.end(history)
 
-    async def _admit(self, call: Call, tokens: float, *, first: bool) -> tuple[Sent, float]:
-        """Take a slot of the gate, and reserve the call's worst case. Gives both."""
-        stop, gate = self._context.stop, self._gate
+    async def _admit(self, history: History, worst_case: float) -> tuple[Ticket, Reservation]:
+        """Take a slot of the gate, and reserve the call's worst case."""
+        stop, gate, question = self._context.stop, self._gate, history.call.question
+        output = output_cap(question) or gate.usual_output
+        tokens = len(question.prompt) / CHARACTERS_PER_TOKEN + output
+        # A first retry goes ahead of new calls: it shows soonest whether waiting helps.
+        first, is_new = history.effort.throttled == 1, not history.effort.attempts
         while True:
             stop.check()
-            sent = await stop.unless_tripped(gate.admit(tokens, first))
+            ticket = await stop.unless_tripped(gate.admit(tokens, first=first, is_new=is_new))
             reserved = None
             try:
                 stop.check()
-                reserved = await stop.unless_tripped(self._reserve(call))
+                reserved = await stop.unless_tripped(self._reserve(history, ticket, worst_case))
             finally:
                 if reserved is None:
-                    gate.settle_tokens(tokens)
-                    gate.release(sent)
+                    self._overruns.end_test(history)
+                    gate.release(ticket)
             if reserved is not None:
-                return sent, reserved
+                return ticket, reserved
+            first = True
 
-    async def _reserve(self, call: Call) -> float | None:
-        """None if the call is to queue again: those held back together would go out in a burst."""
-        caution, worst_case = self._caution, self._context.target.worst_case(call.question)
-        while True:
-            if not caution.allows_a_call:
-                since = now()
-                await caution.wait()
-                if caution.trusts and now() - since > _STALE_ADMISSION_S:
-                    return None
-            reserved = worst_case * self._overrun
-            await self._store.reserve(reserved)
-            # A loss or an overrun may have come while this call waited for the money.
-            if caution.allows_a_call and reserved == worst_case * self._overrun:
-                caution.sent(call.key)
-                return reserved
-            self._store.release(reserved, maybe_billed=False)
+    async def _reserve(
+        self, history: History, ticket: Ticket, worst_case: float
+    ) -> Reservation | None:
+        """None if the call is to queue again, since things have changed while it waited."""
+        overruns, store = self._overruns, self._store
+        if store.capped and overruns.is_untested(worst_case):
+            await overruns.wait_for_test(history, worst_case)
+            # Calls that were held back together would go out in a burst.
+            if not overruns.is_untested(worst_case) and now() - ticket.sent.at > _STALE_TICKET_S:
+                return None
+        reserved = Reservation(self._context.target.model.id, overruns.allow_for(worst_case))
+        await store.reserve(reserved)
+        is_paused = self._gate.breaker.is_open and not ticket.is_probe
+        if is_paused or reserved.usd != overruns.allow_for(worst_case):
+            store.release(reserved, None)
+            return None
+        return reserved
 
     async def _send(
-        self, call: Call, attempt: Attempt, effort: Effort, reserved: float
-    ) -> Completion:
-        tally, is_probe = self._context.tally, self._gate.outage.down
-        self._retries.awaited += not is_probe
+        self, history: History, reserved: Reservation
+    ) -> tuple[Attempt, Completion | Fault]:
+        """One attempt. Unless it gives a reply, its reservation is released."""
+        target, tally, effort = self._context.target, self._context.tally, history.effort
+        if not effort.attempts:
+            history.answers_before = self._gate.breaker.answers
         effort.attempts += 1
         tally.in_flight += 1
         tally.peak_in_flight = max(tally.peak_in_flight, tally.in_flight)
-        effort.in_flight = tally.in_flight
+        effort.in_flight, attempt, sent_at = tally.in_flight, Attempt(), now()
         try:
-            body = self._context.target.body(call)
+            body = target.body(history.call)
             completion = await self._transport.complete(body, attempt, stream=self._stream)
-            self._retries.accept(call, completion, attempt, effort)
-        except BaseException as error:
-            maybe_billed = not isinstance(error, Fault) or error.maybe_billed
-            maybe_billed |= attempt.status in _BAD_GATEWAY
-            tally.errors_taken_as_free += not maybe_billed and (attempt.status or 0) >= 500
-            self._caution.failed(call.key, maybe_billed=maybe_billed)
-            self._store.release(reserved, maybe_billed=maybe_billed)
+            if self._policy.is_worth_retrying(history, completion):
+                raise Flagged("retry", "the prompt was flagged by a content filter")
+        except Fault as fault:
+            attempt.failed(fault, now() - sent_at)
+            self._store.release(reserved, self._loss(attempt) if fault.maybe_billed else None)
+            return attempt, fault
+        except BaseException:
+            self._store.release(reserved, self._loss(attempt))
             raise
         finally:
             tally.in_flight -= 1
-            self._retries.awaited -= not is_probe
-            if attempt.headers is not None:
-                self._gate.headers.learn(attempt.headers, now() - (attempt.latency_s or 0))
         effort.latency_s, effort.first_token_s = attempt.latency_s, attempt.first_token_s
         effort.client_lag_s = self._transport.clock.lag_s
-        return completion
+        return attempt, completion
+
+    def _loss(self, attempt: Attempt) -> Loss:
+        if self._context.target.pricing is None:
+            return "unpriced"
+        return "worst" if attempt.is_long_loss else "usual"
 
     async def _keep(
-        self, call: Call, completion: Completion, effort: Effort, reserved: float
+        self,
+        call: Call,
+        completion: Completion,
+        effort: Effort,
+        worst_case: float,
+        reserved: Reservation,
     ) -> StoredReply:
-        target = self._context.target
+        target, store = self._context.target, self._store
         cost = target.cost(completion, batch=False)
-        overran = is_overrun(cost, reserved)
-        if cost and overran:
-            self._overrun = max(self._overrun, 1.1 * cost / target.worst_case(call.question))
-            self._context.tally.overran(completion.usage.output_tokens, output_cap(call.question))
-        self._caution.answered(call.key, overran=overran)
+        if cost and not completion.came_as_error:
+            cap = output_cap(call.question)
+            overlong = (completion.usage.output_tokens or 0) > (cap or 0)
+            if self._overruns.learn(worst_case, cost, overlong=overlong) and worst_case and cap:
+                self._context.tally.overran(overlong=overlong)
+        elif cost is None:
+            self._overruns.learn(worst_case, 0.0, overlong=False)  # it will never show more
         reply = StoredReply(
-            call.key, self._store.buyer, time.time(), cost, call.request, completion, effort
+            call.key, store.invocation, time.time(), cost, call.request, completion, effort
         )
-        row = pack(reply, target.identity, target.model.id)
-        return await self._store.keep(row, reserved) or reply
-
-    def _expected_tokens(self, call: Call) -> float:
-        output = output_cap(call.question) or self._usual_output
-        return len(call.question.prompt) / CHARACTERS_PER_TOKEN + output
-
-    def _learn(
-        self, completion: Completion, attempt: Attempt, effort: Effort, reserved_tokens: float
-    ) -> None:
-        gate, usage = self._gate, completion.usage
-        if gate.outage.down:
-            self._context.events.tell(f"{self._context.target.model.label} answers again.")
-        if self._context.tally.state:
-            self._context.tally.show("")
-        gate.outage.answered()
-        gate.headers.answered(usage)
-        written = usage.output_tokens or len(completion.text) / CHARACTERS_PER_TOKEN
-        gate.window.answered(attempt.latency_s or 0.0, written)
-        if usage.input_tokens is not None and usage.output_tokens is not None:
-            self._usual_output += (usage.output_tokens - self._usual_output) / 8
-            used = usage.input_tokens + usage.output_tokens
-            gate.settle_tokens(reserved_tokens - used)
+        return await store.keep(pack(reply, target.identity, target.model.id), reserved) or reply

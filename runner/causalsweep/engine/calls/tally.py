@@ -17,8 +17,6 @@ class Tally:
     output_tokens: int = 0
     spent_usd: float = 0.0
     unpriced: int = 0
-    errors_taken_as_free: int = 0
-    """Server errors that the budget assumes were not billed."""
     overruns: int = 0
     """Replies that cost more than was reserved for them."""
     overlong: int = 0
@@ -27,12 +25,14 @@ class Tally:
     peak_in_flight: int = 0
     state: str = ""
     """Anything unusual, in a few words."""
+    trouble: str = ""
+    """The latest error since a good reply, or why the model is stopped."""
 
-    def overran(self, output_tokens: int | None, max_tokens: int | None) -> None:
+    def overran(self, *, overlong: bool) -> None:
         self.overruns += 1
-        self.overlong += bool(max_tokens and (output_tokens or 0) > max_tokens)
+        self.overlong += overlong
 
-    def show(self, state: str) -> None:
+    def show(self, state: str, trouble: str = "") -> None:
         """A stop is final, whatever becomes of the calls that were in flight."""
         if self.state != STOPPED:
-            self.state = state
+            self.state, self.trouble = state, trouble

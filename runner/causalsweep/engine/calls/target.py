@@ -16,6 +16,8 @@ from causalsweep.providers.wire import wire_for
 from causalsweep.store.replies import StoredReply, cache_key
 
 CHARACTERS_PER_TOKEN = 3.5
+ASSUMED_CAP = 8000
+"""Stands in for `max_tokens` in estimates, where a model has none."""
 _FRAMING_TOKENS = 32
 _SCHEMA_FRAMING_TOKENS = 400
 _TOOLS_FRAMING_TOKENS = 800  # providers add instructions of their own
@@ -68,9 +70,9 @@ class Target:
         return delivered(self.endpoint, self.model, self.prompt_cache, *asked, batch=self.batch)
 
     def worst_case(self, question: Question) -> float:
-        """The most that the call can cost in dollars, or 0 if nothing bounds it."""
-        pricing, cap = self.pricing, output_cap(question)
-        if pricing is None or cap is None:
+        """The most that the call can cost in dollars, or 0 if its price is unknown."""
+        pricing, cap = self.pricing, output_cap(question) or ASSUMED_CAP
+        if pricing is None:
             return 0.0
         # No tokenizer makes more tokens than bytes.
         tokens = len(question.text.encode()) + _FRAMING_TOKENS * (2 if question.system else 1)

@@ -176,7 +176,7 @@ class TrialAsk(Ask):
             "step": step,
             "sample": sample,
             "key": stored.key.hex(),
-            "buyer": stored.buyer,
+            "buyer": stored.invocation,
             "finish": finish,
             "served_model": stored.completion.served_model,
             "max_tokens": cap,

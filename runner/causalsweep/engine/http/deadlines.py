@@ -1,6 +1,7 @@
 """Times an attempt on a clock that stands still while the process does."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -44,14 +45,19 @@ class AwakeClock:
 
 
 class Deadline:
-    """Enforces `timeout_s` and `idle_timeout_s` on one attempt."""
+    """Enforces `timeout_s` and `idle_timeout_s` on one attempt.
 
-    def __init__(self, clock: AwakeClock, settings: ProviderSettings) -> None:
+    An unstreamed reply `is_silent` until it is whole, so by default that is not idleness.
+    """
+
+    def __init__(self, clock: AwakeClock, settings: ProviderSettings, *, is_silent: bool) -> None:
         self.interrupt: Callable[[], None] | None = None
         """Called when the time is up, in place of cancelling the attempt."""
         self._clock = clock
         self._settings = settings
         self._started = self._heard_at = clock.now()
+        if is_silent and "idle_timeout_s" not in settings.model_fields_set:
+            self._heard_at = math.inf
         self._timeout = asyncio.Timeout(None)
 
     @property
@@ -81,7 +87,7 @@ class Deadline:
     def _check(self, left: float | None = None) -> None:
         loop = asyncio.get_running_loop()
         if (left := left or self.nearest()[0] - self._clock.now()) > 0:
-            self._timer = loop.call_later(left, self._check)
+            self._timer = loop.call_later(min(left, self._settings.idle_timeout_s), self._check)
         elif self.interrupt:
             self.interrupt()
         else:

@@ -1,8 +1,9 @@
-"""The HTTP session, and what the environment says about proxies and certificates."""
+"""The HTTP session, and what the environment allows: proxies, certificates and sockets."""
 
 import os
 import socket
 import ssl
+import sys
 import urllib.request
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -13,6 +14,9 @@ import aiohttp
 from yarl import URL
 
 from causalsweep.core.errors import InputError
+
+_KEPT_FOR_FILES = 64
+_PLENTY = 1 << 20
 
 
 def open_session() -> aiohttp.ClientSession:
@@ -60,3 +64,22 @@ def _keep_alive_socket(address: tuple[Any, ...]) -> socket.socket:
         if hasattr(socket, option):
             created.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), 60)
     return created
+
+
+def available_sockets() -> int:
+    """Every call in flight takes a file descriptor. Raise our limit, and say what that leaves."""
+    if sys.platform == "win32":
+        return _PLENTY
+    import resource
+
+    soft, hard = (
+        _PLENTY if limit == resource.RLIM_INFINITY else limit
+        for limit in resource.getrlimit(resource.RLIMIT_NOFILE)
+    )
+    for wanted in (hard, 10_240):  # macOS refuses more than the second, whatever it reports
+        if soft < wanted <= hard:
+            with suppress(ValueError, OSError):
+                ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
+                soft = wanted
+    return max(soft - _KEPT_FOR_FILES, soft // 4)

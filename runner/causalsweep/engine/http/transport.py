@@ -27,6 +27,9 @@ T = TypeVar("T")
 MAX_REPLY_BYTES = 16 * MEGABYTE
 _MAX_STREAM_BYTES = 256 * MEGABYTE  # every token comes in its own envelope
 _MAX_FILE_BYTES = 4096 * MEGABYTE
+_BAD_GATEWAY = (502, 520)  # the server behind the gateway may have done the work
+_GATEWAY_TIMEOUT = (504, 524)
+_LONG_S = 20.0
 
 
 class Unreachable(Fault):
@@ -45,6 +48,13 @@ class Attempt:
     headers: Mapping[str, str] | None = None
     latency_s: float | None = None
     first_token_s: float | None = None
+    is_long_loss: bool = False
+    """It ran out of time after so long that the model may have written all that it was allowed."""
+
+    def failed(self, fault: Fault, after_s: float) -> None:
+        fault.maybe_billed |= self.status in _BAD_GATEWAY
+        timed_out = isinstance(fault, TimedOut) or self.status in _GATEWAY_TIMEOUT
+        self.is_long_loss = timed_out and after_s > _LONG_S
 
     @property
     def met_a_gateway(self) -> bool:
@@ -82,7 +92,8 @@ class Transport:
         sent = wire_for(endpoint).streamed(request, options=options) if stream else request
         try:
             completion = await self._exchange(
-                partial(self._complete, endpoint, orjson.dumps(sent), attempt, stream=stream)
+                partial(self._complete, endpoint, orjson.dumps(sent), attempt, stream=stream),
+                is_silent=not stream,
             )
         except NoSummaries:
             if without_summary(request) is request:
@@ -125,11 +136,14 @@ class Transport:
 
         return await self._exchange(request)
 
-    async def _exchange(self, request: Callable[[Deadline], Awaitable[T]]) -> T:
+    async def _exchange(
+        self, request: Callable[[Deadline], Awaitable[T]], *, is_silent: bool = False
+    ) -> T:
         """Make a request within its timeouts, and again if its key is bad and has been replaced."""
         self._check_proxy()
         while True:
-            key, deadline = self._key.value, Deadline(self.clock, self._endpoint.settings)
+            key = self._key.value
+            deadline = Deadline(self.clock, self._endpoint.settings, is_silent=is_silent)
             try:
                 async with deadline:
                     return await request(deadline)

@@ -1,24 +1,44 @@
 """Admission: a call waits here until every limit on its model and provider has room for it."""
 
 import asyncio
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from causalsweep.engine.calls.stopping import Pulse
-from causalsweep.engine.limits.admission_queue import AdmissionQueue
+from causalsweep.engine.calls.target import CHARACTERS_PER_TOKEN
+from causalsweep.engine.http.transport import Attempt, TimedOut
+from causalsweep.engine.limits.breaker import CircuitBreaker
 from causalsweep.engine.limits.header_limits import HeaderLimits
-from causalsweep.engine.limits.outage import Outage
 from causalsweep.engine.limits.pacing import RequestPace, TokenBucket, now
 from causalsweep.engine.limits.sharing import POLL_S, Group, Member
-from causalsweep.engine.limits.tuning import Sent
+from causalsweep.engine.limits.throttle import Sent, State
 from causalsweep.engine.limits.window import Window
 from causalsweep.manifest.models import Limits
 from causalsweep.providers.endpoint import Endpoint
-from causalsweep.providers.types import Counted, Fault
+from causalsweep.providers.types import Completion, Counted, Fault
 
 DEFAULT_CEILING = 2048
 _MOST_PER_TURN = 32
 _MOST_PER_TURN_IN_A_CROWD = 8
 _CROWD = 1000
 _ANSWERS_BEFORE_BURSTS = 64
+
+
+@dataclass(slots=True)
+class Ticket:
+    """A call's place in the gate, for one attempt."""
+
+    sent: Sent
+    tokens: float
+    is_probe: bool
+    is_reported: bool = False
+
+
+class _Waiting(NamedTuple):
+    tokens: float
+    is_new: bool
+    admitted: asyncio.Future[Ticket]
 
 
 class ProviderGate:
@@ -84,94 +104,175 @@ class Gate:
     def __init__(self, limits: Limits, provider: ProviderGate, room: Pulse) -> None:
         given = [bound for bound in (limits.concurrency, provider.limits.concurrency) if bound]
         self._concurrency = min(given, default=None)
-        self.window = Window(provider.ceiling(self._concurrency), given=bool(given))
-        self.member = Member(provider.group)
-        self.outage = Outage()
+        self._window = Window(provider.ceiling(self._concurrency), given=bool(given))
+        self._member = Member(provider.group)
+        self.breaker = CircuitBreaker()
         overruled = _counted_by(limits) | _counted_by(provider.limits)
-        self.headers = HeaderLimits(provider.preset, overruled, lambda: provider.share)
-        self.in_flight = 0
-        self.admit = AdmissionQueue(self._admit, self.release, self._calls_per_turn).enter
+        self._headers = HeaderLimits(provider.preset, overruled, lambda: provider.share)
+        self.awaited = 0
+        """Calls whose reply is awaited, other than probes."""
+        self.usual_output = 500.0
+        self._in_flight = self._waiting = 0
         self._limits = limits
         self._provider = provider
         self._room = room
         self._pace = RequestPace()
         self._tokens = TokenBucket()
         self._released = Pulse()
+        self._queue = deque[_Waiting]()
+        self._admitting: asyncio.Task[None] | None = None
 
-    async def _admit(self, tokens: float) -> Sent:
-        while True:
-            await self._wait_for_room()
-            await self.member.wait_for_turn()
-            await self._wait_for_pace(tokens)
-            await self._provider.admit(tokens)
-            throttle = self.member.group.throttle
-            if throttle.wait_s(now()) <= 0 and self._outage_s() <= 0:
-                break
-            # A 429, an outage or another model came while this call waited.
-            self._provider.release()
-            self.settle_tokens(tokens)
-        self.in_flight += 1
-        if self.outage.down:
-            self.outage.probed(now())
-        return throttle.sent(now())
-
-    def _calls_per_turn(self) -> int:
-        """One at a time while a 429 is likely, so that it is seen before many more are sent."""
-        if self.member.group.throttle.limited or self.outage.answers < _ANSWERS_BEFORE_BURSTS:
-            return 1
-        if self._provider.in_flight > _CROWD:
-            return _MOST_PER_TURN_IN_A_CROWD  # long turns would count as the replies' latency
-        return min(self.window.ceiling // 8 + 1, _MOST_PER_TURN)
-
-    def ended(self, sent: Sent) -> None:
-        """The server is done with the call, which keeps its slot until its reply is stored."""
-        sent.throttle.ended(sent)
-        if sent.throttle.cap:
-            self._released.fire()
-
-    def release(self, sent: Sent) -> None:
-        sent.throttle.ended(sent)
-        self.in_flight -= 1
-        self._provider.release()
-        self._released.fire()
-
-    def settle_tokens(self, refund: float) -> None:
-        self._tokens.settle(refund)
-        self._provider.tokens.settle(refund)
-        self.headers.settle(refund)
-
-    def throttled(self, sent: Sent, fault: Fault, refusals: int) -> None:
-        """A 429 for a call that has had `refusals` of them before."""
-        self.headers.throttled()
-        retry_after = fault.retry_after or 0
-        if sent.throttle.throttled(sent, now(), retry_after, refusals, crowded=fault.crowded):
-            self.member.caused_a_pause()
+    def capacity(self) -> int:
+        """How many calls to have ready."""
+        return self._window.reach + self.breaker.lookahead
 
     @property
     def crowded_out(self) -> bool:
         """Whether other models' calls fill all the places under a cap."""
-        return self.member.group.throttle.cap > 0 and self._provider.in_flight > self.in_flight
+        return self._member.group.throttle.cap > 0 and self._provider.in_flight > self._in_flight
+
+    async def admit(self, tokens: float, *, first: bool, is_new: bool) -> Ticket:
+        """Wait for a slot. With `first`, go ahead of the queue. `is_new` calls make the probes."""
+        call = _Waiting(tokens, is_new, asyncio.get_running_loop().create_future())
+        (self._queue.appendleft if first else self._queue.append)(call)
+        if self._admitting is None or self._admitting.done():
+            self._admitting = asyncio.create_task(self._admit_all())
+        self._waiting += 1
+        try:
+            return await call.admitted
+        except asyncio.CancelledError:
+            if not call.admitted.cancelled():
+                self.release(call.admitted.result())
+            if self._waiting == 1 and self._admitting:
+                self._admitting.cancel()
+                self._admitting = None
+            raise
+        finally:
+            self._waiting -= 1
+
+    def report(self, ticket: Ticket, attempt: Attempt, outcome: Completion | Fault) -> None:
+        """The server is done with the call, which keeps its slot until it is released."""
+        ticket.is_reported = True
+        self.awaited -= not ticket.is_probe
+        if attempt.headers is not None:
+            self._headers.learn(attempt.headers, now() - (attempt.latency_s or 0))
+        if isinstance(outcome, Fault):
+            self._refund(0 if outcome.maybe_billed else ticket.tokens)
+            if isinstance(outcome, TimedOut):
+                self._window.overloaded(ticket.sent.at, now())
+            return
+        usage, throttle = outcome.usage, ticket.sent.throttle
+        throttle.ended(ticket.sent)
+        if throttle.cap:
+            self._released.fire()
+        self._headers.answered(usage)
+        written = usage.output_tokens or len(outcome.text) / CHARACTERS_PER_TOKEN
+        self._window.answered(attempt.latency_s or 0.0, written)
+        if usage.input_tokens is not None and usage.output_tokens is not None:
+            self.usual_output += (usage.output_tokens - self.usual_output) / 8
+            self._refund(ticket.tokens - usage.input_tokens - usage.output_tokens)
+
+    def throttled(self, ticket: Ticket, fault: Fault, refusals: int) -> None:
+        """Slow down for a 429, whose call has had `refusals` of them before."""
+        self._headers.throttled()
+        sent, retry_after = ticket.sent, fault.retry_after or 0
+        if sent.throttle.throttled(sent, now(), retry_after, refusals, crowded=fault.crowded):
+            self._member.caused_a_pause()
+
+    def release(self, ticket: Ticket) -> None:
+        if not ticket.is_reported:
+            self.awaited -= not ticket.is_probe
+            self._refund(ticket.tokens)
+        ticket.sent.throttle.ended(ticket.sent)
+        self._in_flight -= 1
+        self._provider.release()
+        self._released.fire()
+
+    async def _admit_all(self) -> None:
+        """Admits many calls in one turn of the event loop.
+
+        A lock would admit one a turn. Sending, reading and committing would then all happen one
+        call at a time, which costs half as much CPU again.
+        """
+        in_a_row = 0
+        while self._queue:
+            await self._wait_for_room()
+            call = self._next_call()
+            if call.admitted.cancelled():
+                continue
+            ticket = await self._ticket(call.tokens)
+            if ticket is None:
+                self._queue.appendleft(call)
+                continue
+            if call.admitted.cancelled():
+                self.release(ticket)
+            else:
+                call.admitted.set_result(ticket)
+            in_a_row += 1
+            if in_a_row >= self._calls_per_turn():
+                in_a_row = 0
+                await asyncio.sleep(0)  # and so go behind the provider's other models
+
+    def _next_call(self) -> _Waiting:
+        """A probe is the newest call, which is the least like those that have been failing."""
+        if self.breaker.is_open:
+            for call in reversed(self._queue):
+                if call.is_new:
+                    self._queue.remove(call)
+                    return call
+        return self._queue.popleft()
+
+    async def _ticket(self, tokens: float) -> Ticket | None:
+        """None if a 429, an outage or another model came while the call waited."""
+        await self._member.wait_for_turn()
+        await self._wait_for_pace(tokens)
+        await self._provider.admit(tokens)
+        throttle, is_probe = self._member.group.throttle, self.breaker.is_open
+        if throttle.wait_s(now()) > 0 or self._outage_s() > 0:
+            self._provider.release()
+            self._refund(tokens)
+            return None
+        self._in_flight += 1
+        self.awaited += not is_probe
+        if is_probe:
+            self.breaker.probed(now())
+            self._room.fire()
+        return Ticket(throttle.sent(now()), tokens, is_probe)
+
+    def _calls_per_turn(self) -> int:
+        """One at a time while a 429 is likely, so that it is seen before many more are sent."""
+        is_limited = self._member.group.throttle.state is not State.UNLIMITED
+        if is_limited or self.breaker.answers < _ANSWERS_BEFORE_BURSTS:
+            return 1
+        if self._provider.in_flight > _CROWD:
+            return _MOST_PER_TURN_IN_A_CROWD  # long turns would count as the replies' latency
+        return min(self._window.ceiling // 8 + 1, _MOST_PER_TURN)
+
+    def _refund(self, tokens: float) -> None:
+        self._tokens.settle(tokens)
+        self._provider.tokens.settle(tokens)
+        self._headers.settle(tokens)
 
     def _outage_s(self) -> float:
-        return self.outage.next_probe_at - now() if self.outage.down else 0.0
+        return self.breaker.next_probe_at - now() if self.breaker.is_open else 0.0
 
     async def _wait_for_room(self) -> None:
-        window = self.window
+        window = self._window
         while True:
             window.ceiling = self._provider.ceiling(self._concurrency)
-            throttle = self.member.group.throttle
+            throttle = self._member.group.throttle
             if (outage_s := self._outage_s()) > 0:
                 await self._released.wait(outage_s + 0.001)
             elif throttle.cap and (wait_s := throttle.wait_s(now())) > 0:
                 await self._released.wait(min(wait_s + 0.001, POLL_S))
-            elif self.in_flight < window.size:
+            elif self._in_flight < window.size:
                 return
             elif window.size == window.ceiling:
                 await self._released.wait()
             else:
                 window.is_full(now())
                 self._room.fire()
-                if self.in_flight >= window.size:
+                if self._in_flight >= window.size:
                     await self._released.wait(window.step_s)
 
     async def _wait_for_pace(self, tokens: float) -> None:
@@ -180,7 +281,7 @@ class Gate:
             await self._tokens.reserve(tokens, per_second(limits.tokens_per_minute))
         if limits.requests_per_minute:
             await self._pace.wait(per_second(limits.requests_per_minute))
-        await self.headers.wait(tokens)
+        await self._headers.wait(tokens)
 
 
 def _counted_by(limits: Limits) -> set[Counted]:

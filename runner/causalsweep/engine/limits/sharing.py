@@ -4,7 +4,7 @@ import asyncio
 import math
 
 from causalsweep.engine.limits.pacing import now
-from causalsweep.engine.limits.tuning import Throttle
+from causalsweep.engine.limits.throttle import State, Throttle
 
 _LEAST_PAUSES = 5
 _DEVIATIONS = 2.6
@@ -23,17 +23,13 @@ class Group:
 
 class Member:
     def __init__(self, group: Group) -> None:
-        self.group = self._first_group = group
+        self.group = group
         group.pauses[self] = 0
-
-    @property
-    def has_left(self) -> bool:
-        return self.group is not self._first_group
 
     async def wait_for_turn(self) -> None:
         """Under a cap there are no turns: a place goes to the model whose call has left it."""
         group = self.group
-        if group.throttle.limited and not group.throttle.cap:
+        if group.throttle.state is not State.UNLIMITED and not group.throttle.cap:
             async with group.turn:
                 while self.group is group and not group.throttle.cap:
                     if (wait_s := group.throttle.wait_s(now())) <= 0:
@@ -49,9 +45,9 @@ class Member:
         oddest = max(pauses, key=lambda member: (abs(pauses[member] - fair), pauses[member]))
         if total >= _LEAST_PAUSES and abs(pauses[oddest] - fair) > by_chance:
             self.group.throttle = Throttle()  # its measures were of the wrong calls
-            oddest.leave()
+            oddest._leave()
 
-    def leave(self) -> None:
+    def _leave(self) -> None:
         old, self.group = self.group, Group()
         old.pauses = {member: 0 for member in old.pauses if member is not self}
         self.group.pauses[self] = 0

@@ -158,7 +158,7 @@ class Driver:
         store, cluster = self._store, self._cluster
         try:
             await cluster.check(address)
-            terms = (self._sweep.file.folder, store.buyer, store.budget.cap is not None)
+            terms = (self._sweep.file.folder, store.invocation, store.budget.cap is not None)
             await cluster.call(address, worker.begin, run, self._grid, *terms)
             self._events.tell(f"Worker {address} joins.")
             while lost:
@@ -247,8 +247,9 @@ class Driver:
 
 
 def _total(tallies: Sequence[Tally]) -> Tally:
-    counts = [field.name for field in fields(Tally) if field.name != "state"]
-    total = Tally(state=next((tally.state for tally in tallies if tally.state), ""))
-    for name in counts:
-        setattr(total, name, sum(getattr(tally, name) for tally in tallies))
+    total = Tally()
+    for name in (field.name for field in fields(Tally)):
+        values = [getattr(tally, name) for tally in tallies]
+        is_text = isinstance(getattr(total, name), str)
+        setattr(total, name, next(filter(None, values), "") if is_text else sum(values))
     return total

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 
-from causalsweep.engine.calls.budget import OverBudget
+from causalsweep.engine.calls.budget import OverBudget, Reservation
 from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.store.cache import INSERT_REPLIES
 from causalsweep.store.database import StoreError
@@ -33,20 +33,20 @@ class Link:
         self._buyers = buyers
         self._halt = halt
         self._lookups: list[bytes] = []
-        self._granted: Counter[float] = Counter()
+        self._granted: Counter[Reservation] = Counter()
         self._reserving: set[asyncio.Task[None]] = set()
 
     async def serve(self, report: Report) -> None:
         """Returns once the report's replies are on disk."""
         store = self._store
-        for amount, maybe_billed in report.releases:
-            self._spend(amount)
-            store.release(amount, maybe_billed=maybe_billed)
+        for call, loss in report.releases:
+            self._spend(call)
+            store.release(call, loss)
         for row, reserved in report.replies:
             self._spend(reserved)
             store.enter(CacheRow(*row), reserved)
-        for number, amount in report.reservations:
-            task = asyncio.create_task(self._reserve(number, amount))
+        for number, call in report.reservations:
+            task = asyncio.create_task(self._reserve(number, call))
             self._reserving.add(task)
             task.add_done_callback(self._reserving.discard)
         if report.replies or report.reservations:
@@ -64,8 +64,8 @@ class Link:
     def close(self, *, lost: bool) -> None:
         for task in self._reserving:
             task.cancel()
-        for amount in self._granted.elements():
-            self._store.release(amount, maybe_billed=lost)
+        for call in self._granted.elements():
+            self._store.release(call, "usual" if lost else None)
         for key in [key for key, buyer in self._buyers.items() if buyer is self]:
             del self._buyers[key]
 
@@ -82,23 +82,22 @@ class Link:
 
     def _is_asked_again(self, row: CacheRow) -> bool:
         store = self._store
-        return not row.cost_usd and store.cache.unpack(row).is_asked_again_by(store.buyer)
+        return not row.cost_usd and store.cache.unpack(row).is_asked_again_by(store.invocation)
 
-    async def _reserve(self, number: int, amount: float) -> None:
+    async def _reserve(self, number: int, call: Reservation) -> None:
         try:
-            await self._store.reserve(amount)
+            await self._store.reserve(call)
         except (OverBudget, StoreError) as error:
             self._halt(str(error))
         else:
-            self._granted[amount] += 1
+            self._granted[call] += 1
             self.orders.granted.append(number)
 
-    def _spend(self, amount: float) -> None:
-        """Use up a grant. With no cap a worker asks for none, so the amount is first held."""
-        if amount in self._granted:
-            self._granted[amount] -= 1
-            if not self._granted[amount]:
-                del self._granted[amount]
+    def _spend(self, call: Reservation) -> None:
+        """Use up a grant. With no cap a worker asks for none, so its money is first held."""
+        if call in self._granted:
+            self._granted[call] -= 1
+            if not self._granted[call]:
+                del self._granted[call]
         else:
-            self._store.budget.hold(amount)
-            self._store.budget.ledger.in_flight += amount
+            self._store.hold(call)

@@ -7,6 +7,7 @@ that those replies are stored. Rows travel as plain tuples, which pickle several
 from dataclasses import dataclass, field
 from typing import Any
 
+from causalsweep.engine.calls.budget import Loss, Reservation
 from causalsweep.engine.calls.tally import Tally
 
 Values = tuple[Any, ...]
@@ -43,9 +44,9 @@ class Report:
     lookups: list[bytes] = field(default_factory=list)
     given_up: list[bytes] = field(default_factory=list)
     """Replies that this worker was to buy, and did not."""
-    reservations: list[tuple[int, float]] = field(default_factory=list)
-    releases: list[tuple[float, bool]] = field(default_factory=list)
-    replies: list[tuple[Values, float]] = field(default_factory=list)
+    reservations: list[tuple[int, Reservation]] = field(default_factory=list)
+    releases: list[tuple[Reservation, Loss | None]] = field(default_factory=list)
+    replies: list[tuple[Values, Reservation]] = field(default_factory=list)
     cases: list[Values] = field(default_factory=list)
     trials: list[Values] = field(default_factory=list)
     lines: list[tuple[str, bool]] = field(default_factory=list)

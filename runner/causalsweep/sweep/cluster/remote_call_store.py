@@ -4,21 +4,22 @@ import asyncio
 from itertools import count
 from typing import Any
 
+from causalsweep.engine.calls.budget import Loss, Reservation
 from causalsweep.store.replies import CacheRow, StoredReply, unpack
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.cluster.messages import Orders, Report, Values
 
 
 class RemoteCallStore:
-    def __init__(self, buyer: str, *, capped: bool) -> None:
-        self.buyer = buyer
+    def __init__(self, invocation: str, *, capped: bool) -> None:
+        self.invocation = invocation
         self.report = Report()
         self.urgent = asyncio.Event()
         """Set when a call or a task is waiting for the driver."""
         self.capped = capped
         self._lookups: dict[bytes, asyncio.Future[Values | None]] = {}
         self._buying: dict[bytes, asyncio.Task[Any] | None] = {}
-        self._grants: dict[int, tuple[asyncio.Future[None], float]] = {}
+        self._grants: dict[int, tuple[asyncio.Future[None], Reservation]] = {}
         self._numbers = count()
         self._stored = asyncio.Event()
         self._stored_once_answered = asyncio.Event()
@@ -39,16 +40,16 @@ class RemoteCallStore:
             elif row is None:
                 self.report.given_up.append(key)
         for number in orders.granted:
-            grant, amount = self._grants.pop(number)
+            grant, call = self._grants.pop(number)
             if grant.done():
-                self.release(amount, maybe_billed=False)
+                self.release(call, None)
             else:
                 grant.set_result(None)
 
     def take_report(self) -> Report:
         report, self.report = self.report, Report()
-        for key, buyer in list(self._buying.items()):
-            if buyer is None or buyer.done():
+        for key, task in list(self._buying.items()):
+            if task is None or task.done():
                 report.given_up.append(key)
                 del self._buying[key]
         self._stored_once_answered, self._stored = self._stored, asyncio.Event()
@@ -64,20 +65,20 @@ class RemoteCallStore:
         self._buying[key] = asyncio.current_task()
         return None
 
-    async def reserve(self, amount: float) -> None:
-        if self.capped and amount:
+    async def reserve(self, call: Reservation) -> None:
+        if self.capped and call.usd:
             number, grant = next(self._numbers), asyncio.get_running_loop().create_future()
-            self._grants[number] = grant, amount
-            self.report.reservations.append((number, amount))
+            self._grants[number] = grant, call
+            self.report.reservations.append((number, call))
             self.urgent.set()
             await grant
 
-    def release(self, amount: float, *, maybe_billed: bool) -> None:
-        self.report.releases.append((amount, maybe_billed))
+    def release(self, call: Reservation, loss: Loss | None) -> None:
+        self.report.releases.append((call, loss))
 
-    async def keep(self, row: CacheRow, reserved: float) -> StoredReply | None:
+    async def keep(self, row: CacheRow, call: Reservation) -> StoredReply | None:
         self._buying.pop(row.key, None)
-        self.report.replies.append((tuple(row), reserved))
+        self.report.replies.append((tuple(row), call))
         self.urgent.set()
         await self._stored.wait()
         theirs = self._stored_first.pop(row.key, None)

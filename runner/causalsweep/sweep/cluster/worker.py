@@ -43,11 +43,13 @@ def run_task(run: str, number: int) -> None:
         raise Reschedule
 
 
-async def begin(run: str, grid: bytes, folder: Path, buyer: str, capped: bool) -> None:
+async def begin(run: str, grid: bytes, folder: Path, invocation: str, capped: bool) -> None:
     logging.getLogger("distributed.worker").addFilter(_is_not_about_an_exchange)
     if run in _shifts:  # the driver had taken this worker for lost
         _shifts[run].abandon()
-    _shifts[run] = _Shift(run, pickle.loads(grid), folder, RemoteCallStore(buyer, capped=capped))
+    _shifts[run] = _Shift(
+        run, pickle.loads(grid), folder, RemoteCallStore(invocation, capped=capped)
+    )
 
 
 async def exchange(run: str, orders: bytes) -> bytes:

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import count, dollars
+from causalsweep.engine.calls.call_store import ACCOUNTS, stored_accounts
 from causalsweep.store.bills import is_entered, replace_spending
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import ModelProgress
@@ -31,6 +33,8 @@ def enter_bill(store: RunStore, billed: float) -> str:
         )
     before = store.used_usd()
     replace_spending(store, billed)
+    accounts = stored_accounts(store).items()
+    store.set_facts({ACCOUNTS: {model: replace(a, lost=0, in_flight=0) for model, a in accounts}})
     return f"The bill is entered: {dollars(store.used_usd())} is used, not {dollars(before)}."
 
 
@@ -49,11 +53,6 @@ def doubts(store: RunStore, models: Sequence[ModelProgress], *, capped: bool) ->
             )
     if not capped:
         return
-    if errors := sum(model.tally.errors_taken_as_free for model in models):
-        yield (
-            f"The budget assumes that {count(errors, 'server error')}, such as HTTP 500 or 503, "
-            "cost nothing."
-        )
     if unsure := round(sum(start.maybe_billed + start.in_flight for start in store.starts()), 9):
         yield (
             f"The budget counts {dollars(unsure)} for calls that may have been billed. To count "

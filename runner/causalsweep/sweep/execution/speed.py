@@ -43,7 +43,9 @@ class Speed:
         """Why the model is stuck or stopped, if it is. Call `of` first."""
         is_stuck = time.monotonic() - self._history[model.label][-1][0] > _STUCK_AFTER_S
         has_work = model.finished < model.wanted
-        return model.tally.state if model.tally.state == STOPPED or (is_stuck and has_work) else ""
+        return (
+            model.tally.trouble if model.tally.state == STOPPED or (is_stuck and has_work) else ""
+        )
 
 
 class ActivityNotes:
@@ -71,5 +73,5 @@ class ActivityNotes:
             )
             for model, (per_second, seconds_left) in zip(progress.models, speeds, strict=True)
         }
-        note = orjson.dumps({"start": self._store.buyer, "models": models})
+        note = orjson.dumps({"start": self._store.invocation, "models": models})
         self._store.writer.add(self._store.run, INSERT_FACTS, ("activity", note))

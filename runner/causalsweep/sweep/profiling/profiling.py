@@ -26,7 +26,7 @@ from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.execution.running import Ready
 from causalsweep.sweep.folder import PROFILE, RunLog
 from causalsweep.sweep.profiling.level import measure
-from causalsweep.sweep.profiling.sample import LONGEST_TRIAL, Sample
+from causalsweep.sweep.profiling.sample import LONGEST_TRIAL, ProfileSample
 
 _LADDER = (1, 4, 16, 64)
 _LOCAL_LADDER = (1, 2, 4)
@@ -62,8 +62,7 @@ async def run_profile(
         profiler = _Profiler(ready, store, log, interrupts, found)
         for target in targets:
             await profiler.model(target, ladder or _ladder(target), calls)
-    ledger = store.budget.ledger
-    found.spent_usd = None if ledger.unpriced else ledger.spent
+    found.spent_usd = None if store.budget.unpriced else store.budget.spent
     if store.budget.has_slowed:
         found.notices.append("The budget held calls back. Raise budget_usd, or lower max_tokens.")
     return found
@@ -81,7 +80,7 @@ class _Profiler:
         if self.interrupts.count:
             return
         label, notices = target.model.label, self.found.notices
-        sample = await Sample.draw(self.ready.sweep.grid, _at(target, 1), calls)
+        sample = await ProfileSample.draw(self.ready.sweep.grid, _at(target, 1), calls)
         planned, worst = map(sum, zip(*map(sample.size, ladder), strict=True))
         risk = f" Their worst cases add up to {dollars(worst)}." if worst else ""
         steps = ", ".join(map(str, ladder))
@@ -108,7 +107,7 @@ class _Profiler:
                 "server that caches prompts answers those sooner."
             )
 
-    async def _level(self, target: Target, sample: Sample, concurrency: int) -> Level | None:
+    async def _level(self, target: Target, sample: ProfileSample, concurrency: int) -> Level | None:
         """None if the model was stopped."""
         sweep = self.ready.sweep
         grid = replace(sweep.grid, targets=(target,))

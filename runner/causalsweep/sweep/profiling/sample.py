@@ -41,7 +41,7 @@ class _Cell:
     is_whole: bool = True
 
 
-class Sample:
+class ProfileSample:
     """A round is a job or a few from each cell. Every round takes new cases while there are any."""
 
     def __init__(self, grid: Grid, cells: list[_Cell], calls: int) -> None:
@@ -52,7 +52,7 @@ class Sample:
         self._rounds = self._jobs = 0
 
     @classmethod
-    async def draw(cls, grid: Grid, target: Target, calls: int) -> "Sample":
+    async def draw(cls, grid: Grid, target: Target, calls: int) -> "ProfileSample":
         """Cells in a seeded order, until a round has this many calls."""
         cells: list[_Cell] = []
         random = Random(0)
