@@ -18,7 +18,7 @@ from tests.support.sweeps import manifest
 
 RUNNING = (
     "(manifest, *, results='results', cache='cache', limit=None, offline=False, report=True, "
-    "scheduler=None, progress=True)"
+    "scheduler=None, progress=True, replace=False)"
 )
 CLASSES = (
     *("Results", "InputError", "Ask", "NoAnswer"),

@@ -38,7 +38,7 @@ def readings(workspace, task, *report_flags):
     overall = by_models(loaded.table(f"{task}_overall"))
     metric = {"adjustment": "valid", "discovery": "f1"}[task]
     shown = [row[metric] for row in asked("show", "test") if row["status"] != "failed"]
-    ranks = [row["rank"] for row in view.trials({"scored": "yes"}, "", Page(), Search())["rows"]]
+    ranks = [row["rank"] for row in view.trials({"scored": "true"}, "", Page(), Search())["rows"]]
     state = loaded.provenance["state"]
     found = {
         "status": (status["state"], status["trials"]["done"], arm["score"]),

@@ -14,7 +14,6 @@ import pytest
 from playwright.sync_api import expect
 
 from causalsweep.report.html import sample, trial, write
-from causalsweep.report.html.grids import grids
 from causalsweep.report.html.listing import listing_of, matching
 from causalsweep.report.html.page import data_in
 from causalsweep.report.run import Run
@@ -291,8 +290,13 @@ def test_on_a_phone_only_tables_scroll_sideways_and_their_names_stay(page, run):
 
 
 def test_every_count_equals_what_its_link_lists(run):
-    listing, models = listing_of(run), {"faultless", MARKED_NAME}
-    shown = [grid for _, grid in grids(build_tables(run).values(), models)]
+    listing = listing_of(run)
+    sections = json.loads(data_in((run.folder / "report.html").read_bytes(), "run"))["sections"]
+    shown = [
+        grid
+        for part in sections
+        for grid in filter(None, [part["ranking"], *part["tables"], *part["more_tables"]])
+    ]
     counts = [
         (grid["name"], column["title"], row["cells"][place], row["trials"] | column["trials"])
         for grid in shown
@@ -301,7 +305,7 @@ def test_every_count_equals_what_its_link_lists(run):
         for row in grid["rows"]
         if row["trials"]
     ]
-    assert ("adjustment_overall", "n") in {count[:2] for count in counts}
+    assert {"adjustment_overall", "adjustment_ranking"} <= {c[0] for c in counts if c[1] == "n"}
     assert [
         count for count in counts if int(count[2]) != len(matching(listing, count[3], ""))
     ] == []

@@ -7,7 +7,7 @@ import polars as pl
 from causalsweep.core.asking import Status
 from causalsweep.core.text import duration
 from causalsweep.report.html.clipping import Json, clipped, lines
-from causalsweep.report.html.grids import grid
+from causalsweep.report.html.grids import grid, link_counts
 from causalsweep.report.html.listing import filters
 from causalsweep.report.html.overview import heading, manifest_text, section
 from causalsweep.report.html.ranking import ranked
@@ -31,6 +31,8 @@ def progress(run: Run, scores: Scores) -> Json:
         for layout, ranking in scores.rankings.items()
         if ranking.height
     }
+    for shown in rankings.values():
+        link_counts(shown, scores.listing)
     return top | {
         "progress": grid(_by_model(status), models),
         "errors": [(clipped(error, 1000), times) for error, times in scores.errors.items()],

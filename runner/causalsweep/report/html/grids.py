@@ -10,7 +10,7 @@ import polars as pl
 
 from causalsweep.core.text import capitalised
 from causalsweep.report.html.clipping import Json, clipped
-from causalsweep.report.html.listing import as_labels
+from causalsweep.report.html.listing import COUNTED, Listing, as_labels, counts_by, filter_columns
 from causalsweep.report.tables.table import _shown_columns, best_cells, display
 from causalsweep.stats.scores import STATUSES
 from causalsweep.task_api.exhibits import ARM, Table
@@ -69,6 +69,30 @@ def grid(table: Table, models: Collection[str], room: int = _ROOM) -> Json:
     }
 
 
+def link_counts(shown: Json, listing: Listing) -> None:
+    """Links a grid's `n` to the trials that it counts, if a filter gives exactly those."""
+    layouts = {layout.name: layout for layout in listing}
+
+    @cache
+    def counts(task: str, names: tuple[str, ...]) -> dict[tuple[str, ...], int]:
+        is_known = {*names} <= {*filter_columns(layouts[task])}
+        return counts_by(listing[layouts[task]], names) if is_known else {}
+
+    def listed(task: str, /, **labels: str) -> int:
+        del labels["task"]
+        return counts(task, tuple(labels)).get(tuple(labels.values()), 0)
+
+    for place, column in enumerate(shown["columns"]):
+        for wanted in ({name: "true"} for name in COUNTED if column["title"] == "n"):
+            if all(
+                row["cells"][place] == f"{listed(own['task'], **own | wanted):,}"
+                for row in shown["rows"]
+                if (own := row["trials"])
+            ):
+                column["trials"] = wanted
+                break
+
+
 def _size(row: Iterable[str]) -> int:
     return sum(len(cell) + _PER_CELL for cell in row)
 
@@ -103,7 +127,7 @@ def _trials_of_column(table: Table, name: str) -> Json | None:
             return _block(layout, block) if block else {}
         if column.removesuffix("_ok") in layout.scores:
             return {"status": "ok"}
-    return {"n": {"scored": "yes"}, "score": {}, "trials": {}}.get(name)
+    return {} if name in ("score", "trials") else None
 
 
 def _block(layout: Layout, heading: str) -> Json | None:

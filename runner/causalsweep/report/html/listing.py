@@ -6,7 +6,8 @@ import polars as pl
 
 from causalsweep.report.exported import Export, layouts_of
 from causalsweep.report.html.clipping import Json, clipped
-from causalsweep.report.tables.loading import scan_task
+from causalsweep.report.tables.loading import main_columns, scan_task, with_stopping
+from causalsweep.stats.scores import on_shared_cases
 from causalsweep.task_api.exhibits import IS_MODEL
 from causalsweep.task_api.layout import Axis, Layout
 from causalsweep.task_api.task_results import is_scored
@@ -14,6 +15,8 @@ from causalsweep.task_api.task_results import is_scored
 Listing = Mapping[Layout, pl.DataFrame]
 
 COMMON_FILTERS = ("model", "strategy", "correctness", "status")
+COUNTED = ("scored", "shared")
+"""Which trials a table's `n` may count."""
 
 _NO_VALUE = "(none)"
 _MOST_CHOICES = 300
@@ -21,17 +24,20 @@ _MOST_CHOICES = 300
 
 def _axes(layout: Layout) -> list[Axis]:
     """A user's axis may have the name of a common filter, which then comes first."""
-    return [axis for axis in layout.axes if axis.column not in (*COMMON_FILTERS, "scored")]
+    return [axis for axis in layout.axes if axis.column not in (*COMMON_FILTERS, *COUNTED)]
 
 
 def listing_of(export: Export) -> Listing:
-    return {
-        layout: _listed(scan_task(export, layout).filter(IS_MODEL), layout)
-        for layout in layouts_of(export)
-    }
+    return {layout: _listed(export, layout) for layout in layouts_of(export)}
 
 
-def _listed(rows: pl.LazyFrame, layout: Layout) -> pl.DataFrame:
+def _listed(export: Export, layout: Layout) -> pl.DataFrame:
+    """`shared` marks the trials that a partial run's arms are ranked on."""
+    rows, is_shared = scan_task(export, layout).filter(IS_MODEL), pl.lit(True)
+    if not export.complete:
+        every = with_stopping(main_columns(export, layout).collect(), layout, [export])
+        kept = on_shared_cases(layout, every).drop_nulls(layout.headline.column)
+        is_shared = pl.col("trial").is_in(kept["trial"].implode())
     verdicts = layout.verdict_metrics()
     correctness = pl.coalesce(
         pl.when((pl.col("status") == "failed") | ~is_scored(layout)).then(pl.lit("unscored")),
@@ -47,7 +53,8 @@ def _listed(rows: pl.LazyFrame, layout: Layout) -> pl.DataFrame:
         *(axis.column for axis in _axes(layout)),
         correctness=correctness,
         score=score,
-        scored=pl.when(score.is_null()).then(pl.lit("no")).otherwise(pl.lit("yes")),
+        scored=score.is_not_null(),
+        shared=score.is_not_null() & is_shared,
     ).collect()
 
 
@@ -58,7 +65,7 @@ def as_labels(values: pl.Series) -> pl.Series:
 
 
 def filter_columns(layout: Layout) -> list[str]:
-    return [*COMMON_FILTERS, *(axis.column for axis in _axes(layout)), "case", "case_id", "scored"]
+    return [*COMMON_FILTERS, *(axis.column for axis in _axes(layout)), "case", "case_id", *COUNTED]
 
 
 def filters(listing: Listing) -> Json:
@@ -91,6 +98,12 @@ def matching(listing: Listing, wanted: Mapping[str, str], order: str) -> pl.Seri
     if order in ("worst", "best"):
         found = found.sort("rank", descending=order == "best", nulls_last=True, maintain_order=True)
     return found["trial"]
+
+
+def counts_by(trials: pl.DataFrame, names: Sequence[str]) -> dict[tuple[str, ...], int]:
+    """The number of trials for each combination of these labels, as an address has them."""
+    *labels, counts = trials.group_by(names).len(" count")
+    return dict(zip(zip(*map(as_labels, labels), strict=True), counts, strict=True))
 
 
 def entries(listing: Listing, numbers: Sequence[int]) -> list[Json]:

@@ -8,7 +8,7 @@ from causalsweep.report.exported import Export
 from causalsweep.report.figures.write import EXTENSIONS
 from causalsweep.report.findings import findings
 from causalsweep.report.html.clipping import Json, clipped, lines
-from causalsweep.report.html.grids import grids
+from causalsweep.report.html.grids import grids, link_counts
 from causalsweep.report.html.listing import Listing, filters
 from causalsweep.report.html.ranking import across_tasks, ranking
 from causalsweep.report.run_status import Provenance, RunStatus, known_spend
@@ -40,6 +40,8 @@ def overview(results: Export, tables: Tables, charts: Sequence[Chart], listing: 
         is_open = table.leading and table.name != "profile"  # the overview has that one
         part["tables" if is_open else "more_tables"].append(shown)
     for name, part in sections.items():
+        for shown in filter(None, [part["ranking"], *part["tables"], *part["more_tables"]]):
+            link_counts(shown, listing)
         drawn = [chart for chart in charts if chart.task == name]
         part["figures"] = list(map(_figure, drawn))
         part["opening"] = [_figure(chart) for chart in _opening(drawn, part["ranking"])]
