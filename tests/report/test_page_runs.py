@@ -66,11 +66,11 @@ def test_a_running_sweep_updates_by_itself(browser, workspace, server, no_figure
             )
             expect(column(page.locator("#table-progress"), "throttled")).to_have_text("1")
             expect(page.locator("#errors")).to_contain_text("1 × HTTP 400: Not welcome.")
-            expect(column(page.locator(".ranking"), "F1")).to_have_text("1.00")
+            expect(column(page.locator(".ranking"), "valid")).to_have_text("1.00")
         finally:
             may_end.set()
             sweep.join()
-        expect(page.locator(".findings")).to_contain_text("m with simple has F1 1.00")
+        expect(page.locator(".findings")).to_contain_text(re.compile("m with simple.* 1.00"))
         expect(page.locator(".totals")).to_contain_text("5 of 6")
 
 

@@ -134,7 +134,12 @@ def varied_run(folder):
     with ModelServer(respond, record=False) as server:
         content = manifest(
             server.url,
-            adjustment={"strategies": ["simple", "cot"], "sizes": [6, 8], "cases": 4},
+            adjustment={
+                "strategies": ["simple", "cot"],
+                "sizes": [6, 8],
+                "cases": 4,
+                "headline": "f1",
+            },
             discovery={"strategies": ["all_pairs"], "graphs": [LARGE_GRAPH]},
             tasks={"chains": own_tasks(folder)["chains"] | {"strategies": ["direct"], "cases": 2}},
         )
