@@ -42,7 +42,10 @@ FUNCTIONS = {
 COMMANDS = {
     "init": "file",
     "plan": "manifest --limit --results --cache --json",
-    "run": "manifest --limit --offline --no-report --results --cache --scheduler --billed --replace --json",
+    "run": (
+        "manifest --limit --offline --no-report --results --cache --scheduler --billed --replace "
+        "--json"
+    ),
     "status": "run --results --json",
     "runs": "--results --json",
     "profile": "manifest --concurrency --calls --model --results --json",

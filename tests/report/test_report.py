@@ -80,11 +80,14 @@ def test_the_first_screen_has_findings_a_ranking_with_costs_and_a_chart(page):
 
 def test_a_ranked_score_leads_to_its_trials(page, run):
     table = page.locator("#table-adjustment_ranking")
-    assert column(table, "#").all_text_contents()[:3] == ["1", "1", "3"]
-    assert table.locator("tr.first").count() == 2
+    overall = by_models(run.table("adjustment_overall"))
+    ranks = overall["f1"].rank("min", descending=True).sort().cast(str).to_list()
+    assert column(table, "#").all_text_contents()[:4] == ranks
+    assert table.locator("tr.first").count() == ranks.count("1") > 1
     own = run.adjustment.filter(model=MARKED_NAME, strategy="cot")
     score = table.locator("tr", has_text=MARKED_NAME).filter(has_text="cot").locator("a").first
-    assert score.text_content() == f"{own['f1'].mean():.2f}"
+    mean = overall.filter(model=MARKED_NAME, strategy="cot")["f1"].item()
+    assert score.text_content() == f"{mean:.2f}"
     score.click()
     expect_listed(page, own["trial"])
 
