@@ -28,8 +28,6 @@ _FORMAT_1 = (
         answers BLOB NOT NULL, baselines BLOB NOT NULL)""",
 )
 
-_TASKS_1 = ("adjustment", "discovery", "identification", "questions")
-
 # A series or cell is `current` if its key is that of the latest start's grid.
 _TABLES_2 = (
     "ALTER TABLE trials RENAME TO trials_1",
@@ -108,8 +106,9 @@ def _fill_facts(connection: sqlite3.Connection) -> None:
     facts = {"layouts": [], "stopped_early": {}, **facts}
     facts |= {"migrated": True, "manifest_file": None, "grid": ""}
     manifest = facts["manifest"] = withheld_manifest(facts["manifest"])
-    tables = [manifest.get(name) for name in _TASKS_1] + [*manifest.get("tasks", {}).values()]
-    for table in filter(None, tables):
+    tables = [one for one in manifest.values() if isinstance(one, dict)]
+    built_in = [table for table in tables if isinstance(table.get("strategies"), list)]
+    for table in (*built_in, *manifest.get("tasks", {}).values()):
         table.setdefault("reask", False)
         table.pop("answer_line", None)
     facts["models"] = [{"varied": {}, "base": m["name"], **m} for m in facts.get("models", ())]
