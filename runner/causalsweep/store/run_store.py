@@ -120,6 +120,17 @@ class RunStore:
     def used_usd(self) -> float:
         return sum(start.spent + start.maybe_billed + start.in_flight for start in self.starts())
 
+    def replace_spending(self, billed: float) -> None:
+        """Drop what may have been billed, and raise what all starts have spent to `billed`."""
+        with self.rewriting():
+            self.connection.execute("UPDATE starts SET maybe_billed = 0, in_flight = 0")
+            self.connection.execute(
+                "UPDATE starts SET spent = spent + max(? - (SELECT sum(spent) FROM starts), 0) "
+                "WHERE rowid = (SELECT max(rowid) FROM starts)",
+                (billed,),
+            )
+            self.set_facts({f"billed {billed}": True})
+
     def counts(self) -> dict[tuple[str, str], int]:
         """Trials by model and status."""
         counts = Counter[tuple[str, str]]()

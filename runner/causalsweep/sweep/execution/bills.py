@@ -7,7 +7,6 @@ from dataclasses import replace
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import count, dollars
 from causalsweep.engine.calls.call_store import ACCOUNTS, stored_accounts
-from causalsweep.store.bills import is_entered, replace_spending
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import ModelProgress
 
@@ -22,7 +21,7 @@ def enter_bill(store: RunStore, billed: float) -> str:
     if not starts:
         raise InputError(f"{store.path.parent} holds no run to be billed for. Remove --billed.")
     # A command that is repeated from the shell's history must not wipe out later spending.
-    if is_entered(store, billed):
+    if store.has_fact(f"billed {billed}"):
         return f"A bill of {dollars(billed)} was entered before, and is not entered again."
     spent = sum(start.spent for start in starts)
     if billed < spent - _CENT:
@@ -32,7 +31,7 @@ def enter_bill(store: RunStore, billed: float) -> str:
             f"If the bill really is lower, give --billed {spent:.2f}."
         )
     before = store.used_usd()
-    replace_spending(store, billed)
+    store.replace_spending(billed)
     accounts = stored_accounts(store).items()
     store.set_facts({ACCOUNTS: {model: replace(a, lost=0, in_flight=0) for model, a in accounts}})
     return f"The bill is entered: {dollars(store.used_usd())} is used, not {dollars(before)}."
