@@ -40,7 +40,7 @@ def test_a_faultless_model_and_its_report(tmp_path, monkeypatch):
     results = workspace.load()
     assert by_models(results.questions)["correct"].all()
     chain = pl.read_csv(results.folder / "tables" / "questions_chain.csv")
-    assert chain.select("part", "right").rows() == [
+    assert chain.select("part", "vs_truth").rows() == [
         (part, 1) for part in ("graph", "query", "estimand", "number")
     ]
     for name in ("chain", "correct_by_rung", "correct_by_query"):

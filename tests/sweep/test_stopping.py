@@ -39,7 +39,10 @@ def test_the_best_of_four_is_named_for_a_small_part_of_the_calls(workspace, serv
     assert had == {strategy: cases for _, strategy, cases, _ in stops(results)}
     for row in table(results, "strategy_differences").filter(metric="exact").to_dicts():
         assert row["test"] == "betting test"
-        assert row["cases"] == min(had[row["strategy"]], had[row["versus"]])
+        both = by_models(results.adjustment).filter(
+            pl.col("case") < min(had[row["strategy"]], had[row["versus"]])
+        )
+        assert row["cases"] == both["cluster_id"].n_unique()
         gap = SKILLS[row["strategy"]] - SKILLS[row["versus"]]
         assert row["difference_low"] < gap < row["difference_high"]
         assert row["p_holm"] < 0.05 or row["versus"] != "best"
