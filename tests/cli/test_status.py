@@ -16,7 +16,9 @@ def half_right(request):
 
 def test_the_stores_scores_are_those_of_the_tables(workspace, server):
     server.respond = half_right
-    content = manifest(server.url, adjustment={"strategies": ["simple", "cot"], "cases": 3})
+    content = manifest(
+        server.url, adjustment={"strategies": ["simple", "cot"], "cases": 3, "reask": False}
+    )
     results = workspace.run(content | {"models": [{"provider": "lab", "id": "m", "name": "=m"}]})
     rows = results.adjustment.filter(model="=m").partition_by("strategy", as_dict=True)
     means = {strategy: pytest.approx(part["f1"].mean()) for (strategy,), part in rows.items()}
@@ -70,4 +72,4 @@ def test_runs_lists_each_run_even_beside_a_damaged_one(workspace, server):
     assert states == {"test": "complete", "pilot": "incomplete", "broken": "unreadable"}
     assert (found["test"]["spent_usd"], found["test"]["best"][0]["score"]) == (spent, 1)
     printed = command(workspace.folder, "runs").out
-    assert "2/6" in printed and "F1 1.00 (m)" in printed and "is damaged" in printed
+    assert "2/6" in printed and "valid 1.00 (m)" in printed and "is damaged" in printed

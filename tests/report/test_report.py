@@ -18,6 +18,7 @@ from causalsweep.report.html.listing import listing_of, matching
 from causalsweep.report.html.page import data_in
 from causalsweep.report.run import Run
 from causalsweep.report.tables.build import build_tables
+from causalsweep.view.progress import progress
 from tests.support.commands import by_models
 from tests.support.pages import (
     LONG_REPLY,
@@ -290,6 +291,13 @@ def test_on_a_phone_only_tables_scroll_sideways_and_their_names_stay(page, run):
     assert page.evaluate("document.documentElement.scrollWidth") == NARROW["width"]
     page.get_by_text("← The list").click()
     expect(row).to_be_in_viewport()
+
+
+def test_the_live_page_ranks_every_task(run):
+    with Run(run.folder) as read:
+        sections = progress(read, read.scores())["sections"]
+    arms = {part["task"]: len(part["ranking"]["rows"]) for part in sections}
+    assert arms == {"adjustment": 4, "discovery": 2, "chains": 2}
 
 
 def test_every_count_equals_what_its_link_lists(run):

@@ -22,7 +22,7 @@ import polars as pl
 from causalsweep.core.errors import InputError
 from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.report.export import export
-from causalsweep.report.exported import PROVENANCE, Export, layouts_of
+from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.html.listing import Listing, listing_of
 from causalsweep.report.run_status import known_spend, open_batches_usd, run_status, times
 from causalsweep.report.tables.loading import read_task
@@ -50,13 +50,13 @@ class Scores:
 
     @classmethod
     def read(cls, files: Export) -> "Scores":
-        rankings = {}
-        for layout in layouts_of(files):
+        listing, rankings = listing_of(files), {}
+        for layout in listing:
             if (task := read_task(files, layout)).frame.height:
                 overall = tidy(scores_by(layout, task.frame)).filter(IS_MODEL)
                 ranking = best_first(overall, layout)
                 rankings[layout] = ranking.select(*ARM, layout.headline.column, "n")
-        return cls(listing_of(files), rankings)
+        return cls(listing, rankings)
 
     def arms(self) -> list[Row]:
         return [
