@@ -1,5 +1,8 @@
+import uuid
+
 import pytest
 
+from causalsweep.sweep.execution.keys import allow
 from tests.support.server import ModelServer
 from tests.support.sweeps import Workspace, faultless
 
@@ -9,6 +12,20 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "workspace" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path_factory, monkeypatch):
+    """No test reads or writes what the person who runs it has allowed or run."""
+    folder = tmp_path_factory.getbasetemp() / "users" / uuid.uuid4().hex
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, str(folder))
+
+
+@pytest.fixture
+def allowed(server):
+    """The key in LAB_KEY may go to `server`."""
+    allow("LAB_KEY", server.url, is_command=False)
 
 
 @pytest.fixture

@@ -57,6 +57,7 @@ COMMANDS = {
     "cases": "manifest --out --task --strategy",
     "score": "manifest replies --name --no-report --results --json",
     "graph": "file --treatment -x --outcome -y --latent --json",
+    "allow": "source address --command",
     "cache info": "--cache --json",
     "cache export": "file --run --model --results --cache",
     "cache import": "source --cache",

@@ -166,6 +166,7 @@ def test_a_call_that_the_results_never_hold_is_bought_again_and_may_be_billed(wo
 
 
 @pytest.mark.parametrize("api", APIS)
+@pytest.mark.usefixtures("allowed")
 def test_a_bad_key_stops_the_provider_and_leaves_no_batch(workspace, server, api, monkeypatch):
     key = "sk-test-0123456789abcdef"
     monkeypatch.setenv("LAB_KEY", key)

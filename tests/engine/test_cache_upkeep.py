@@ -13,7 +13,7 @@ from tests.support.sweeps import Workspace, manifest
 
 
 @pytest.fixture
-def filled(workspace, server, monkeypatch):
+def filled(workspace, allowed, server, monkeypatch):
     """A run of models m and n, with six replies each, in the working folder."""
     monkeypatch.chdir(workspace.folder)
     monkeypatch.setenv("LAB_KEY", "sk-test-0123456789abcdef")

@@ -22,7 +22,7 @@ SECRET_PART = b"0123456789abcdefghij"
 
 
 @pytest.fixture
-def keyed(server, wire, monkeypatch):
+def keyed(server, wire, allowed, monkeypatch):
     monkeypatch.setenv("LAB_KEY", KEY)
     provider = {**wire, "api_key_env": "LAB_KEY", "concurrency": 1}
     return manifest(server.url, provider=provider, model={"max_tokens": 99})
@@ -44,7 +44,7 @@ def test_an_echoed_key_is_in_no_file_and_no_output(workspace, server, keyed, cap
     assert KEY in str(dict(server.requests[0].headers))
     assert "Incorrect API key provided: [withheld]" in why_stopped(results)
     seen = [path.read_bytes() for path in workspace.folder.rglob("*") if path.is_file()]
-    seen += [orjson.dumps(stored_records(workspace)), "".join(capfd.readouterr()).encode()]
+    seen += [repr(stored_records(workspace)).encode(), "".join(capfd.readouterr()).encode()]
     seen += [orjson.dumps(frame.to_dicts()) for frame in (results.adjustment, results.calls)]
     assert not [content for content in seen if SECRET_PART in content]
 

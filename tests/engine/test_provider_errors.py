@@ -90,7 +90,7 @@ def test_a_stream_that_lacks_its_hosts_usual_ending_is_sent_again(workspace, ser
 
 @pytest.mark.parametrize("exported", [False, True])
 def test_a_key_that_changes_in_dot_env_is_used_after_a_401(
-    workspace, server, monkeypatch, exported
+    workspace, allowed, server, monkeypatch, exported
 ):
     old, new, path = "old-key-0123456789", "new-key-0123456789", workspace.folder / ".env"
     path.write_text(f"LAB_KEY={old}")

@@ -159,7 +159,6 @@ def test_a_misspelt_preset_table_is_not_ignored(workspace, server):
         {"provider": {"api_key": SECRET}},
         {"provider": {"api_key_env": SECRET}},
         {"provider": {"api": SECRET}},
-        {"provider": {"headers": {"Authorization": f"Bearer {SECRET}"}}},
         {"model": {"key": SECRET}},
         {"OPENAI_API_KEY": SECRET},
     ],

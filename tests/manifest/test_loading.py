@@ -97,21 +97,23 @@ def test_the_manual_lists_every_key():
 @pytest.mark.parametrize(
     "line",
     [
-        b"CAUSALSWEEP_TEST_KEY=from-the-file\n",
-        b'\xef\xbb\xbfexport CAUSALSWEEP_TEST_KEY = "from-the-file" # mine\r\n',
-        "CAUSALSWEEP_TEST_KEY=from-the-file \r\n".encode("utf-16"),
+        b"LAB_KEY=from-the-file\n",
+        b'\xef\xbb\xbfexport LAB_KEY = "from-the-file" # mine\r\n',
+        "LAB_KEY=from-the-file \r\n".encode("utf-16"),
     ],
 )
+@pytest.mark.usefixtures("allowed")
 def test_a_key_from_dotenv_reaches_the_server_and_no_file(workspace, server, line):
     (workspace.folder / ".env").write_bytes(line)
-    workspace.run(manifest(server.url, provider={"api_key_env": "CAUSALSWEEP_TEST_KEY"}))
+    workspace.run(manifest(server.url, provider={"api_key_env": "LAB_KEY"}))
     assert {r.headers["Authorization"] for r in server.requests} == {"Bearer from-the-file"}
     written = (path for path in workspace.folder.glob("*/**/*") if path.is_file())
     assert not [path for path in written if b"from-the-file" in path.read_bytes()]
 
 
+@pytest.mark.usefixtures("allowed")
 def test_the_environment_wins_over_dotenv(workspace, server, monkeypatch):
-    (workspace.folder / ".env").write_text("CAUSALSWEEP_TEST_KEY=from-the-file")
-    monkeypatch.setenv("CAUSALSWEEP_TEST_KEY", "exported")
-    workspace.run(manifest(server.url, provider={"api_key_env": "CAUSALSWEEP_TEST_KEY"}))
+    (workspace.folder / ".env").write_text("LAB_KEY=from-the-file")
+    monkeypatch.setenv("LAB_KEY", "exported")
+    workspace.run(manifest(server.url, provider={"api_key_env": "LAB_KEY"}))
     assert server.requests[0].headers["Authorization"] == "Bearer exported"

@@ -67,6 +67,8 @@ class ModelServer:
         self.port = port
         self.requests: list[Request] = []
         """What reached `respond`, unless `record` is off."""
+        self.models: Json | None = None
+        """What it lists as its models, if anything."""
         self.served = 0
         self.throttled = 0
         self.in_flight = 0
@@ -125,6 +127,7 @@ class ModelServer:
         for protocol, path in _PATHS.items():
             app.router.add_post(f"/{{root:(?:.*/)?}}{path}", partial(self._call, protocol))
         app.add_routes([*self.batches.routes(), web.get("/stats", self._stats)])
+        app.add_routes([web.get(path, self._models) for path in ("/v1/models", "/api/tags")])
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01
         )
@@ -138,6 +141,9 @@ class ModelServer:
             listening.set_result(None)
             await asyncio.wrap_future(stopping)
         await runner.cleanup()
+
+    async def _models(self, _: web.Request) -> web.Response:
+        return web.json_response(self.models or {}, status=200 if self.models else 404)
 
     async def _stats(self, _: web.Request) -> web.Response:
         names = ("served", "throttled", "peak_concurrency")

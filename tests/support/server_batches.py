@@ -1,4 +1,4 @@
-"""The test server's batch APIs, in OpenAI's form and in Anthropic's."""
+"""The test server's batch APIs, in the forms of OpenAI, Anthropic, Mistral and Gemini."""
 
 import asyncio
 import time
@@ -61,7 +61,37 @@ class Batches:
             web.get("/v1/messages/batches/{id}/results", self._results),
             *(web.get(f"/v1{root}/batches", self._list) for root in ("", "/messages")),
             *(web.get(f"/v1{root}/batches/{{id}}", self._poll) for root in ("", "/messages")),
+            web.post("/v1/batch/jobs", self._create_job),
+            web.get("/v1/batch/jobs", self._list_jobs),
+            web.get("/v1/batch/jobs/{id}", self._poll_job),
+            web.post("/upload/v1beta/files", self._upload_to_gemini),
+            web.get("/download/v1beta/files/{id}:download", self._download_from_gemini),
         ]
+
+    async def _create_job(self, http: web.Request) -> web.Response:
+        order = await http.json()
+        (file_id,) = order["input_files"]
+        items = [orjson.loads(line) for line in self.files[file_id].splitlines()]
+        assert {item["body"]["model"] for item in items} == {order["model"]}
+        return web.json_response(_job(self._create(http, "openai", items, file_id)))
+
+    async def _list_jobs(self, http: web.Request) -> web.Response:
+        jobs = [_job(web.json_response(_described(batch, http))) for batch in self.created[::-1]]
+        return web.json_response({"object": "list", "data": jobs, "total": len(jobs)})
+
+    async def _poll_job(self, http: web.Request) -> web.Response:
+        return web.json_response(_job(await self._poll(http)))
+
+    async def _upload_to_gemini(self, http: web.Request) -> web.Response:
+        _check_gemini_key(http)
+        with (await http.post())["file"].file as file:
+            name = f"files/{self._keep(file.read())}"
+        self.files[name] = self.files[name.removeprefix("files/")]
+        return web.json_response({"file": {"name": name}})
+
+    async def _download_from_gemini(self, http: web.Request) -> web.Response:
+        _check_gemini_key(http)
+        return await self._file_content(http)
 
     async def _upload(self, http: web.Request) -> web.Response:
         form = await http.post()
@@ -89,6 +119,8 @@ class Batches:
         items = [orjson.loads(line) for line in self.files[order["input_file_id"]].splitlines()]
         if len({item["body"]["model"] for item in items}) != 1:
             raise _refusal(web.HTTPBadRequest, "A batch holds requests to one model.")
+        if {item["url"] for item in items} != {order["endpoint"]}:
+            raise _refusal(web.HTTPBadRequest, "A batch holds requests to one endpoint.")
         protocol: Protocol = "responses" if order["endpoint"] == "/v1/responses" else "openai"
         return self._create(http, protocol, items, order["input_file_id"])
 
@@ -153,6 +185,27 @@ class Batches:
                 own = [item for item in results.items() if _succeeded(item[1]) == succeeded]
                 self.files[f"{batch.id}-{name}"] = b"".join(_openai_line(*item) for item in own)
         batch.results = results
+
+
+def _check_gemini_key(http: web.Request) -> None:
+    """Its own API would take a bearer token for an OAuth one."""
+    if "Authorization" in http.headers or "x-goog-api-key" not in http.headers:
+        raise _refusal(web.HTTPUnauthorized, "Send the key as x-goog-api-key.")
+
+
+def _job(described: web.Response) -> Json:
+    """A batch as Mistral describes it."""
+    batch = orjson.loads(described.text)
+    statuses = {"completed": "SUCCESS", "expired": "TIMEOUT_EXCEEDED", "in_progress": "RUNNING"}
+    return {
+        "id": batch["id"],
+        "created_at": batch["created_at"],
+        "status": statuses.get(batch["status"], "FAILED"),
+        "input_files": [batch["input_file_id"]],
+        "output_file": batch["output_file_id"],
+        "error_file": batch["error_file_id"],
+        "errors": batch["errors"]["data"] if batch["errors"] else [],
+    }
 
 
 def _refusal(kind: type[web.HTTPClientError], message: str) -> web.HTTPClientError:

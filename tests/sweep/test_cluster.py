@@ -12,6 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import causalsweep as cs
+from causalsweep.sweep.execution.keys import allow
 from causalsweep.task_api.catalog import BUILT_IN
 from tests.support.cluster import KEY, started_cluster
 from tests.support.commands import by_models, command
@@ -254,12 +255,14 @@ def test_workers_use_their_own_keys_and_the_users_own_code(workspace, server, cl
         "async def mine(case, ask):\n    return await ask(case.render('adjustment/simple'))\n"
     )
     adjustment = {"strategies": ["mine.py:mine"]}
+    allow("WORKER_KEY", server.url, is_command=False)
     content = manifest(server.url, provider={"api_key_env": "WORKER_KEY"}, adjustment=adjustment)
     assert workspace.run(content, scheduler=cluster.address).complete
     assert {request.headers["Authorization"] for request in server.requests} == {f"Bearer {KEY}"}
 
 
 def test_a_key_that_the_workers_lack_is_reported_before_any_call(workspace, server, cluster):
+    allow("NOBODY_HAS_THIS", server.url, is_command=False)
     content = manifest(server.url, provider={"api_key_env": "NOBODY_HAS_THIS"})
     with pytest.raises(cs.InputError, match=r"on worker tcp://127.0.0.1.*NOBODY_HAS_THIS"):
         workspace.run(content, scheduler=cluster.address)

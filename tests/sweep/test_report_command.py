@@ -31,12 +31,12 @@ def discovered(workspace):
 
 
 def test_report_and_show_follow_another_threshold_with_no_server_or_key(
-    workspace, server, monkeypatch
+    workspace, allowed, server, monkeypatch
 ):
     server.respond = knowing()
-    content = manifest(server.url, provider={"api_key_env": "A_TEST_KEY"}, discovery=CANCER)
+    content = manifest(server.url, provider={"api_key_env": "LAB_KEY"}, discovery=CANCER)
     with monkeypatch.context() as patch:
-        patch.setenv("A_TEST_KEY", "secret")
+        patch.setenv("LAB_KEY", "secret")
         (trial,) = by_models(workspace.run(content).discovery)["trial"]
     server.stop()
 

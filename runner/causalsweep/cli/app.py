@@ -9,6 +9,7 @@ import typer
 
 from causalsweep import __version__
 from causalsweep.cli import (
+    allow,
     cache,
     exchange,
     graph,
@@ -49,6 +50,7 @@ for command in (
     exchange.cases,
     exchange.score,
     graph.graph,
+    allow.allow,
 ):
     app.command()(command)
 app.add_typer(cache.app, name="cache")

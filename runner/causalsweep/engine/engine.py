@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ from causalsweep.engine.calls.sending import Sender
 from causalsweep.engine.calls.stopping import Halted, Pulse, Stop
 from causalsweep.engine.calls.tally import STOPPED, Tally
 from causalsweep.engine.calls.target import Target
+from causalsweep.engine.http.api_key import KeySource
 from causalsweep.engine.http.deadlines import AwakeClock
 from causalsweep.engine.http.session import available_sockets, open_session
 from causalsweep.engine.http.transport import Transport
@@ -32,14 +33,14 @@ Launch = Callable[[Target], AbstractAsyncContextManager[str]]
 
 
 class Engine:
-    """`keys` are API keys by variable name, looked up again after a 401. None means offline."""
+    """Without `keys` it is offline."""
 
     def __init__(
         self,
         targets: Sequence[Target],
         store: CallStore,
         events: Events,
-        keys: Mapping[str, str] | None,
+        keys: KeySource | None,
         launch: Launch,
     ) -> None:
         self.stopped: list[str] = []
@@ -136,8 +137,8 @@ class Engine:
         return Sender(context, gate, transport, self._store, overruns)
 
     def _transport(self, target: Target, endpoint: Endpoint) -> Transport:
-        find_key = partial((self._keys or {}).get, endpoint.api_key_env or "")
-        return Transport(self._session, self._clock, endpoint, target.model, find_key)
+        assert self._keys is not None
+        return Transport(self._session, self._clock, endpoint, target.model, self._keys)
 
     def _start_batchers(self, store: LocalCallStore) -> None:
         left, starts = open_batches(store.cache), {start.id for start in store.run.starts()}

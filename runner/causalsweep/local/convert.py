@@ -1,4 +1,4 @@
-"""Converts Llama safetensors with a SmolLM tokenizer to a Q8_0 GGUF, without torch."""
+"""Converts the safetensors of SmolLM2 and SmolLM3 to a Q8_0 GGUF, without torch."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -19,20 +19,34 @@ _MAX_SETTINGS_BYTES = 64 * MEGABYTE
 _Q8_0 = gguf.GGMLQuantizationType.Q8_0
 _Q8_0_BLOCK = 32
 _TENSORS_PER_LAYER = 9
+_FAMILIES = {
+    "llama": (["Digits", "ByteLevel"], "smollm"),
+    "smollm3": (["Split", "ByteLevel"], "smaug-bpe"),
+}
+"""By architecture: the steps of the one pre-tokenizer that is converted, and llama.cpp's name."""
+_TURN = '{%- set content = message.content if message.content is string else "" -%}'
+_TURN_WITH_CALLS = (
+    '{%- set turn = namespace(text=message.content if message.content is string else "") -%}'
+    "{%- for call in message.tool_calls or [] -%}"
+    """{%- set turn.text = turn.text ~ '<tool_call>\\n{"name": "' ~ call.function.name """
+    """~ '", "arguments": ' ~ (call.function.arguments | tojson) ~ '}\\n</tool_call>' -%}"""
+    "{%- endfor -%}{%- set content = turn.text -%}"
+)
+"""SmolLM3's template asks for tool calls but writes none, and llama.cpp learns them from it."""
 _USE_GGUF = "Use a GGUF of this model: look for a repository whose name ends in -GGUF."
 
 
 def read_config(folder: Path, *, place: str) -> Json:
-    """The model's settings, if it is of the one family that this conversion is right for."""
+    """The model's settings, if it is of a family that this conversion is right for."""
     config = _read_json(folder / "config.json")
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    if (kind := config.get("model_type")) != "llama":
+    if (kind := config.get("model_type")) not in [*_FAMILIES]:
         obstacle = f"the {kind!r} architecture"
     elif rope.get("rope_type", rope.get("type", "default")) != "default":
         obstacle = "scaled rotary positions"
     elif config.get("quantization_config"):
         obstacle = "quantised weights"
-    elif not _splits_like_smollm(_read_json(folder / "tokenizer.json")):
+    elif _splitting_steps(_read_json(folder / "tokenizer.json")) != _FAMILIES[kind][0]:
         obstacle = "this tokenizer"
     else:
         return {"rope_theta": rope.get("rope_theta", 10_000), **config}
@@ -41,11 +55,11 @@ def read_config(folder: Path, *, place: str) -> Json:
 
 def convert(files: Sequence[Path], target: Path, *, place: str) -> None:
     folder = files[0].parent
-    writer = gguf.GGUFWriter(target, "llama")
     try:
         config = read_config(folder, place=place)
+        writer = gguf.GGUFWriter(target, config["model_type"])
         _add_settings(writer, config)
-        _add_vocabulary(writer, files, config["vocab_size"])
+        _add_vocabulary(writer, files, config)
         _add_tensors(writer, files, config)
     except InputError:
         raise
@@ -70,9 +84,9 @@ def _read_json(path: Path) -> Json:
     return content
 
 
-def _splits_like_smollm(tokenizer: Json) -> bool:
+def _splitting_steps(tokenizer: Json) -> list[str]:
     steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
-    return [step.get("type") for step in steps] == ["Digits", "ByteLevel"]
+    return [step.get("type") for step in steps]
 
 
 def _key_value_heads(config: Json) -> int:
@@ -97,7 +111,8 @@ def _add_settings(writer: Any, config: Json) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 
 
-def _add_vocabulary(writer: Any, files: Sequence[Path], size: int) -> None:
+def _add_vocabulary(writer: Any, files: Sequence[Path], config: Json) -> None:
+    size = config["vocab_size"]
     tokenizer = _read_json(files[0].parent / "tokenizer.json")
     tokens = [(f"[PAD{index}]", gguf.TokenType.UNUSED) for index in range(size)]
     for text, index in tokenizer["model"]["vocab"].items():
@@ -106,7 +121,7 @@ def _add_vocabulary(writer: Any, files: Sequence[Path], size: int) -> None:
         kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
         tokens[added["id"]] = (added["content"], kind)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_FAMILIES[config["model_type"]][1])
     writer.add_token_list([text for text, _ in tokens])
     writer.add_token_types([kind for _, kind in tokens])
     # The library reads the files itself, and only as plain UTF-8, so it gets clean copies.
@@ -116,6 +131,8 @@ def _add_vocabulary(writer: Any, files: Sequence[Path], size: int) -> None:
                 text = read_text(path, max_bytes=_MAX_SETTINGS_BYTES)
                 Path(clean, path.name).write_text(text, encoding="utf-8")
         special = gguf.SpecialVocab(clean, load_merges=True, n_vocab=size)
+    if isinstance(special.chat_template, str):
+        special.chat_template = special.chat_template.replace(_TURN, _TURN_WITH_CALLS)
     special.add_to_gguf(writer, quiet=True)
 
 

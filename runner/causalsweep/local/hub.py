@@ -11,6 +11,7 @@ from causalsweep.local.models import HubModel
 from causalsweep.local.weights import choose_files
 
 _TIMEOUT_S = 20
+_ASKING_TIMEOUT_S = 5
 
 
 def fetch(model: HubModel, notify: Callable[[str], None]) -> list[Path]:
@@ -23,6 +24,16 @@ def fetch(model: HubModel, notify: Callable[[str], None]) -> list[Path]:
         if files := _downloaded_earlier(model):
             return files
         raise InputError(f"{model.repo}: {_explain(error)}") from error
+
+
+def weights_on_hub(model: HubModel) -> str | None:
+    """The hashes of the model's files, or None if the hub does not tell them now."""
+    try:
+        info = HfApi().model_info(model.repo, files_metadata=True, timeout=_ASKING_TIMEOUT_S)
+        blobs = {file.rfilename: file.blob_id or info.sha for file in info.siblings or ()}
+        return " ".join(str(blobs[name]) for name in choose_files(blobs, model.choice, place=""))
+    except Exception:  # the client's HTTP library, and so its errors, vary by version
+        return None
 
 
 def _download(model: HubModel, notify: Callable[[str], None]) -> list[Path]:

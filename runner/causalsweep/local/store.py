@@ -27,9 +27,25 @@ def _store() -> Path:
     return Path(root, "causalsweep", "models").absolute()
 
 
+def hub_weights(model_id: str, model: HubModel) -> str | None:
+    """What tells apart the weights that the id will be served with. New ones are then fetched."""
+    from causalsweep.local.hub import weights_on_hub
+
+    note = _note(model_id, "weights")
+    known = note.read_text("utf-8") if note.is_file() else None
+    if (latest := weights_on_hub(model)) and latest != known:
+        _note(model_id, "path").unlink(missing_ok=True)
+        with replacing(note) as scratch:
+            scratch.write_text(latest, "utf-8")
+    return latest or known
+
+
+def _note(model_id: str, kind: str) -> Path:
+    return _store() / f"{hashlib.sha256(model_id.encode()).hexdigest()[:16]}.{kind}"
+
+
 def _from_hub(model_id: str, model: HubModel, notify: Notify) -> Path:
-    # Noting the file keeps the id on the same weights, and later starts off the network.
-    note = _store() / f"{hashlib.sha256(model_id.encode()).hexdigest()[:16]}.path"
+    note = _note(model_id, "path")  # so that later starts need no network
     if note.is_file() and (known := Path(os.fsdecode(note.read_bytes()))).is_file():
         return known
 

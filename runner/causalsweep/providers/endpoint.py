@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
+from causalsweep.core.turns import ToolRound
 from causalsweep.manifest.models import Api, ModelSettings, ProviderSettings
 from causalsweep.providers.presets import CUSTOM, Preset, presets
 from causalsweep.providers.types import Json, Question
@@ -46,13 +47,19 @@ class Endpoint:
         return self.base_url + CALL_PATHS[self.api] + self.query
 
     @property
+    def key_source(self) -> str:
+        """The variable or the command that gives the key. Empty if no key is sent."""
+        return self.settings.api_key_command or self.api_key_env or ""
+
+    @property
     def origin(self) -> str:
         return origin_of(self.base_url)
 
     def asking(self, model: ModelSettings, question: Question) -> "Endpoint":
         """The Responses API in place of Chat Completions, where only that can take the tools."""
         ids = self.quirks.tools_need_responses
-        if question.tools and ids and re.match(ids, model.id) and self.api == "openai":
+        has_tools = question.tools or any(isinstance(turn, ToolRound) for turn in question.earlier)
+        if has_tools and ids and re.match(ids, model.id) and self.api == "openai":
             return self if model.reasoning_effort == "none" else replace(self, api="responses")
         return self
 

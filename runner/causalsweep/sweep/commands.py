@@ -18,7 +18,6 @@ from causalsweep.store.database import store_errors
 from causalsweep.store.folder import RESCORED, publishing, running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.design_checks import may_stop_sooner
-from causalsweep.sweep.execution.keys import key_routes
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.execution.running import (
     Ending,
@@ -34,6 +33,7 @@ from causalsweep.sweep.planning import dry_run
 from causalsweep.sweep.planning.plan import plan_models
 from causalsweep.sweep.prepare import Sweep
 from causalsweep.sweep.targets import check_can_buy
+from causalsweep.sweep.weights import with_weights
 from causalsweep.task_api.layout import Layout
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ async def preview(
     observer: Observer,
 ) -> list[dry_run.Preview]:
     """One trial or, without its number, every strategy's first case with the first model."""
-    sweep = await _checked_sweep(source, observer, to_buy=False)
+    sweep = await with_weights(await _checked_sweep(source, observer, to_buy=False), cache)
     for notice in notices(sweep):
         observer.tell(notice)
     grid, labels = sweep.grid, [target.model.label for target in sweep.grid.targets]
@@ -185,7 +185,7 @@ async def preview(
 
 
 async def plan(source: ManifestSource, options: Options, observer: Observer) -> dict[str, Any]:
-    sweep = await _checked_sweep(source, observer, to_buy=True)
+    sweep = await with_weights(await _checked_sweep(source, observer, to_buy=True), options.cache)
     grid = sweep.grid
     with closing(Cache(options.cache)) as replies:
         models, missed = await plan_models(grid, replies, options.limit)
@@ -218,7 +218,6 @@ async def plan(source: ManifestSource, options: Options, observer: Observer) -> 
         "models": [asdict(model) for model in models],
         "notices": [
             *may_stop_sooner(grid),
-            *key_routes(grid.targets),
             *notices(sweep),
             *errors,
             *filter(None, [missed]),

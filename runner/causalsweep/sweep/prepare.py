@@ -54,7 +54,7 @@ async def prepare(file: ManifestFile, problems: Problems, *, run_code: bool = Tr
     ]
     grid = Grid(tuple(blocks), targets, manifest.repeats)
     with problems.at(file.name):
-        await check_prompts(blocks, {model.structured for model in manifest.all_models} or {False})
+        await check_prompts(blocks, targets)
     code = _code_of(grid)
     warnings = (
         *same_requests(grid),

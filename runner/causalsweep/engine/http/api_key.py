@@ -1,6 +1,7 @@
 """The headers that carry a model's API key, and the removal of secrets from what comes back."""
 
-from collections.abc import Callable
+import asyncio
+from typing import Protocol
 from urllib.parse import parse_qsl
 
 import orjson
@@ -13,15 +14,20 @@ _SHORTEST_REAL_KEY = 12  # shorter ones are stand-ins such as "EMPTY", which a r
 _SHORTEST_IN_AN_ERROR = 4
 
 
-class ApiKey:
-    """`find` gives the key as it is set at the moment. Replaced keys are still removed."""
+class KeySource(Protocol):
+    def key(self, endpoint: Endpoint) -> str: ...
 
-    def __init__(
-        self, endpoint: Endpoint, model: ModelSettings, find: Callable[[], str | None]
-    ) -> None:
+    def renew(self, endpoint: Endpoint, rejected: str) -> None:
+        """Look for another key than this one. It may block."""
+
+
+class ApiKey:
+    """Keys that have been replaced are still removed."""
+
+    def __init__(self, endpoint: Endpoint, model: ModelSettings, keys: KeySource) -> None:
         self._endpoint = endpoint
         self._model = model
-        self._find = find
+        self._keys = keys
         self._used: set[str] = set()
         self._spellings: set[bytes] = set()
         query = endpoint.query.removeprefix("?")
@@ -32,12 +38,13 @@ class ApiKey:
         ):
             self._withhold(secret)
             self._withhold(secret.rpartition(" ")[2])  # without a scheme such as "Bearer"
-        self._use(find() or "")
+        self._use(keys.key(endpoint))
 
-    def has_replaced(self, rejected: str) -> bool:
+    async def has_replaced(self, rejected: str) -> bool:
         """Look the key up again, and say whether there is now another than this one."""
         if self.value == rejected:
-            self._use(self._find() or "")
+            await asyncio.to_thread(self._keys.renew, self._endpoint, rejected)
+            self._use(self._keys.key(self._endpoint))
         return self.value != rejected
 
     def scrubbed(self, content: bytes) -> bytes:

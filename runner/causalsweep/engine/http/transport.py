@@ -11,7 +11,7 @@ from aiohttp import BytesPayload
 from yarl import URL
 
 from causalsweep.core.files import MEGABYTE
-from causalsweep.engine.http.api_key import ApiKey
+from causalsweep.engine.http.api_key import ApiKey, KeySource
 from causalsweep.engine.http.deadlines import AwakeClock, Deadline
 from causalsweep.engine.http.session import proxy_for
 from causalsweep.manifest.models import ModelSettings
@@ -25,6 +25,7 @@ from causalsweep.providers.wire import mark_cut_off, wire_for
 T = TypeVar("T")
 
 MAX_REPLY_BYTES = 16 * MEGABYTE
+_MOST_RENEWALS = 2  # a command may give new tokens for ever, and none that is accepted
 _MAX_STREAM_BYTES = 256 * MEGABYTE  # every token comes in its own envelope
 _MAX_FILE_BYTES = 4096 * MEGABYTE
 _BAD_GATEWAY = (502, 520)  # the server behind the gateway may have done the work
@@ -69,7 +70,7 @@ class Transport:
         clock: AwakeClock,
         endpoint: Endpoint,
         model: ModelSettings,
-        find_key: Callable[[], str | None],
+        keys: KeySource,
     ) -> None:
         settings = endpoint.settings
         self._session = session
@@ -77,7 +78,7 @@ class Transport:
         self._endpoint = endpoint
         self._url = URL(endpoint.url)
         self._gives_summaries = True
-        self._key = ApiKey(endpoint, model, find_key)
+        self._key = ApiKey(endpoint, model, keys)
         self._gives_finish_reasons = False
         self._options: dict[str, Any] = {
             "allow_redirects": False,  # a redirect would carry the key to another host
@@ -141,6 +142,7 @@ class Transport:
     ) -> T:
         """Make a request within its timeouts, and again if its key is bad and has been replaced."""
         self._check_proxy()
+        renewals = 0
         while True:
             key = self._key.value
             deadline = Deadline(self.clock, self._endpoint.settings, is_silent=is_silent)
@@ -149,7 +151,9 @@ class Transport:
                     return await request(deadline)
             except (aiohttp.ClientError, OSError, Fault) as error:
                 fault = error if isinstance(error, Fault) else self._network_fault(error, deadline)
-                if not (isinstance(fault, BadKey) and self._key.has_replaced(key)):
+                renewals += 1
+                may_renew = isinstance(fault, BadKey) and renewals <= _MOST_RENEWALS
+                if not (may_renew and await self._key.has_replaced(key)):
                     fault.args = (self._key.redacted(str(fault)),)
                     raise fault from None
 

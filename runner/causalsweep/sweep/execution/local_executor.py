@@ -1,7 +1,7 @@
 """Runs trials on this machine: a lane for each model, so that none waits for another."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
@@ -17,6 +17,7 @@ from causalsweep.engine.calls.trial_ask import TRIAL_SLACK
 from causalsweep.engine.engine import Engine
 from causalsweep.local.server import DEFAULT_SLOTS, serve
 from causalsweep.store.run_store import CaseRow, TrialRow
+from causalsweep.sweep.execution.keys import Keys
 from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.trial import case_row, run_trial
@@ -39,7 +40,7 @@ class LocalExecutor:
         grid: Grid,
         store: CallStore,
         events: Events,
-        keys: Mapping[str, str] | None,
+        keys: Keys | None,
         *,
         manifest_folder: Path,
         server_log: Path,

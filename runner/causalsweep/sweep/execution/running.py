@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,7 @@ from causalsweep.store.run_store import INSERT_FACTS, RunStore
 from causalsweep.sweep.design_checks import check_sampling
 from causalsweep.sweep.execution import bills
 from causalsweep.sweep.execution.hangs import HangWatch
-from causalsweep.sweep.execution.keys import Keys, environment, key_routes
+from causalsweep.sweep.execution.keys import Keys, check_allowed, environment
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer, Progress
 from causalsweep.sweep.execution.recorder import Recorder
@@ -34,6 +34,7 @@ from causalsweep.sweep.planning.pilots import missed_by_limit
 from causalsweep.sweep.prepare import Sweep, prepare
 from causalsweep.sweep.sections import files_named
 from causalsweep.sweep.targets import check_can_buy
+from causalsweep.sweep.weights import with_weights
 from causalsweep.task_api.catalog import built_in_settings
 
 _TICK_S = 0.25
@@ -58,7 +59,7 @@ class Ready:
 
     sweep: Sweep
     options: Options
-    keys: Mapping[str, str] | None
+    keys: Keys | None
 
     @property
     def folder(self) -> Path:
@@ -101,17 +102,17 @@ async def check(source: ManifestSource, options: Options, observer: Observer) ->
         problems.add("the limit is a number of trials, so it should be at least 1.")
     sweep = await load_sweep(source, problems, observer)
     file = sweep.file
-    keys: Mapping[str, str] | None = None if options.offline else {}
+    keys = None if options.offline else Keys(())
     if not options.offline:
         check_can_buy(file, sweep.grid.targets, problems)
-    if not options.offline and not options.scheduler:
         with problems.at(file.name):
-            variables = environment(Path.cwd(), file.folder)
-            keys = Keys(sweep.grid.targets, Path.cwd(), file.folder)
-            if "HF_TOKEN" in variables:  # for the process that downloads a local model
-                os.environ.setdefault("HF_TOKEN", variables["HF_TOKEN"])
+            check_allowed(sweep.grid.targets)
+            if not options.scheduler:
+                keys = Keys(sweep.grid.targets, Path.cwd(), file.folder)
+                if token := environment(Path.cwd(), file.folder).get("HF_TOKEN"):
+                    os.environ.setdefault("HF_TOKEN", token)  # to download a local model
     problems.raise_if_any()
-    return Ready(sweep, options, keys)
+    return Ready(await with_weights(sweep, options.cache, keys), options, keys)
 
 
 def notices(sweep: Sweep) -> list[str]:
@@ -153,7 +154,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
             # Before any trial, since the run may be killed.
             await asyncio.to_thread(remove_old_report, ready.folder)
         log.log(f"causalsweep {__version__} starts {count(sweep.grid.size, 'trial')}.")
-        for line in (*notices(sweep), *([] if options.offline else key_routes(sweep.grid.targets))):
+        for line in notices(sweep):
             log.tell(line)
         executor: Executor
         if cluster:

@@ -14,7 +14,7 @@ from causalsweep.engine.calls.pool import Demand
 from causalsweep.engine.calls.stopping import CallFailed, Pulse
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.providers.transcript import Part, Transcript
-from causalsweep.providers.types import Completion, Json, Usage
+from causalsweep.providers.types import Completion, Json, Question, Usage
 from causalsweep.store.cache import Cache
 from causalsweep.store.replies import Effort, StoredReply
 from causalsweep.sweep.grid import Block, Grid, Trial
@@ -76,7 +76,8 @@ class Preview:
 class _DryAsk(Ask):
     """Answers at once and cuts every loop to two turns, which is enough to reach each template."""
 
-    def __init__(self, placeholder: str, structured: bool) -> None:
+    def __init__(self, placeholder: str, structured: bool, targets: Sequence[Target]) -> None:
+        self._targets = targets
         self._placeholder = placeholder
         self._structured = structured
 
@@ -84,7 +85,9 @@ class _DryAsk(Ask):
     def structured(self) -> bool:
         return self._structured
 
-    async def __call__(self, prompt: object, **_: Any) -> Reply:
+    async def __call__(self, prompt: object, **options: Any) -> Reply:
+        for target in self._targets if options.get("logprobs") else ():
+            target.call(Question("", logprobs=True), 0, 0)  # refused by a protocol that has none
         return Placeholder(self._placeholder)
 
     async def each(
@@ -96,11 +99,12 @@ class _DryAsk(Ask):
         """Nothing is stored."""
 
 
-async def check_prompts(blocks: Sequence[Block], structured: Iterable[bool]) -> None:
+async def check_prompts(blocks: Sequence[Block], targets: Sequence[Target]) -> None:
     """Render the first case's prompts, so that a broken template costs nothing."""
     problems = Problems()
+    structured = {target.model.structured for target in targets} or {False}
     for block, with_schema in product(_covering(blocks), sorted(structured)):
-        ask = _DryAsk(block.task.placeholder, with_schema)
+        ask = _DryAsk(block.task.placeholder, with_schema, targets)
         if block.settings.reask:
             with problems.at(), blaming_code(block.task):
                 block.series.case(0).render("reask")

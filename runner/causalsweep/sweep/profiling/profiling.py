@@ -20,7 +20,6 @@ from causalsweep.report.trials import cache_of
 from causalsweep.store.cache import Cache
 from causalsweep.store.folder import running
 from causalsweep.store.run_store import RunStore
-from causalsweep.sweep.execution.keys import key_routes
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.execution.running import Ready
@@ -57,8 +56,6 @@ async def run_profile(
         stack.enter_context(running(ready.folder))
         store = await stack.enter_async_context(_own_store(ready, found.folder))
         log = stack.enter_context(closing(RunLog(found.folder, observer.tell)))
-        for line in key_routes(targets):
-            log.tell(line)
         profiler = _Profiler(ready, store, log, interrupts, found)
         for target in targets:
             await profiler.model(target, ladder or _ladder(target), calls)
