@@ -4,6 +4,7 @@ import pytest
 
 import causalsweep as cs
 from causalsweep.report.exported import Export, layouts_of
+from causalsweep.task_api.catalog import stored_layouts
 from tests.support.adjustment_solver import solve
 from tests.support.commands import command
 from tests.support.every_task import TABLES, own_tasks, responder
@@ -42,6 +43,12 @@ def test_any_task_takes_a_headline_and_changing_it_buys_nothing(workspace, serve
     results = workspace.run(content)
     assert {name: headline_of(results, name) for name in chosen} == chosen
     assert len(server.requests) == bought
+
+
+def test_a_stored_run_keeps_its_headline_and_clusters():
+    stored = {"name": "adjustment", "cluster": "twins", "metrics": [{"column": "f1"}]}
+    (task,) = stored_layouts({"adjustment": {"strategies": ["simple"]}}, [stored])
+    assert (task.headline.column, task.cluster) == ("f1", "twins")
 
 
 def test_an_unknown_headline_is_refused(workspace, server):

@@ -87,11 +87,13 @@ def stored_layouts(manifest: Mapping[str, Any], stored: Iterable[Row]) -> list[L
     found: list[Layout] = []
     for name, table in task_tables(manifest).items():
         kind = name if name in BUILT_IN else table.get("task")
-        if kind in BUILT_IN:
-            headline = layouts[name]["metrics"][0]["column"] if name in layouts else None
-            found.append(with_headline(renamed(built_in(kind), name), headline))
-        else:
+        if kind not in BUILT_IN:
             found.append(from_json(layouts[name]))
+            continue
+        task = renamed(built_in(kind), name)
+        if own := layouts.get(name):  # ranked and clustered as when its rows were written
+            task = with_headline(replace(task, cluster=own["cluster"]), own["metrics"][0]["column"])
+        found.append(task)
     return found
 
 

@@ -1,14 +1,22 @@
-"""A trial's columns."""
+"""Scores an answer, says what is wrong with it, and draws its case."""
 
 from typing import Any
 
 from causalsweep.graphs.algorithms.estimands import adjustment_formula
 from causalsweep.graphs.algorithms.formulas.grading import grade
 from causalsweep.graphs.algorithms.formulas.tree import Unreadable
+from causalsweep.graphs.algorithms.identification import Projection
 from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.view import Drawing, NodeMark, why_unanswered
 from causalsweep.tasks.graph_task import GRAPH_COLUMNS
-from causalsweep.tasks.identification.case import NOT_IDENTIFIABLE, Answer, IdentificationCase
+from causalsweep.tasks.identification.case import (
+    NOT_IDENTIFIABLE,
+    Answer,
+    IdentificationCase,
+    written_set,
+)
 from causalsweep.tasks.identification.series import IdentificationSettings
 from causalsweep.tasks.identification.strategies import CHAIN
 
@@ -18,6 +26,28 @@ COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("correct", "right_verdict", "unsound"), bool),
     "fault": str,
     **CHAIN.column_types,
+}
+
+_STRATA = {
+    "no_effect": "is identifiable, since no directed path leads from the one to the other",
+    "unconfounded": "is identifiable without adjustment",
+    "adjustment": "is identifiable by adjustment",
+    "front_door": "is identifiable by the front-door criterion, and not by adjustment",
+    "general": "is identifiable, though neither by adjustment nor by the front-door criterion",
+    "not_identifiable": "is not identifiable",
+}
+_FAULTS = {
+    "unsound_claim": "no formula equals the effect in every model of this graph",
+    "missed_formula": "a formula exists",
+    "conditioning": "it equals the plain conditional probability, which differs from the effect",
+    "do_operator": "it still holds do()",
+    "unknown_name": "it uses {name!r}, which is not a node",
+    "latent_node": "it uses {name}, which is latent",
+    "two_values": "it gives {name} two values within one probability",
+    "division_by_zero": "it divides by zero",
+    "free_symbol": "its value depends on a value of {name} that no sum runs over",
+    "wrong_value": "its value differs from the effect",
+    "past_limits": "it is too large to be graded",
 }
 
 
@@ -56,3 +86,36 @@ def _conditional(case: IdentificationCase) -> str | None:
         return grade(case.query, adjustment_formula(case.query, 0)).value
     except Unreadable:
         return None
+
+
+def explain(
+    case: IdentificationCase, outcome: Outcome, settings: IdentificationSettings
+) -> list[str]:
+    said = [f"The effect of {case.treatment} on {case.outcome} {_STRATA[case.stratum]}."]
+    if hedge := Projection.of(case.query).hedge():
+        inner, outer = (written_set(case.query.dag.named(nodes)) for nodes in hedge)
+        said.append(
+            f"Hidden causes join all of {outer}, and each of these nodes has a directed path "
+            f"within that set to its part {inner}, which the outcome depends on (a hedge)."
+        )
+    else:
+        said.append(f"One right formula: {case.true_answer}")
+    is_correct = False
+    if outcome.status == "ok":
+        fault, name = fault_of(case, outcome.answer)
+        is_correct = fault is None
+        said.append(f"The answer: {outcome.answer or NOT_IDENTIFIABLE}")
+        reason = fault and _FAULTS[fault].format(name=name[:200])
+        said.append(f"It is wrong: {reason}." if reason else "It is correct.")
+    else:
+        said.append(f"{why_unanswered(outcome)}.")
+    if slip := first_wrong(CHAIN.judge(case, outcome, is_correct)):
+        right = case.right_replies[slip]
+        said.append(f"The chain first erred at `{slip}`, where the right answer is: {right}")
+    return said
+
+
+def draw(case: IdentificationCase, outcome: Outcome, settings: IdentificationSettings) -> Drawing:
+    marks: dict[str, list[NodeMark]] = {node: ["latent"] for node in case.latent}
+    marks |= {case.treatment: ["treatment"], case.outcome: ["outcome"]}
+    return Drawing(case.nodes, [(source, target, "") for source, target in case.edges], marks)

@@ -7,8 +7,7 @@ from causalsweep.task_api.layout import Axis, Metric
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.graph_task import ENCODING, GRAPH_AXES, GraphTask
 from causalsweep.tasks.identification.case import IdentificationCase
-from causalsweep.tasks.identification.explaining import draw, explain
-from causalsweep.tasks.identification.scoring import COLUMNS, score
+from causalsweep.tasks.identification.scoring import COLUMNS, draw, explain, score
 from causalsweep.tasks.identification.series import IdentificationPool, IdentificationSettings
 from causalsweep.tasks.identification.strategies import CHAIN, STRATEGIES
 
