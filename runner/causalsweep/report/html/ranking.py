@@ -54,7 +54,7 @@ def ranked(layout: Layout, frame: pl.DataFrame, models: Collection[str], note: s
     """`frame` is in order. Each row gets a rank and, if the score has bounds, a bar."""
     metric = layout.headline
     tie = pl.struct(name for name in (UNSCORED, metric.column) if name in frame).rle_id()
-    place = pl.int_range(1, pl.len() + 1).min().over(tie)
+    place = tie.rank("min")
     frame = frame.select(pl.when(IS_MODEL).then(place).alias(RANK), pl.all())
     shown = grid(Table(f"{layout.name}_ranking", "Ranking", frame, note, layout), models)
     for row, (rank, value) in zip(
