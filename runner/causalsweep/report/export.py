@@ -32,7 +32,7 @@ _INDEX = ".frames"
 def export(
     store: RunStore, layouts: Sequence[Layout], folder: Path, *, running: bool, whole: bool = True
 ) -> None:
-    """Unless it is `whole`, only the tasks' own files get rows, which is much quicker."""
+    """Unless it is `whole`, it has only the models' trials, which is much quicker."""
     with store_errors(folder):
         (folder / PROVENANCE).unlink(missing_ok=True)  # it vouches for the other files
         _write_frames(store, layouts, folder, whole)
@@ -85,7 +85,7 @@ def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whol
                     parts["calls"].add(_calls(_labelled(part, labels), bought, starts))
                 for name, rows in _further_frames(store, layout, trials["trial"].to_list()):
                     parts[name].add(_labelled(rows, labels))
-            for lines in _pieces(case.baselines for case in store.cases(task)):
+            for lines in _pieces(case.baselines for case in store.cases(task)) if whole else ():
                 parts[task].add(_read(lines, wanted[task]))
         for name, written in parts.items():
             written.join_into(folder / f"{name}.parquet")

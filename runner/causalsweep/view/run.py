@@ -3,9 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Generic, TypeVar
@@ -29,24 +30,51 @@ from causalsweep.view.progress import progress
 T = TypeVar("T")
 
 _REST_PER_SECOND_OF_WORK = 10
-_WAIT_FOR_TABLES_S = 0.5
+_MOMENT_S = 0.5
 _LONGEST_SEARCH_S = 0.5
+
+
+def _in_background(make: Callable[[], T]) -> Future[T]:
+    """Waits only a moment, since a large run takes longer to read than a page should wait."""
+    made = Future[T]()
+
+    def work() -> None:
+        try:
+            made.set_result(make())
+        except Exception as error:
+            made.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    wait([made], _MOMENT_S)
+    return made
 
 
 class Paced(Generic[T]):
     """An answer that holds for longer, the longer it took to make. The run needs the CPU."""
 
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._answer: T | None = None
+        self._next: Future[T] | None = None
         self._holds_until = 0.0
 
     def get(self, make: Callable[[], T], *, may_change: bool = True) -> T:
-        began = time.monotonic()
-        if self._answer is None or (may_change and began >= self._holds_until):
-            work = time.process_time()
-            self._answer = make()
-            self._holds_until = began + _REST_PER_SECOND_OF_WORK * (time.process_time() - work)
-        return self._answer
+        """The old answer serves while the next is made."""
+        with self._lock:
+            is_due = self._answer is None or (may_change and time.monotonic() >= self._holds_until)
+            if is_due and self._next is None:
+                self._next = _in_background(partial(self._timed, make))
+            if self._next and (self._answer is None or self._next.done()):
+                made, self._next = self._next, None
+                self._answer = made.result()
+            assert self._answer is not None
+            return self._answer
+
+    def _timed(self, make: Callable[[], T]) -> T:
+        work, answer = time.process_time(), make()
+        rest = _REST_PER_SECOND_OF_WORK * (time.process_time() - work)
+        self._holds_until = time.monotonic() + rest
+        return answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,30 +126,23 @@ class RunView:
             yield run
 
     def _scores_of(self, run: Run) -> Scores:
-        with self._lock:
-            return self._scores.get(run.scores, may_change=run.running)
+        return self._scores.get(partial(self._read, Run.scores), may_change=run.running)
+
+    def _read(self, reading: Callable[[Run], T]) -> T:
+        with Run(self.folder) as run:  # a store belongs to the thread that opened it
+            return reading(run)
 
     def overview(self) -> Json:
         """The run's tables if it has ended and they are ready, and otherwise its progress."""
         with self._opened() as run, self._lock:
             if self._tables is None and not run.running and not is_running(self.folder):
-                self._tables = Future()
-                threading.Thread(target=self._build, args=[self._tables], daemon=True).start()
-                with suppress(TimeoutError):  # a large run takes longer than a page should wait
-                    self._tables.result(_WAIT_FOR_TABLES_S)
+                self._tables = _in_background(partial(self._read, _with_tables))
             if self._tables and self._tables.done():
                 content = self._tables.result()
             else:
                 note = "" if run.running else "The tables and findings are being made."
                 content = progress(run, self._scores_of(run)) | {"note": note}
             return content | {"version": self._version, "command": run.command}
-
-    def _build(self, built: Future[Json]) -> None:
-        try:
-            with Run(self.folder) as run:
-                built.set_result(_with_tables(run))
-        except Exception as error:
-            built.set_exception(error)
 
     def trials(self, filters: Mapping[str, str], order: str, page: Page, search: Search) -> Json:
         """Up to `page.most` trials. The next request can start at the answer's `end`."""
