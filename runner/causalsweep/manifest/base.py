@@ -112,8 +112,11 @@ class StrategySettings(Table):
     model_config = ConfigDict(extra="allow")
 
     name: Label | None = None
+    """A built-in or registered strategy, or `file.py:function`. Other keys are its options."""
     template: Label | None = None
+    """A file that is the whole prompt."""
     label: Label | None = None
+    """The label in tables."""
 
     @model_validator(mode="before")
     @classmethod
@@ -131,7 +134,9 @@ class GraphSettings(Table):
     """A shipped network's name or a file, with the files that go with it."""
 
     source: Annotated[Label, AfterValidator(_graph_source)]
+    """A shipped network or a graph file."""
     name: Label | None = None
+    """The `graph` label in results. Unset means the network's name or the file's stem."""
     metadata: dict[Level, Label] = {}
     """The user's own metadata files, by the level that each stands for."""
     cut_to: Axis[Count] = ()
@@ -147,9 +152,11 @@ class StopSettings(Table):
     """When a task has its answer, and needs no more cases."""
 
     when: Literal["best_strategy", "best_model", "precise"]
+    """What must be known before the task stops."""
     metric: Label | None = None
     """Unset means the task's headline metric."""
     half_width: Positive | None = None
+    """For `precise`: half the width of the interval."""
 
     @model_validator(mode="before")
     @classmethod
@@ -171,12 +178,13 @@ class TaskSettings(Table):
     """A task's table in a manifest. A task's own settings are the fields of a subclass."""
 
     strategies: Axis[StrategySettings] = Field((), min_length=1)
-    """Unset means the task's first strategy."""
+    """How the model is asked. Unset means the task's first strategy."""
     reask: bool = True
     """Whether a reply that can't be parsed gets one follow-up that asks for the answer alone."""
     headline: Label | None = None
     """The metric that ranks models and leads the findings. Unset means the first of the task."""
     stop: StopSettings | None = None
+    """Stop buying cases once the answer is known."""
 
     def names_no_cases(self) -> bool:
         """Whether the keys that say what to ask about are all empty."""
@@ -185,10 +193,15 @@ class TaskSettings(Table):
 
 class GraphTaskSettings(TaskSettings):
     strategies: Axis[StrategySettings] = Field(min_length=1)
+    """How the model is asked."""
     sizes: Axis[Count] = ()
+    """Numbers of nodes of random graphs."""
     graphs: Axis[GraphSettings] = ()
+    """Shipped networks or graph files."""
     metadata: Axis[Level] = Field(("L1",), min_length=1)
+    """How much a prompt says of the variables, from codes alone (`L0`) to hints (`L3`)."""
     hint_share: Share = 0.5
+    """The share of edges that the hints of `L3` state."""
 
     def names_no_cases(self) -> bool:
         return not (self.sizes or self.graphs)
