@@ -19,6 +19,7 @@ from benchmarks.parts import (
     peers,
     report,
     scale,
+    sizes,
     slots,
     soak,
     view,
@@ -37,6 +38,7 @@ PARTS = {
     "andes": andes,
     "report": report,
     "cluster": cluster,
+    "sizes": sizes,
     "slots": slots,
     "view": view,
 }

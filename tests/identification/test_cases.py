@@ -56,7 +56,7 @@ def test_strata_are_balanced_and_the_docs_give_the_baselines_scores():
     lines = (DOCS / "identification.md").read_text("utf-8").splitlines()
     for name, score in right.items():
         (row,) = (line for line in lines if line.startswith(f"| `{name}` |"))
-        assert row.split("|")[-3].strip() == f"{score}%"
+        assert row.split("|")[-4].strip() == f"{score}%"
 
 
 def test_cases_are_pinned_and_more_cases_keep_the_earlier_ones():
@@ -79,7 +79,7 @@ async def test_prompts_are_pinned():
                 ask = FakeAsk(solve, structured)
                 assert (await trial(strategy, case, ask))[0]["correct"]
                 sent.append([ask.prompts, ask.schemas])
-    assert digest(sent) == "3f36b6a5f36c115d"
+    assert digest(sent) == "6930168241c19b94"
 
 
 async def test_the_prompt_holds_all_that_is_needed(tmp_path):
@@ -124,7 +124,8 @@ async def test_the_chain_is_scored_step_by_step(planted, judged):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"sizes": 3}, "4 to 12 observed nodes"),
+        ({"sizes": 3}, "4 to 40 observed nodes"),
+        ({"sizes": 41}, "4 to 40 observed nodes"),
         ({"graphs": "alarm"}, "Use `cut_to`"),
         ({"graphs": "cancer", "cases": 21}, "only 20 pairs"),
         ({}, "no graph to ask about"),

@@ -140,7 +140,7 @@ def _copies(count):
 @pytest.mark.parametrize(
     "answer",
     [
-        "P(y|x) " * 600,
+        "P(y|x) " * 1200,
         "sum_z " * 60 + "P(z)",
         "1/(" * 60 + "P(z)" + ")" * 60,
         " + ".join(f"P({z})" for z in _copies(30)),

@@ -106,5 +106,5 @@ def test_the_defaults_and_bad_settings(series_of, tmp_path):
     with pytest.raises(InputError, match="name is a number"):
         series_of(tmp_path, graphs=["digits.dot"])
     assert [(series.labels["size"], len(series)) for series in series_of()] == [(4, 90), (6, 90)]
-    with pytest.raises(InputError, match=r"(?s)size 2: .*size 9: .*'sachs'.*cut_to = 8"):
-        series_of(sizes=[2, 9], graphs=["sachs"])
+    with pytest.raises(InputError, match=r"(?s)size 2: .*size 25: .*'sachs'.*cut_to = 8"):
+        series_of(sizes=[2, 25], graphs=["sachs"])

@@ -1,4 +1,4 @@
-"""A structural causal model of binary variables, solved by variable elimination in causal order."""
+"""A structural causal model of binary variables, solved by variable elimination."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -65,8 +65,17 @@ class Model:
 
     def _eliminating(self, nodes: Iterable[int]) -> Iterator[tuple[int, int]]:
         """`nodes` and their ancestors, each with the nodes that are still needed after it."""
-        needed, steps = sum(1 << node for node in set(nodes)), []
-        for node in reversed(list(members(self.dag.ancestors(needed)))):
+        needed, steps, order = sum(1 << node for node in set(nodes)), [], dict[int, None]()
+
+        def visit(node: int) -> None:  # depth first, so that few nodes are needed at a time
+            for parent in reversed(self.parents[node]):
+                if parent not in order:
+                    visit(parent)
+            order[node] = None
+
+        for node in reversed(list(members(needed))):
+            visit(node)
+        for node in reversed(order):
             steps.append((node, needed))
             needed |= self.dag.parents[node]
         return reversed(steps)

@@ -21,12 +21,16 @@ MOST_TERMS = 2000
 
 def estimand(query: Query) -> str | None:
     """A formula for the effect, by adjustment where that is valid. None if there is none."""
-    dag = query.dag
     if not query.causal():
-        return _text(query, p(terms(dag, 1 << query.y)))
+        return _text(query, p(terms(query.dag, 1 << query.y)))
     if (z := query.minimal()) is not None:
         return adjustment_formula(query, z)
-    graph = Projection.of(query)
+    return district_formula(query)
+
+
+def district_formula(query: Query) -> str | None:
+    """The ID algorithm's formula, simplified. None if there is none."""
+    graph, dag = Projection.of(query), query.dag
     if graph.hedge():
         return None
     kept = graph.ancestors_avoiding_treatment()

@@ -12,9 +12,6 @@ from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
 from causalsweep.tasks.adjustment.strata import at_random
 from causalsweep.tasks.adjustment.targets import parents_of
 
-SHORTCUTS = ("parents_shortcut", "ancestors_shortcut", "mediator_shortcut", "parents_of_outcome")
-"""The baselines that read the graph and check no path. `parents_of_treatment` is never better."""
-
 
 @dataclass(frozen=True, slots=True)
 class TrueSizes:
@@ -49,6 +46,7 @@ def baselines(case: AdjustmentCase, sizes: TrueSizes, seed: int) -> dict[str, An
 
 
 def _shortcuts(case: AdjustmentCase) -> dict[str, int | None]:
+    """The rules that read the graph and check no path."""
     query = case.query
     dag, causes = query.dag, query.dag.parents[query.x]
     usable = ~(query.ends | query.latent)

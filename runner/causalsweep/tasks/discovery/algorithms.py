@@ -52,13 +52,8 @@ def check_installed() -> None:
         )
 
 
-def learn(
-    algorithm: Algorithm,
-    records: Records,
-    required: Collection[Edge] = (),
-    forbidden: Collection[Edge] = (),
-) -> Arrows | None:
-    """The algorithm's graph, or None if the records allow none. Only PC takes knowledge."""
+def learn(algorithm: Algorithm, records: Records) -> Arrows | None:
+    """The algorithm's graph, or None if the records allow none."""
     from causalsweep.tasks.discovery.dependence import as_matrix
 
     check_installed()  # a cluster's worker may lack it
@@ -72,13 +67,12 @@ def learn(
             ends = _search(algorithm, data, is_continuous)
         except ValueError:  # as when one column is the sum of others
             return None
-    arrows = frozenset(
+    return frozenset(
         (source, target)
         for i, source in enumerate(nodes)
         for j, target in enumerate(nodes)
         if ends[i, j] == -1 or ends[i, j] == ends[j, i] == 1
     )
-    return informed(arrows, required, forbidden)
 
 
 def decision_on(pair: Edge, arrows: Arrows) -> Decision:

@@ -1,12 +1,16 @@
 """Seeded questions, balanced over the ways in which an effect is identified."""
 
 from collections.abc import Iterator
-from itertools import cycle, product
+from itertools import cycle, pairwise, product
+from math import prod
 from random import Random
 from typing import Literal
 
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, members, shuffled
+from causalsweep.graphs.algorithms.dag import Dag, joined, members, pick, shuffled
+from causalsweep.graphs.algorithms.estimands import adjustment_formula, district_formula
+from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, FormulaLimits, grade
+from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 from causalsweep.graphs.algorithms.identification import Projection, Stratum, stratum_of
 from causalsweep.graphs.network import Network
 
@@ -37,8 +41,12 @@ ROTATION: tuple[tuple[Stratum, Link], ...] = (
 )
 """A direct link always rules identification out, so it is rare. A chain occurs on both sides."""
 
-_LONGEST_STEP = 11
+_SMALL = 12
+"""Up to this size, plain rejection is quick and every formula is easy to grade."""
+_LONGEST_STEP = _SMALL - 1
 """How far on in the causal order a node's first child may be, so that paths grow with the size."""
+_WITH_ROOM = FormulaLimits(REPLY_LIMITS.length // 3, REPLY_LIMITS.cost // 3)
+_MOST_SYMBOLS = REPLY_LIMITS.length // 8
 
 
 def random_query(seed: str, size: int, index: int) -> Query:
@@ -49,9 +57,11 @@ def random_query(seed: str, size: int, index: int) -> Query:
     fewest, most = max(2, size // 3), (size + 1) // 2
     latents = fewest + _below(rng, most - fewest + 1)
     while True:
-        query = _proposal(rng, size, latents, stratum != "no_effect")
+        query = _proposal(rng, size, latents, stratum != "no_effect", link)
         if _link(query) == link and stratum_of(query) == stratum and _is_short(query):
-            return _renumbered(query, rng)
+            query = _renumbered(query, rng)
+            if size <= _SMALL or _has_room(query):
+                return query
 
 
 def pairs_in_rotation(network: Network, seed: str) -> list[Query]:
@@ -75,7 +85,7 @@ def _below(rng: Random, bound: int) -> int:
     return int(rng.random() * bound)
 
 
-def _proposal(rng: Random, size: int, latents: int, has_effect: bool) -> Query:
+def _proposal(rng: Random, size: int, latents: int, has_effect: bool, link: Link) -> Query:
     """Nodes in causal order with Y last, and then latent nodes with two children each."""
     x, y = _below(rng, min(size - 1, size // 2 + 5)), size - 1
     parents, children = [0] * (size + latents), [0] * (size + latents)
@@ -92,10 +102,12 @@ def _proposal(rng: Random, size: int, latents: int, has_effect: bool) -> Query:
         first, second = _below(rng, size), _below(rng, size)
         if first != second:
             join(min(first, second), max(first, second))
+    # In a large graph, a chain that leaves the effect identifiable hardly ever arises by chance.
+    planted = _chain(rng, x, children[x], size) if link == "chain" and size > _SMALL else []
     for hidden in range(size, size + latents):
         # Effects that adjustment can't identify are rare unless X and Y have hidden causes.
         first = (x, y)[hidden - size] if hidden < size + 2 else _below(rng, size)
-        pair = 1 << first
+        pair = planted.pop() if planted and hidden != size + 1 else 1 << first
         while pair.bit_count() < 2 or pair in children[size:]:
             first = _below(rng, size) if pair.bit_count() == 2 else first
             pair = 1 << first | 1 << _below(rng, size)
@@ -103,6 +115,13 @@ def _proposal(rng: Random, size: int, latents: int, has_effect: bool) -> Query:
             join(hidden, node)
     dag = Dag(("",) * len(parents), tuple(parents), tuple(children))
     return Query(dag, x, y, (1 << latents) - 1 << size)
+
+
+def _chain(rng: Random, x: int, children: int, size: int) -> list[int]:
+    """The pairs of a chain from one of X's `children` to X, through a node before X."""
+    between = (_below(rng, size) for _ in range(size // _SMALL))
+    stops = dict.fromkeys([pick(rng, list(members(children))), *between, _below(rng, x), x])
+    return [1 << first | 1 << second for first, second in pairwise(stops)]
 
 
 def _link(query: Query) -> Link:
@@ -119,6 +138,30 @@ def _is_short(query: Query) -> bool:
     graph = Projection.of(query)
     targets = graph.districts(graph.ancestors_avoiding_treatment())
     return bool(graph.hedge()) or all(len(list(graph.narrowing(c))) <= 2 for c in targets)
+
+
+def _has_room(query: Query) -> bool:
+    """Whether the usual right formulas are so far within the limits that other forms fit too."""
+    graph, canonical = Projection.of(query), query.canonical()
+    if graph.hedge():
+        return True
+    if (
+        sum(_symbols(graph, c) for c in graph.districts(graph.ancestors_avoiding_treatment()))
+        > _MOST_SYMBOLS
+    ):
+        return False
+    formulas = [district_formula(query), adjustment_formula(query, canonical) if canonical else ""]
+    try:
+        return not any(grade(query, text, _WITH_ROOM).fault for text in formulas if text)
+    except Unreadable:
+        return False
+
+
+def _symbols(graph: Projection, target: int) -> int:
+    """About how many names the prompt's procedure writes for one district, with no simplifying."""
+    first, *later = (district for district, _ in graph.narrowing(target))
+    named = (first | joined(graph.parents, first)).bit_count()
+    return first.bit_count() * (named // 2 + 3) * prod(2 * one.bit_count() for one in later)
 
 
 def _renumbered(query: Query, rng: Random) -> Query:

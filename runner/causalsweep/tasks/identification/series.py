@@ -22,7 +22,7 @@ from causalsweep.tasks.identification.baselines import baselines
 from causalsweep.tasks.identification.case import IdentificationCase
 from causalsweep.tasks.identification.sampling import pairs_in_rotation, random_query
 
-RANDOM_SIZES = range(4, 13)
+RANDOM_SIZES = range(4, 41)
 MAX_OBSERVED, MAX_NODES = 20, 40
 
 

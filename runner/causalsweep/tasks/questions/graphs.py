@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from random import Random
 from typing import TypeVar
 
-from causalsweep.graphs.algorithms.dag import Dag, Edge, random_dag, shuffled
+from causalsweep.graphs.algorithms.dag import Dag, Edge, pick, random_dag, shuffled
 
 T = TypeVar("T")
 
@@ -60,11 +60,6 @@ class Graph:
         dag = Dag.of(order, edges)
         x, y = (None if end is None else order.index(end) for end in ends)
         return cls(family, dag, dag.mask(latent), x, y)
-
-
-def pick(rng: Random, options: Sequence[T]) -> T:
-    """`rng.choice`, on the one method that gives the same stream in every Python."""
-    return options[int(rng.random() * len(options))]
 
 
 def some(rng: Random, options: Sequence[T], count: int) -> list[T]:

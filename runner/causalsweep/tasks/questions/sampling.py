@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from random import Random
+from typing import Literal
 
 from causalsweep.graphs.algorithms.causal_model import Model, row_of
-from causalsweep.graphs.algorithms.dag import Dag, members
+from causalsweep.graphs.algorithms.dag import Dag, members, pick
 from causalsweep.tasks.questions.estimands import estimand
 from causalsweep.tasks.questions.fitting import Percents, conditions, fitted
-from causalsweep.tasks.questions.graphs import Graph, pick, some
+from causalsweep.tasks.questions.graphs import Graph, some
 from causalsweep.tasks.questions.queries import RUNGS, Question, associational, value
 
 # A little over the round number, so that no draw hangs on the last bit of a float.
@@ -22,6 +23,8 @@ _CROSS_WORLD = ("nde", "nie", "pn", "ps", "pns")
 _WISHES_LAST = 120
 _TABLES_TRIED = 6
 _RIVALS_TRIED = 6
+
+Obstacle = Literal["confounded_path", "confounded_edge", "assumption"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Problem:
 class Slot:
     query: str
     determined: bool
+    obstacle: Obstacle | None = None
+    """Why it should not be determined, where the graphs allow a choice."""
 
 
 def draw(
@@ -61,15 +66,20 @@ def draw(
         if is_deterministic and graph.latent:
             continue
         can_choose = len(graphs) > 1 and not is_deterministic and tables < tries / 60
-        if can_choose and attempt < _WISHES_LAST and bool(graph.latent) != hides:
+        wished = slot.obstacle if can_choose and attempt < tries / 3 else None
+        if can_choose and attempt < _WISHES_LAST and not wished and bool(graph.latent) != hides:
             continue
-        if rows_needed(graph) > most_rows or not (question := _question(rng, graph, slot.query)):
+        if rows_needed(graph.dag, graph.latent) > most_rows or not (
+            question := _question(rng, graph, slot.query)
+        ):
             continue
         monotone = _promise(rng, graph, question, slot.determined)
         has_rule = is_deterministic or estimand(graph.dag, graph.latent, question, monotone)
         if bool(has_rule) != slot.determined:
             continue
         if not (slot.determined or graph.latent or slot.query in _CROSS_WORLD):
+            continue
+        if wished and _obstacle(graph, question, monotone) != wished:
             continue
         # Several tables for one graph, or the graphs on which most tables pass would take over.
         for _ in range(_TABLES_TRIED):
@@ -78,7 +88,7 @@ def draw(
                 problem = _deterministic(rng, graph, question)
             else:
                 problem = _stochastic(rng, graph, question, monotone)
-            if problem and _is_fair(problem, misleads and tables < tries / 30):
+            if problem and is_fair(problem, misleads and tables < tries / 30):
                 if slot.determined:
                     return problem
                 if rival := _rival(rng, problem):
@@ -86,10 +96,28 @@ def draw(
     return None
 
 
-def rows_needed(graph: Graph) -> int:
+def rows_needed(dag: Dag, latent: int) -> int:
     """The rows of the story's longest table."""
-    observed = (n for n in range(len(graph.dag.names)) if not graph.latent >> n & 1)
-    return 1 << max((len(conditions(graph.dag, graph.latent, n)) for n in observed), default=0)
+    observed = (node for node in range(len(dag.names)) if not latent >> node & 1)
+    return 1 << max((len(conditions(dag, latent, node)) for node in observed), default=0)
+
+
+def _obstacle(
+    graph: Graph, question: Question, monotone: tuple[int, int] | None
+) -> Obstacle | None:
+    """The one reason why no formula gives the answer, or None if there are two.
+
+    An assumption is monotonicity, an instrument's exclusion, or that X causes no confounder of
+    the mediator and Y. An edge is confounded if X causes Y directly and they share a hidden cause.
+    """
+    dag, x, y, needed = graph.dag, question.x, question.y, question.needs_monotone
+    if needed not in (None, monotone):
+        return "assumption" if estimand(dag, graph.latent, question, needed) else None
+    apart = Dag.of(dag.names, [e for e in dag.edges() if not dag.mask(e[:1]) & graph.latent])
+    if not estimand(apart, graph.latent, question, needed):
+        return "assumption"
+    is_bow = dag.children[x] >> y & 1 and dag.parents[x] & dag.parents[y] & graph.latent
+    return "confounded_edge" if is_bow else "confounded_path"
 
 
 def _question(rng: Random, graph: Graph, query: str) -> Question | None:
@@ -234,7 +262,7 @@ def _rule(rng: Random, rows: int) -> list[float]:
             return table
 
 
-def _is_fair(problem: Problem, misleads: bool) -> bool:
+def is_fair(problem: Problem, misleads: bool) -> bool:
     """Whether zero, a number copied from the story and, if it `misleads`, association all fail."""
     model, question = problem.model, problem.question
     answer = value(model, question)

@@ -1,6 +1,5 @@
 """The `[questions]` table, and its pools of problems."""
 
-from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from random import Random
 from typing import Annotated, Any
@@ -25,19 +24,37 @@ from causalsweep.tasks.questions.case import QuestionCase
 from causalsweep.tasks.questions.graphs import Graph, classic_graph, random_graph
 from causalsweep.tasks.questions.queries import RUNGS
 from causalsweep.tasks.questions.reading import UNDETERMINED
-from causalsweep.tasks.questions.sampling import Problem, Slot, draw, rows_needed
+from causalsweep.tasks.questions.sampling import Obstacle, Problem, Slot, draw, is_fair, rows_needed
 from causalsweep.tasks.questions.story import variables
+from causalsweep.tasks.questions.stretching import stretched
 
-SIZES = range(3, 9)
+SIZES = range(3, 25)
+_SMALL, _CORE = 8, 5
+"""A larger random problem is stretched from a core. A user's graph must be small."""
 # The rungs take turns, so that any first few cases hold all three.
 DETERMINED = (
     *("ate", "conditional", "nde", "late", "pn", "marginal", "ett", "cde"),
     *("counterfactual", "explaining_away", "nie", "collider_bias", "ps", "correlation", "pns"),
 )
-NOT_DETERMINED = ("ate", "nde", "pn", "late", "ett", "cde", "ps", "nie", "collider_bias", "pns")
+_HIDDEN: tuple[Obstacle, ...] = ("confounded_path", "confounded_edge", "confounded_path")
+_ANY: tuple[Obstacle, ...] = ("confounded_path", "confounded_edge", "assumption")
+NOT_DETERMINED: dict[str, tuple[Obstacle, ...]] = {
+    "ate": _HIDDEN,
+    "nde": _ANY,
+    "pn": _ANY,
+    "late": ("assumption",),
+    "ett": _HIDDEN,
+    "cde": _HIDDEN,
+    "ps": _ANY,
+    "nie": _ANY,
+    "collider_bias": _HIDDEN,
+    "pns": _ANY,
+}
+"""A query's obstacles take turns too. Left to chance, over half would be a confounded edge."""
 _ONE_IN = 6
 _MOST_ROWS, _MOST_ROWS_OF_USERS = 8, 16
 _TRIES, _TRIES_TO_OFFER = 3000, 240
+_CORES_TO_MISLEAD, _STRETCHES = 12, 4
 _DEFAULT_SIZES = (4, 6)
 
 
@@ -65,14 +82,17 @@ class QuestionPool(Pool[QuestionCase, QuestionSettings]):
     def check(self) -> None:
         if (source := self.source) is None:
             if self.size not in SIZES:
-                raise InputError("a story has 3 to 8 variables. Change `sizes`.")
+                raise InputError(
+                    f"a story has {SIZES[0]} to {SIZES[-1]} variables. Change `sizes`."
+                )
             return
-        if self.size > SIZES[-1]:
+        if self.size > _SMALL:
             raise InputError(
-                f"it has {self.size} nodes, and a story has at most {SIZES[-1]}. Use a part of "
-                f'it, as in `{{ source = "...", cut_to = {SIZES[-1]} }}`.'
+                f"it has {self.size} nodes, and a given graph may have {_SMALL}. Use a part of "
+                f'it, as in `{{ source = "...", cut_to = {_SMALL} }}`.'
             )
-        if (rows := rows_needed(_graph_of(source))) > _MOST_ROWS_OF_USERS:
+        own = _graph_of(source)
+        if (rows := rows_needed(own.dag, own.latent)) > _MOST_ROWS_OF_USERS:
             raise InputError(
                 f"one of its tables would have {rows} rows, and a story allows "
                 f"{_MOST_ROWS_OF_USERS}. Remove edges, or use a smaller part of it with `cut_to`."
@@ -126,7 +146,9 @@ class QuestionPool(Pool[QuestionCase, QuestionSettings]):
         determined, others = self.slots
         rounds, place = divmod(index, _ONE_IN)
         if others and place == _ONE_IN // 2:
-            slot = others[rounds % len(others)]
+            query = others[rounds % len(others)].query
+            obstacles = NOT_DETERMINED[query]
+            slot = Slot(query, False, obstacles[(rounds + rounds // 10) % len(obstacles)])
         else:
             skipped = rounds + (place > _ONE_IN // 2) if others else 0
             slot = determined[(index - skipped) % len(determined)]
@@ -137,20 +159,34 @@ class QuestionPool(Pool[QuestionCase, QuestionSettings]):
         raise InputError(f"questions: graph {self.name!r} gave no case {index}. Use another graph.")
 
     def draw(self, slot: Slot, part: object, tries: int) -> Problem | None:
-        graphs: list[Callable[[Random], Graph]]
+        rng = Random(self.key(part))
         if self.source:
             own = _graph_of(self.source)
-            graphs, most_rows = [lambda _: own], _MOST_ROWS_OF_USERS
-        else:
-            graphs = [partial(kind, size=self.size) for kind in (classic_graph, random_graph)]
-            most_rows = _MOST_ROWS
-        return draw(Random(self.key(part)), slot, graphs, most_rows, tries)
+            return draw(rng, slot, [lambda _: own], _MOST_ROWS_OF_USERS, tries)
+        if self.size <= _SMALL:
+            return _random_problem(rng, slot, self.size, tries)
+        # Chosen first, or else cores on which conditioning is right would take over.
+        misleads = slot.determined and rng.random() < 0.85
+        for attempt in range(tries):
+            must_mislead = misleads and attempt < _CORES_TO_MISLEAD
+            # A smaller core has stronger effects, which more often outlast the relays.
+            core = _random_problem(rng, slot, max(4, _CORE - attempt), tries // 4)
+            for _ in range(_STRETCHES if core and is_fair(core, must_mislead) else 0):
+                large = core and stretched(rng, core, self.size, _MOST_ROWS)
+                if large and is_fair(large, must_mislead):
+                    return large
+        return None
 
 
 @lru_cache(maxsize=1024)
 def _problem(pool: QuestionPool, index: int) -> Problem:
     """Drawing is slow, and every level shows the same problem."""
     return pool.problem(index)
+
+
+def _random_problem(rng: Random, slot: Slot, size: int, tries: int) -> Problem | None:
+    graphs = [partial(kind, size=size) for kind in (classic_graph, random_graph)]
+    return draw(rng, slot, graphs, _MOST_ROWS, tries)
 
 
 def _graph_of(source: Source) -> Graph:

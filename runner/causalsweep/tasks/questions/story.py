@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from causalsweep.graphs.algorithms.causal_model import Values, values_in
-from causalsweep.graphs.algorithms.dag import members
+from causalsweep.graphs.algorithms.dag import members, pick
 from causalsweep.graphs.metadata.levels import show
 from causalsweep.graphs.metadata.vocabulary import draw_words
 from causalsweep.graphs.network import Metadata, Network
@@ -14,10 +14,11 @@ from causalsweep.graphs.sources import RANDOM, Source
 from causalsweep.manifest.base import Level
 from causalsweep.tasks.questions.estimands import ancestors_avoiding
 from causalsweep.tasks.questions.fitting import conditions
-from causalsweep.tasks.questions.graphs import pick, some
+from causalsweep.tasks.questions.graphs import some
 from causalsweep.tasks.questions.sampling import Problem
 
 _STARTS = ("bl", "dr", "fr", "gl", "kr", "mer", "pl", "quil", "sn", "tr", "vel", "yor", "zar")
+_MORE_STARTS = ("br", "cl", "dal", "fen", "gr", "hul", "jor", "lum", "nor", "sk", "thr", "wex")
 _ENDS = ("avin", "ebra", "endo", "imbo", "olta", "omek", "orva", "umbi", "uvex", "athu", "isko")
 
 
@@ -28,7 +29,8 @@ def variables(
     real = list(problem.model.dag.names)
     if source is None:
         rng = Random(f"{seed}/names")
-        real = [start + pick(rng, _ENDS) for start in some(rng, _STARTS, len(real))]
+        starts = _STARTS if len(real) <= len(_STARTS) else _STARTS + _MORE_STARTS
+        real = [start + pick(rng, _ENDS) for start in some(rng, starts, len(real))]
         network = Network(RANDOM, tuple(real), ())
         source = Source(replace(network, metadata=draw_words(network, seed)))
     binary = Source(

@@ -96,8 +96,10 @@ class _Planner:
         plan, written = self._plan, {symbol.node: symbol for symbol in event | given}
         above, below = (sum(1 << symbol.node for symbol in side) for side in (event, given))
         if (above, below) not in self._conditionals:
-            tables = self._marginal(_requisite(self._dag, above, below), above | below)
-            totals = plan.summed(tables, map(Symbol, members(above))) if below else []
+            nodes = _requisite(self._dag, above, below)
+            tables = self._marginal(nodes, above | below)
+            # With no mechanism of a given node among them, they already sum to 1.
+            totals = plan.summed(tables, map(Symbol, members(above))) if nodes & below else []
             self._conditionals[above, below] = [*tables, *map(plan.inverse, totals)]
         return [
             plan.at(Table(step, tuple(written[axis.node] for axis in axes)), self._states)

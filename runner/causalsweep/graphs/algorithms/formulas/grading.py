@@ -31,7 +31,7 @@ class FormulaLimits(NamedTuple):
     """In operations on table cells."""
 
 
-REPLY_LIMITS = FormulaLimits(4000, 10_000_000)
+REPLY_LIMITS = FormulaLimits(8000, 10_000_000)
 """Replies are graded between calls, so each may take only about a tenth of a second."""
 
 
