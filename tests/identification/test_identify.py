@@ -9,7 +9,7 @@ import networkx as nx
 import pytest
 
 import causalsweep as cs
-from causalsweep.tasks.identification.baselines import baselines
+from causalsweep.tasks.identification.series import baselines
 from tests.support.commands import command
 from tests.support.identification_cases import (
     BACK_DOOR,

@@ -9,8 +9,8 @@ from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.graphs.algorithms.formulas.grading import formula_value
 from causalsweep.task_api.case import Outcome
+from causalsweep.tasks.questions.case import UNDETERMINED
 from causalsweep.tasks.questions.queries import value
-from causalsweep.tasks.questions.reading import UNDETERMINED
 from causalsweep.tasks.questions.strategies import CHAIN
 from causalsweep.tasks.questions.task import TASK
 

@@ -1,4 +1,4 @@
-"""The `[identification]` table, and its pools of questions."""
+"""The `[identification]` table, its pools of questions, and their baselines."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -8,9 +8,10 @@ from pydantic import Field
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.estimands import estimand
+from causalsweep.graphs.algorithms.estimands import adjustment_formula, estimand, front_door_formula
 from causalsweep.graphs.algorithms.formulas.grading import grade
 from causalsweep.graphs.algorithms.formulas.tree import Unreadable
+from causalsweep.graphs.algorithms.identification import Projection
 from causalsweep.graphs.encodings import Encodings
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.showing import show_query
@@ -18,8 +19,7 @@ from causalsweep.manifest.base import Count, GraphTaskSettings
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.graph_cases import short_hash
 from causalsweep.tasks.graph_series import DEFAULT_CASES, Pool, check_pairs
-from causalsweep.tasks.identification.baselines import baselines
-from causalsweep.tasks.identification.case import IdentificationCase
+from causalsweep.tasks.identification.case import Answer, IdentificationCase
 from causalsweep.tasks.identification.sampling import pairs_in_rotation, random_query
 
 RANDOM_SIZES = range(4, 41)
@@ -103,3 +103,30 @@ def _check_gradable(query: Query) -> None:
             f"the formula for the effect of {query.dag.names[query.x]!r} on "
             f"{query.dag.names[query.y]!r} can't be graded: {error}. Use `cut_to`."
         ) from None
+
+
+def baselines(case: IdentificationCase) -> dict[str, Answer]:
+    query = case.query
+    is_easy = case.stratum in ("no_effect", "unconfounded", "adjustment")
+    return {
+        "conditional": adjustment_formula(query, 0),
+        "parents_of_treatment": _adjusting_for_parents(query),
+        "never_identifiable": None,
+        "adjustment_or_none": case.true_answer if is_easy else None,
+        "neighbours_rule": _by_neighbours(query),
+    }
+
+
+def _adjusting_for_parents(query: Query) -> str:
+    return adjustment_formula(query, query.dag.parents[query.x] & ~(query.latent | query.ends))
+
+
+def _by_neighbours(query: Query) -> Answer:
+    """Looks at the hidden causes of X and of its children, and follows no path."""
+    graph = Projection.of(query)
+    children = query.dag.children[query.x] & graph.observed
+    if children >> query.y & 1 or any(graph.confounded[v] & children for v in (query.x, query.y)):
+        return None
+    if children and graph.confounded[query.x] >> query.y & 1:
+        return front_door_formula(query, children)
+    return _adjusting_for_parents(query)

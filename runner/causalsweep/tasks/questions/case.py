@@ -1,5 +1,6 @@
 """One story and its question, as strategies and the run store see it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,15 +11,26 @@ from causalsweep.core.asking import NoAnswer
 from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.manifest.base import Level
+from causalsweep.task_api.answer_types import number, plain
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.graph_cases import GraphCase, short_hash
 from causalsweep.tasks.questions.estimands import counterfactual_estimand, estimand
 from causalsweep.tasks.questions.queries import RUNGS, Question, associational, value
-from causalsweep.tasks.questions.reading import UNDETERMINED, Answer, parse_answer
 from causalsweep.tasks.questions.sampling import Problem
 from causalsweep.tasks.questions.story import facts
+
+UNDETERMINED = "cannot be determined"
+
+Answer = float | str
+"""A number, or `UNDETERMINED`."""
+
+_NO_NUMBER = re.compile(
+    r"(?:(?:it|the \w+) (?:is )?)?"
+    r"(?:(?:can ?not|can['’]t) be determined|undetermined|not (?:determined|identifiable))"
+    r"(?: from the(?: [a-z]+){1,3})?"
+)
 
 _SAME_VOTE = 0.005 + 1e-9
 
@@ -188,3 +200,11 @@ def is_within(first: Answer, second: Answer, tolerance: float) -> bool:
     if isinstance(first, str) or isinstance(second, str):
         return first == second
     return abs(first - second) <= tolerance + 1e-12
+
+
+def parse_answer(text: str) -> Answer:
+    if _NO_NUMBER.fullmatch(plain(text)):
+        return UNDETERMINED
+    if abs(value := number(text)) > 1000:  # More likely a decimal comma than a probability.
+        raise ValueError(text)
+    return float(value)

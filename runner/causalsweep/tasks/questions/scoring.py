@@ -6,9 +6,8 @@ from dataclasses import replace
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.view import Drawing, EdgeMark, NodeMark, compared, why_unanswered
-from causalsweep.tasks.questions.case import QuestionCase, is_within
+from causalsweep.tasks.questions.case import UNDETERMINED, Answer, QuestionCase, is_within
 from causalsweep.tasks.questions.queries import RUNGS, value
-from causalsweep.tasks.questions.reading import UNDETERMINED, Answer
 from causalsweep.tasks.questions.series import QuestionSettings
 from causalsweep.tasks.questions.strategies import CHAIN, edges_in
 

@@ -20,10 +20,9 @@ from causalsweep.manifest.base import (
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.graph_series import GraphSeries, Pool
-from causalsweep.tasks.questions.case import QuestionCase
+from causalsweep.tasks.questions.case import UNDETERMINED, QuestionCase
 from causalsweep.tasks.questions.graphs import Graph, classic_graph, random_graph
 from causalsweep.tasks.questions.queries import RUNGS
-from causalsweep.tasks.questions.reading import UNDETERMINED
 from causalsweep.tasks.questions.sampling import Obstacle, Problem, Slot, draw, is_fair, rows_needed
 from causalsweep.tasks.questions.story import variables
 from causalsweep.tasks.questions.stretching import stretched

@@ -13,9 +13,8 @@ from causalsweep.task_api.answer_types import choice, edges
 from causalsweep.task_api.case import ask_answer, direct
 from causalsweep.task_api.chain import Chain, Step
 from causalsweep.task_api.reading import read_answer
-from causalsweep.tasks.questions.case import QuestionCase, is_within
+from causalsweep.tasks.questions.case import UNDETERMINED, QuestionCase, is_within, parse_answer
 from causalsweep.tasks.questions.queries import RUNGS
-from causalsweep.tasks.questions.reading import UNDETERMINED, parse_answer
 
 _KINDS = {kind: kind.replace("_", " ") for kind in RUNGS}
 
