@@ -38,9 +38,8 @@ class Sweep:
         seed: int = 0,
         budget_usd: float | None = None,
     ) -> "Sweep":
-        budget = {} if budget_usd is None else {"budget_usd": budget_usd}
         tables = [
-            _lines({"name": _NAME, "seed": seed, **budget}),
+            _lines({"name": _NAME, "seed": seed}) + f"\nbudget_usd = {budget_usd or 'inf'}",
             "[providers.loopback]\n" + _lines({"api": "openai", "base_url": url, **provider}),
             *(_model(number) for number in range(models)),
             task,

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from causalsweep.api import run as run
     from causalsweep.core.asking import Ask as Ask
     from causalsweep.core.asking import NoAnswer as NoAnswer
+    from causalsweep.core.asking import ToolError as ToolError
     from causalsweep.core.errors import InputError as InputError
     from causalsweep.graphs.algorithms.queries import canonical_set as canonical_set
     from causalsweep.graphs.algorithms.queries import identify as identify
@@ -50,6 +51,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Ask": "core.asking",
     "NoAnswer": "core.asking",
+    "ToolError": "core.asking",
     "register_task": "api",
     "Task": "task_api.task",
     "TaskSettings": "manifest.base",

@@ -23,6 +23,8 @@ WITH_TOOLS = {"strategies": ["with_tools"], "cases": 1}
 
 def divide(top: float, bottom: float = 1):
     """Divides."""
+    if not bottom:
+        raise cs.ToolError("bottom is zero")
     return top / bottom
 
 
@@ -59,10 +61,47 @@ def test_results_and_errors_go_back_to_the_model(workspace, server, own, api):
     results = workspace.run(own(calculating, provider={"api": api}))
     quarter, sorted_set, *errors = server.requests[1].tool_results
     assert (quarter, sorted_set) == ("0.25", '["A","B","C"]')
-    said = ["ZeroDivisionError", "top: Input should be a valid number", "no tool 'exec'", "object"]
+    said = ["bottom is zero", "top: Input should be a valid number", "no tool 'exec'", "object"]
     assert all(e.startswith("Error: ") and s in e for e, s in zip(errors, said, strict=True))
     assert results.calls["step"].to_list() == ["answer", "tools_1"]
     assert_paid_once(workspace)
+
+
+def test_a_mistake_in_a_tool_fails_the_trial_with_its_traceback(workspace, server, own):
+    def lookup(node: str):
+        return no_such_name  # noqa: F821
+
+    async def looking(case, ask):
+        return await ask("Go", tools=[lookup])
+
+    server.respond = lambda _: Reply("", calls=[("lookup", {"node": "X"})])
+    row = trials(workspace.run(own(looking))).row(0, named=True)
+    assert (row["status"], row["valid"], server.served) == ("failed", None, 1)
+    assert "in lookup" in row["error"] and "NameError" in row["error"]
+
+
+def test_tools_go_without_a_schema_and_each_trial_counts_its_calls(workspace, server):
+    server.respond = lambda r: looks_up(2)(r) if "tools" in r.body else faultless(r)
+    adjustment = {"strategies": ["with_tools", "cot"], "cases": 1}
+    results = workspace.run(manifest(server.url, adjustment=adjustment, model={"structured": True}))
+    assert all(("tools" in r.body) != ("response_format" in r.body) for r in server.requests)
+    assert trials(results).select("tool_calls", "exact").rows() == [(2, True), (None, True)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        '<tool_call>\n{"name": "parents", "arguments": {"node": "X0"}}\n</tool_call>',
+        '[TOOL_CALLS]parents[ARGS]{"node": "X0"}',
+        '{"name": "parents", "parameters": {"node": "X0"}}',
+    ],
+)
+def test_a_tool_call_that_comes_as_text_fails_until_the_server_is_mended(workspace, server, call):
+    content = manifest(server.url, adjustment=WITH_TOOLS)
+    server.respond = lambda request: f"{call}\n{faultless(request)}"
+    assert statuses(workspace.run(content)) == {"failed": 1}
+    server.respond = looks_up(1)
+    assert trials(workspace.run(content)).select("status", "tool_calls").row(0) == ("ok", 1)
 
 
 def test_broken_json_is_quoted_in_the_error_and_not_sent_as_arguments(workspace, server, own):

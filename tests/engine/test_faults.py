@@ -96,10 +96,10 @@ def test_an_error_inside_http_200_is_not_cached_and_a_rerun_tries_again(workspac
 
 
 def test_a_rejected_prompt_fails_alone_and_is_not_retried(workspace, server):
-    server.respond = first(Error(400, "The prompt is too long."))
+    server.respond = first(Error(400, "The prompt is odd."))
     results = workspace.run(manifest(server.url))
     assert statuses(results) == {"ok": 5, "failed": 1}
-    assert "too long" in trials(results)["error"].drop_nulls().item()
+    assert "is odd" in trials(results)["error"].drop_nulls().item()
     assert server.served == 6
 
 

@@ -3,6 +3,8 @@
 import pytest
 
 from causalsweep.core.errors import InputError
+from tests.support.batch_sweeps import batched, sizes
+from tests.support.commands import command
 from tests.support.engine_runs import RUN, stalls_after, statuses, trials, why_stopped
 from tests.support.server_script import HALF_BODY, HTML_PAGE, Reply
 from tests.support.sweeps import faultless, manifest, wait_until
@@ -107,19 +109,67 @@ def test_usage_above_the_reservation_raises_later_reservations(workspace, server
     assert server.served == 6  # the first reservation of $0.10 would have let a seventh in
 
 
+HOSTED = {"preset": "groq", "api_key_env": ""}
+
+
 @pytest.mark.parametrize(
-    ("model", "remedy"), [({"max_tokens": 9}, "price"), ({"price": MODEL["price"]}, "max_tokens")]
+    ("changes", "remedy"),
+    [
+        ({"provider": HOSTED, "budget_usd": 1}, "price"),
+        ({"provider": HOSTED, "budget_usd": None}, "price"),
+        ({"model": {"price": MODEL["price"]}, "budget_usd": 1}, "max_tokens"),
+        ({"model": MODEL, "budget_usd": None, "adjustment": {"cases": 60}}, r"budget_usd = \d+"),
+    ],
 )
-def test_a_budget_that_could_not_be_kept_is_refused(workspace, server, model, remedy):
+def test_a_run_whose_cost_is_not_bounded_is_refused(workspace, server, changes, remedy):
     with pytest.raises(InputError, match=remedy):
-        workspace.run(manifest(server.url, model=model, budget_usd=1))
+        workspace.run(manifest(server.url, **changes))
     assert server.served == 0
 
 
-def test_an_unknown_price_is_null_and_not_zero(workspace, server):
-    results = workspace.run(manifest(server.url))
-    assert results.calls["cost_usd"].null_count() == 6
-    assert results.provenance["cost_to_reproduce_usd"] is None
+def test_without_a_budget_a_cheap_run_or_a_pilot_goes_ahead(workspace, server):
+    server.respond = billed(10)
+    content = budgeted(server, None, cases=60)
+    assert statuses(workspace.run(content, limit=10)) == {"ok": 10}
+    assert workspace.run(content).complete  # the pilot shows that the rest costs about $0.50
+
+
+def test_without_a_budget_a_run_that_outgrows_its_estimate_stops_at_five_dollars(workspace, server):
+    server.respond = billed(1000)
+    results = workspace.run(budgeted(server, None, cases=10))
+    assert (results.complete, results.provenance["spent_usd"]) == (False, pytest.approx(4))
+
+
+def test_an_unknown_price_is_null_and_a_server_of_ones_own_is_free(workspace, server):
+    hosted = workspace.run(manifest(server.url, provider=HOSTED, name="hosted"))
+    assert hosted.calls["cost_usd"].null_count() == 6
+    assert hosted.provenance["cost_to_reproduce_usd"] is None
+    own = workspace.run(manifest(server.url, model={"id": "own"}, budget_usd=0))
+    assert own.calls["cost_usd"].to_list() == [0] * 6
+
+
+def test_one_manifest_started_from_two_folders_has_one_cap(workspace, server):
+    server.respond = billed(100)
+    file = workspace.write(budgeted(server, 1.05))
+    for name in ("here", "there"):
+        (workspace.folder / name).mkdir()
+        assert command(workspace.folder / name, "run", file, "--no-report").status == 1
+    assert server.served == 10
+
+
+def test_tools_in_batches_take_few_more_batches_under_a_budget(workspace, server):
+    def respond(request):
+        if (done := len(request.tool_results)) < 3:
+            return Reply(None, calls=[("parents", {"node": f"X{done}"})], output_tokens=400)
+        return Reply(faultless(request), output_tokens=400)
+
+    server.respond = respond
+    content = batched(server, adjustment={"strategies": ["with_tools"], "cases": 40})
+    cost = workspace.run(content).provenance["spent_usd"]
+    assert len(sizes(server)) == 4
+    content |= {"name": "capped", "budget_usd": 1.6 * cost, "cache_tag": "again"}
+    assert workspace.run(content).complete
+    assert len(sizes(server)) - 4 <= 6
 
 
 def test_a_budget_too_small_for_one_call_names_max_tokens(workspace, server):

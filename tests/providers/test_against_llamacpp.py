@@ -10,7 +10,7 @@ import pytest
 
 from causalsweep.core.turns import Message, ToolResult, ToolRound
 from causalsweep.local.server import _environment, serve
-from causalsweep.providers.types import Fault, Question, ToolSpec
+from causalsweep.providers.types import Question, ToolSpec
 from tests.support.provider_calls import APIS, call, endpoint_of, model_of
 
 pytestmark = pytest.mark.slow
@@ -35,9 +35,7 @@ async def test_every_protocol_reads_the_real_server(tmp_path):
                 assert reply.text.strip() and reply.served_model
                 assert (reply.finish, reply.usage.output_tokens) == ("truncated", 16)
                 assert 10 < reply.usage.input_tokens < 60
-            with pytest.raises(Fault, match="context size") as raised:
-                await call(endpoint, model, Question("rain " * 9000, 16))
-            assert raised.value.kind == "rejected"
+            assert (await call(endpoint, model, Question("rain " * 9000, 16))).finish == "too_long"
 
         chat = endpoints["openai"]
         verdict = await call(chat, model, Question("Is rain wet? Reply in JSON.", 32, VERDICT))

@@ -86,9 +86,6 @@ ROWS = {
     ],
     "rejected": [
         (429, too_large(31000)),
-        (400, error("This model's maximum context length is 8192; more is not supported")),
-        (400, error("max_tokens is too large: the context length is 8192 and your prompt 8000")),
-        (400, error(type="exceed_context_size_error", code=400)),
         (400, error("Something else")),
         (403, b""),
         (403, error("Forbidden")),

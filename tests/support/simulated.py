@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -61,6 +62,7 @@ def simulated_run(
         manifest = {
             "name": "simulated",
             "seed": SEED,
+            "budget_usd": math.inf,
             **top_level,
             "providers": {"lab": provider},
             "models": [_model_table(i, model) for i, model in enumerate(models)],
@@ -87,7 +89,7 @@ def _toml(value: Any) -> str:
         return f"{{{', '.join(_toml_pairs(value))}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)
+    return "inf" if value == math.inf else json.dumps(value, ensure_ascii=False)
 
 
 def _true_edges(settings: Settings, folder: Path) -> dict[str, frozenset[tuple[str, str]]]:

@@ -1,6 +1,7 @@
 """A folder to run sweeps in, through the Python API or as the real command."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -27,6 +28,7 @@ def manifest(url, *, provider=None, model=None, adjustment=None, **top):
     """One model on the server at `url`, and six one-call trials. Arguments add or replace keys."""
     return {
         "name": "test",
+        "budget_usd": math.inf,
         "providers": {"lab": {"base_url": url, **(provider or {})}},
         "models": [{"provider": "lab", "id": "m", **(model or {})}],
         "adjustment": _SIX_CASES | (adjustment or {}),
@@ -40,7 +42,7 @@ def toml(value):
         return f"{{ {', '.join(pairs)} }}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)
+    return "inf" if value == math.inf else json.dumps(value, ensure_ascii=False)
 
 
 def wait_until(condition, timeout=60):

@@ -150,6 +150,12 @@ class Simulation:
     invocation = "simulation"
     capped = True
 
+    def claim(self, key):
+        return True
+
+    def unclaim(self, key):
+        pass
+
     async def find(self, key):
         return None
 

@@ -116,7 +116,7 @@ def prune(
         float | None, typer.Option(min=0, metavar="DAYS", help="Only replies older than this.")
     ] = None,
     outcome: Annotated[
-        Literal["ok", "truncated", "refused"] | None,
+        Literal["ok", "truncated", "refused", "too_long"] | None,
         typer.Option(case_sensitive=False, help="Only replies that ended in this way."),
     ] = None,
     keep: Annotated[

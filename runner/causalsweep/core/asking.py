@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol, TypedDict, TypeVar, Unpack
 
 from causalsweep.core.turns import Message, Prompt, Turn, split_prompt
 
-Status = Literal["ok", "unparsed", "truncated", "refused", "failed"]
+Status = Literal["ok", "unparsed", "truncated", "refused", "too_long", "failed"]
 Schema = Mapping[str, Any]
 Tool = Callable[..., Any]
 """A function, sync or async, whose parameters have annotations."""
@@ -33,10 +33,16 @@ class Placeholder(Reply):
 class NoAnswer(Exception):
     """The model replied, but with nothing to use. Unless a strategy catches it, the trial ends."""
 
-    def __init__(self, status: Literal["unparsed", "truncated", "refused"], step: str = "") -> None:
+    def __init__(
+        self, status: Literal["unparsed", "truncated", "refused", "too_long"], step: str = ""
+    ) -> None:
         super().__init__(status, step)
         self.status = status
         self.step = step
+
+
+class ToolError(Exception):
+    """Raise it in a tool to tell the model what was wrong. Any other exception fails the trial."""
 
 
 class Options(TypedDict, total=False):
@@ -59,12 +65,12 @@ class Ask(Protocol):
         """Whether the model has `structured = true`. If not, a `schema` is not sent."""
 
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
-        """One fresh conversation. Raises `NoAnswer` if the reply is cut off or refused.
+        """One fresh conversation. Raises `NoAnswer` if the model gives no whole reply.
 
         `step` labels the call in the tables. The same prompt gets the same stored reply unless
         `sample` differs. `logprobs` asks for a one-token reply and its log-probabilities. `system`
         replaces the model's system prompt. The model may call `tools` in up to `max_rounds`
-        replies before it must answer.
+        replies before it must answer. With `tools`, no `schema` is sent.
         """
 
     def conversation(self, **options: Unpack[Options]) -> "Conversation":

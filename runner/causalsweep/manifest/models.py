@@ -57,8 +57,8 @@ class ProviderSettings(Limits):
     connect_timeout_s: Positive = 10
     """Seconds to make a connection."""
     idle_timeout_s: Positive = 600
-    """Seconds of silence from the server."""
-    timeout_s: Positive = 1800
+    """Seconds of silence within a reply. If set, also before an unstreamed reply begins."""
+    timeout_s: Positive = 3600
     """Seconds for one attempt."""
     max_attempts: Count = 6
     """Attempts at one call."""

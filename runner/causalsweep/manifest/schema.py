@@ -10,18 +10,26 @@ from typing import Annotated, Any
 from pydantic import Field, create_model, field_validator
 
 from causalsweep.manifest.base import AnyCase, Count, Label, Table, TaskSettings
-from causalsweep.manifest.models import Dollars, ModelSettings, ProviderSettings
+from causalsweep.manifest.models import ModelSettings, ProviderSettings
 
 
 class Manifest(Table):
     name: str
+    """The run's folder under `results`. By default, the manifest's file name."""
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] = 0
+    """The same seed gives the same cases."""
     repeats: Annotated[Count, Field(le=10_000)] = 1
-    budget_usd: Dollars | None = None
+    """How many times each model and strategy meets each case."""
+    budget_usd: Annotated[float, Field(ge=0, allow_inf_nan=True)] | None = None
+    """The cap in US dollars, over all restarts, or `inf`. A run that may cost over $5 needs it."""
     prompts: Label | None = None
+    """A folder of templates that replace the shipped ones of the same name."""
     cache_tag: Label | None = None
+    """Replies are reused only under the same tag, so a new tag buys them afresh."""
     providers: dict[AnyCase, ProviderSettings] = {}
+    """Servers of your own, and changes to presets, by name."""
     models: tuple[ModelSettings, ...] = Field(min_length=1)
+    """The models to run."""
     tasks: dict[str, dict[str, Any]] = {}
     """The user's own tasks. Each table is checked once its task has been loaded."""
 

@@ -17,14 +17,15 @@ MOST_BYTES_READ = 65_536
 _DEEPEST = 8
 
 Action = (
-    FaultKind | Literal["bad_key", "forbidden", "no_summaries", "truncated", "refused", "flagged"]
+    FaultKind
+    | Literal["bad_key", "forbidden", "no_summaries", "truncated", "refused", "too_long", "flagged"]
 )
 """A kind of fault, or one of these.
 
 bad_key: stop the provider, unless its key has been replaced
 forbidden: fail the call, and stop the model if every prompt gets the same
 no_summaries: send the call again, without asking for a summary of the reasoning
-truncated, refused: the error stands for a reply with that outcome
+truncated, refused, too_long: the error stands for a reply with that outcome
 flagged: a refusal that is worth a few more attempts
 """
 

@@ -33,6 +33,11 @@ _LONGEST_MESSAGE = 300
 _LONGEST_WAIT_S = 24 * 3600
 _GATEWAY_TIMEOUTS = (504, 524)
 _CROWDED = re.compile("concurren|in[-_ ]flight|parallel|simultaneous")
+_CONTEXT_TOKENS = re.compile(r"context length (?:is|of) (?:only )?(\d{1,9})|\d \+ \d+ > (\d{1,9})")
+_PROMPT_TOKENS = re.compile(
+    r"\b(\d{1,9}) (?:in (?:the|your) (?:messages|prompt)|input tokens|of text input)"
+    r"|context limit: (\d{1,9}) \+"
+)
 _SPECIAL_FAULTS: Mapping[str, tuple[type[Fault], FaultKind]] = {
     "bad_key": (BadKey, "stop_provider"),
     "forbidden": (Forbidden, "rejected"),
@@ -73,6 +78,9 @@ def _judge(
     # The provider's words are not kept: they could echo the key, and replies are stored.
     if rule.then == "truncated":
         return Completion("", "truncated", Usage(), raw={"finish_reason": "length"})
+    if rule.then == "too_long":
+        blame = {"cap_too_high": True} if _prompt_alone_fits(said) else {}
+        return Completion("", "too_long", Usage(), cost_usd=0.0, raw=blame)
     if rule.then in ("refused", "flagged"):
         raw = {"finish_reason": "content_filter", "worth_retrying": rule.then == "flagged"}
         return Completion("", "refused", Usage(), cost_usd=None if maybe_billed else 0.0, raw=raw)
@@ -92,6 +100,14 @@ def _judge(
         maybe_billed=maybe_billed and kind == "retry",
         crowded=kind == "throttled" and bool(_CROWDED.search(said)),
     )
+
+
+def _prompt_alone_fits(said: str) -> bool:
+    """Whether, by the error's own figures, it is `max_tokens` that overfills the context."""
+    limit, prompt = _CONTEXT_TOKENS.search(said), _PROMPT_TOKENS.search(said)
+    if not (limit and prompt):
+        return False
+    return int(prompt[1] or prompt[2]) < 0.9 * int(limit[1] or limit[2])
 
 
 def _error_in(payload: Json) -> Json:

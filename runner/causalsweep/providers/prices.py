@@ -7,7 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
+from ipaddress import ip_address
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from causalsweep.manifest.models import ModelSettings, Price
 from causalsweep.providers.endpoint import Endpoint
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 _BATCH_SHARE = 0.5
 _WRITE_PREMIUM = 1.25  # wherever a prefix has to be marked
 _HOUR_WRITE_PREMIUM = 2
+_PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".home.arpa")
 _DAY_S = 24 * 3600
 
 
@@ -107,7 +110,7 @@ def _price(endpoint: Endpoint, model: ModelSettings, extra: Json, *, batch: bool
     if model.price is not None:
         premium = _WRITE_PREMIUM if mark_for(endpoint, model) else 1
         return _flat(model.price, _BATCH_SHARE if batch else 1, premium)
-    if endpoint.quirks.free:
+    if endpoint.quirks.free or _is_own_server(endpoint):
         return _flat(Price(input=0, output=0), 1)
     if (provider := endpoint.price_provider) is None:
         return None
@@ -122,6 +125,16 @@ def _price(endpoint: Endpoint, model: ModelSettings, extra: Json, *, batch: bool
 
 def _at_tier(provider_id: str, model_id: str, speed: str, tier: str) -> Pricing | None:
     return _listed(provider_id, model_id, speed=speed, service_tier=tier)
+
+
+def _is_own_server(endpoint: Endpoint) -> bool:
+    """Whether it has the preset of a server that users run, or none and a private address."""
+    address = (endpoint.quirks.base_url or "") if endpoint.preset else endpoint.base_url
+    host = urlsplit(address).hostname or ""
+    try:
+        return not ip_address(host).is_global
+    except ValueError:
+        return bool(host) and ("." not in host or host.endswith(_PRIVATE_DOMAINS))
 
 
 def _flat(price: Price, share: float, write_premium: float = 1) -> Pricing:

@@ -10,7 +10,7 @@ from causalsweep.core.asking import Schema
 from causalsweep.core.turns import Message, ToolCall, ToolRound, Turn, texts_of
 
 Json = dict[str, Any]
-Finish = Literal["ok", "truncated", "refused"]
+Finish = Literal["ok", "truncated", "refused", "too_long"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,8 +95,8 @@ class Completion:
 
     @property
     def is_provisional(self) -> bool:
-        """Whether it is a refusal that came as an error, which a later run asks for again."""
-        return self.finish == "refused" and self.came_as_error
+        """Whether it stands for an error that may pass, so that a later run asks again."""
+        return self.came_as_error and (self.finish == "refused" or "cap_too_high" in self.raw)
 
 
 FaultKind = Literal["retry", "throttled", "rejected", "stop_model", "stop_provider"]

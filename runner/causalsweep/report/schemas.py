@@ -15,6 +15,7 @@ ENDING = {
     "failed_step": str,
     "error": str,
     "agreement": float,
+    "tool_calls": int,  # null if the trial offered no tool
     "case_id": str,  # a hash of the question's content, equal across runs, levels and encodings
 }
 CALL = {

@@ -69,8 +69,17 @@ def export_replies(cache: Cache, chosen: Selection, path: Path) -> int:
         file.write(f"{header.model_dump_json()}\n".encode())
         for row in filter(None, map(cache.row, keys)):
             reply = cache.unpack(row)
-            line = {name: getattr(reply, name, None) for name in _Line.model_fields}
-            line |= {"key": row.key.hex(), "endpoint": row.endpoint, "model": row.model}
+            line = {
+                "key": row.key.hex(),
+                "endpoint": row.endpoint,
+                "model": row.model,
+                "buyer": row.buyer,
+                "finished_at": row.finished_at,
+                "cost_usd": row.cost_usd,
+                "request": reply.request,
+                "completion": reply.completion,
+                "effort": reply.effort,
+            }
             file.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
     return len(keys)
 

@@ -5,7 +5,16 @@ from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from causalsweep.core.asking import MAX_ROUNDS, Ask, AskWrapper, Options, Reply, Strategy, Tool
+from causalsweep.core.asking import (
+    MAX_ROUNDS,
+    Ask,
+    AskWrapper,
+    Options,
+    Reply,
+    Strategy,
+    Tool,
+    ToolError,
+)
 from causalsweep.core.turns import Message, Prompt, split_prompt
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, Edge
@@ -44,13 +53,13 @@ class GraphTools:
         first, second = self._index(x), self._index(y)
         blocked = sum({1 << self._index(node) for node in given})
         if x == y or x in given or y in given:
-            raise ValueError("x and y must differ, and must not be in `given`.")
+            raise ToolError("x and y must differ, and must not be in `given`.")
         ignored = self._dag.children[first] if ignore_edges_out_of_x else 0
         return Query(self._dag, first, second).separates(blocked, without=ignored)
 
     def _index(self, node: str) -> int:
         if node not in self._dag.names:
-            raise ValueError(f"the graph has no node {node!r}. Spell it as the question does.")
+            raise ToolError(f"the graph has no node {node!r}. Spell it as the question does.")
         return self._dag.names.index(node)
 
 
@@ -62,6 +71,11 @@ class _WithTools(AskWrapper):
         self._tools: list[Tool] = [*relatives, graph.is_d_separated]
         self._case = case
         self._options: Options = {"max_rounds": max_rounds}
+
+    @property
+    def structured(self) -> bool:
+        """A schema would leave the model no way to call a tool."""
+        return False
 
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         system, earlier, text = split_prompt(prompt, options.get("system"))

@@ -1,6 +1,7 @@
 """Running, planning and reporting, as both the command line and the Python API do them."""
 
 import asyncio
+import math
 import shutil
 from collections.abc import Coroutine, Mapping
 from contextlib import closing
@@ -23,16 +24,19 @@ from causalsweep.sweep.execution.running import (
     Ending,
     Options,
     Ready,
+    at_home,
     check,
     execute,
     load_sweep,
     notices,
 )
 from causalsweep.sweep.folder import profiled_usd
+from causalsweep.sweep.home import remember_home
 from causalsweep.sweep.planning import dry_run
 from causalsweep.sweep.planning.plan import plan_models
+from causalsweep.sweep.planning.spending import check_affordable
 from causalsweep.sweep.prepare import Sweep
-from causalsweep.sweep.targets import check_can_buy
+from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
 from causalsweep.sweep.weights import with_weights
 from causalsweep.task_api.layout import Layout
 
@@ -69,15 +73,20 @@ async def run(
     *,
     report: bool,
 ) -> Published:
-    return await run_ready(
-        await check(source, options, observer), observer, interrupts, report=report
-    )
+    ready = await check(source, options, observer)
+    if not options.offline:
+        await check_affordable(ready.sweep, ready.options.cache, options.limit)
+        # Another folder may have started the manifest in the meantime.
+        ready = replace(ready, options=at_home(ready.sweep, ready.options, observer))
+    return await run_ready(ready, observer, interrupts, report=report)
 
 
 async def run_ready(
     ready: Ready, observer: Observer, interrupts: Interrupts, *, report: bool
 ) -> Published:
     with running(ready.folder):
+        if not ready.options.offline:
+            remember_home(ready.sweep, ready.options.results)
         ending = await execute(ready, observer, interrupts)
         report = report and not interrupts.count  # whoever interrupts wants it over soon
         return await asyncio.to_thread(_publish_run, ready, ending, report)
@@ -181,11 +190,14 @@ async def preview(
     if not trials:
         raise InputError(f"none of the {grid.size:,} trials (numbered from 0) fits. Check `plan`.")
     with closing(Cache(cache)) as replies:
+        grid = with_earlier_caps(grid, replies)
         return [await dry_run.preview(grid, trial, replies) for trial in trials]
 
 
 async def plan(source: ManifestSource, options: Options, observer: Observer) -> dict[str, Any]:
-    sweep = await with_weights(await _checked_sweep(source, observer, to_buy=True), options.cache)
+    sweep = await _checked_sweep(source, observer, to_buy=True)
+    options, budget = at_home(sweep, options, observer), sweep.file.manifest.budget_usd
+    sweep = await with_weights(sweep, options.cache)
     grid = sweep.grid
     with closing(Cache(options.cache)) as replies:
         models, missed = await plan_models(grid, replies, options.limit)
@@ -201,7 +213,7 @@ async def plan(source: ManifestSource, options: Options, observer: Observer) -> 
         "most_calls": sum(model.most_calls for model in models),
         "cached": sum(model.cached for model in models),
         "usd": [*map(sum, zip(*priced, strict=True))] if len(priced) == len(models) else None,
-        "budget_usd": sweep.file.manifest.budget_usd,
+        "budget_usd": None if budget == math.inf else budget,
         "used_usd": used,
         "open_batches_usd": held,
         "repeats": grid.repeats,

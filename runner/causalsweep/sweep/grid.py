@@ -12,6 +12,7 @@ from causalsweep.engine.calls.target import Target
 from causalsweep.manifest.base import TaskSettings
 from causalsweep.strategies.reasking import with_reask
 from causalsweep.strategies.registry import Arm
+from causalsweep.sweep.variants import Variants
 from causalsweep.task_api.case import Series
 from causalsweep.task_api.task import AnyTask
 from causalsweep.task_api.user_code import CodeFile
@@ -50,6 +51,7 @@ class Grid:
     blocks: tuple[Block, ...]
     targets: tuple[Target, ...]
     repeats: int
+    _variants: dict[str, Variants] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def tasks(self) -> list[AnyTask]:
@@ -77,6 +79,16 @@ class Grid:
                         return
                     yield Trial(number, case_number, position, case, arm, repeat, model)
                     number += len(self.targets)
+
+    async def variant(self, trial: Trial, case: Any) -> str:
+        """What keeps the trial's replies apart from those of other cases with the same prompt."""
+        if not getattr(case, "hides_state", True):
+            return ""
+        block = self.blocks[trial.block]
+        if (name := block.task.name) not in self._variants:
+            series = [one.series for one in self.blocks if one.task is block.task]
+            self._variants[name] = Variants(block.task, series)
+        return await self._variants[name].of(block.series, trial.case, block.arms[trial.arm])
 
     def trial(self, number: int) -> Trial:
         """The trial with this number, which must be below `size`."""

@@ -1,5 +1,7 @@
 """A manifest's models, resolved to endpoints and prices."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +15,11 @@ from causalsweep.providers.endpoint import Endpoint, check_model, resolve_endpoi
 from causalsweep.providers.presets import presets
 from causalsweep.providers.prices import price_of
 from causalsweep.providers.prompt_cache import prompt_cache_for
+from causalsweep.store.cache import Cache
+from causalsweep.sweep.grid import Grid
 from causalsweep.task_api.layout import BASELINE
+
+_MOST_EARLIER_CAPS = 8
 
 
 def resolve_targets(file: ManifestFile, problems: Problems) -> list[Target]:
@@ -72,23 +78,46 @@ def _target(file: ManifestFile, model: ModelSettings, endpoint: Endpoint) -> Tar
     return Target(model, endpoint, identity, batch, list_price, batch_price, prompt_cache)
 
 
+def with_earlier_caps(grid: Grid, cache: Cache) -> Grid:
+    """Lets each model reuse the replies that it finished under another cap, up to its highest.
+
+    Models that differ in nothing but `max_tokens` are there to be compared, and share none.
+    """
+    likenesses = [
+        (target.identity, target.model.model_dump_json(exclude={"name", "tags", "max_tokens"}))
+        for target in grid.targets
+    ]
+    in_use = defaultdict[tuple[str, str], set[int]](set)
+    for likeness, target in zip(likenesses, grid.targets, strict=True):
+        in_use[likeness].update(target.model.max_tokens)
+    targets = []
+    for likeness, target in zip(likenesses, grid.targets, strict=True):
+        own, stored = target.model.max_tokens, cache.caps(target.identity, target.model.id)
+        # A cap of the model's own list counts only if it was used before the list was.
+        before = stored[: stored.index(own[0])] if own and own[0] in stored else stored
+        others = in_use[likeness].difference(set(own) & set(before))
+        caps = [cap for cap in stored if cap not in others and (not own or cap <= own[-1])]
+        targets.append(replace(target, earlier_caps=tuple(caps[-_MOST_EARLIER_CAPS:])))
+    return replace(grid, targets=tuple(targets))
+
+
 def check_can_buy(file: ManifestFile, targets: Sequence[Target], problems: Problems) -> None:
     """What matters only if calls are to be made."""
     for target in targets:
         with problems.at(f"{file.name}: model {target.model.label!r}"):
             if target.endpoint.preset == "local":
                 local_models.check_model(target.model.id, file.folder)
-            if file.manifest.budget_usd is not None:
-                _check_bounded(target)
+            if file.manifest.budget_usd != math.inf:
+                _check_bounded(target, has_budget=file.manifest.budget_usd is not None)
 
 
-def _check_bounded(target: Target) -> None:
+def _check_bounded(target: Target, *, has_budget: bool) -> None:
     if target.pricing is None:
         raise InputError(
-            "its price is unknown, so budget_usd can't be kept. Give it in dollars per million "
-            "tokens, as in price = { input = 0.15, output = 0.60 }."
+            "its price is unknown. Give it in dollars per million tokens, as in "
+            "price = { input = 0.15, output = 0.60 }, or run with no cap: budget_usd = inf."
         )
-    if not target.model.max_tokens and target.pricing.worst_case(1, 1):
+    if has_budget and target.is_paid and not target.model.max_tokens:
         raise InputError(
             "without max_tokens a call could cost anything. Set it, to keep budget_usd."
         )

@@ -22,7 +22,8 @@ async def run_trial(grid: Grid, trial: Trial, replier: Replier) -> TrialRow:
     """Only `Halted` and cancellation get out: any other trouble is this trial's alone."""
     block = grid.blocks[trial.block]
     task, arm, model = block.task, block.arms[trial.arm], replier.target.model.label
-    case, ask = case_of(block, trial.case), TrialAsk(replier, trial.number, trial.repeat)
+    case = case_of(block, trial.case)
+    ask = TrialAsk(replier, trial.number, trial.repeat, await grid.variant(trial, case))
     labels = {
         "trial": trial.number,
         "model": model,

@@ -35,6 +35,8 @@ class Case(ABC):
 
     folder: ClassVar[str]
     """The folder of its templates `description`, `definition` and `answer_format`."""
+    hides_state: ClassVar[bool] = False
+    """Whether distinct cases may begin with the same prompt. They are then sampled apart."""
     templates: Templates
 
     expects: str = "your answer"

@@ -27,6 +27,8 @@ def scored(task: AnyTask, case: Any, outcome: Outcome, settings: Any, labels: Ro
         "agreement": agreement if isinstance(agreement, float) else None,
         **own_columns(task, case, outcome, settings),
     }
+    if type(tool_calls := outcome.notes.get("tool_calls")) is int:
+        row["tool_calls"] = tool_calls
     if reask := outcome.notes.get("reask") if settings.reask else None:
         first = row
         if "without" in reask:

@@ -26,6 +26,7 @@ class TextCase(Case):
     """A question and its right answer. The model is asked to end with a line `Answer: ...`."""
 
     folder = "text"
+    hides_state = True
 
     prompt: str
     target: Any

@@ -15,6 +15,7 @@ _ENDINGS = {
     "unparsed": "No answer could be read from the reply",
     "truncated": "The reply was cut off at the token cap",
     "refused": "The model refused to answer",
+    "too_long": "The prompt was too long for the model's context",
     "failed": "The trial failed",
 }
 

@@ -2,6 +2,7 @@
 change: when a batch ends, its trials ask their next steps, and those are the next batch."""
 
 import asyncio
+import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from causalsweep.engine.calls.target import Call
 from causalsweep.engine.http.transport import Transport
 from causalsweep.providers.types import Completion, Fault
 from causalsweep.providers.wire import mark_cut_off
-from causalsweep.store.batches import Batch
+from causalsweep.store.batches import Batch, open_batches
 from causalsweep.store.replies import Effort, StoredReply, pack
 
 TRIALS_AT_ONCE = 50_000
@@ -67,16 +68,18 @@ class Batcher:
             context, store, spawn, lambda batch: spawn(self._send(batch)), self._drop
         )
         self._batches_ended = 0
+        self._adopted: set[str] = set()
         self._one_at_a_time = False  # set once the provider's queue has proved too small
         self._queue_shrank = Pulse()
 
-    def adopt(self, batch: Batch) -> None:
+    def adopt(self, batch: Batch, *, is_wanted: bool = False) -> None:
         """Pick up an earlier start's batch. Another run's is read only if a trial needs it."""
         own = records.is_own(self._store, batch)
         owed = records.is_owed(self._store, batch)
-        wanted = None if own else asyncio.Event()
+        wanted = None if own or is_wanted else asyncio.Event()
+        self._adopted.add(batch.id)
         for key, item in batch.items.items():
-            self._awaited[key] = _Pending(wanted=wanted)
+            self._awaited.setdefault(key, _Pending(wanted=wanted))
             if owed:
                 self._store.budget.hold(item.worst_case)
         self._spawn(self._resume(batch, wanted, own=own, owed=owed))
@@ -122,10 +125,36 @@ class Batcher:
                 stop.check()
                 await stop.unless_tripped(self._queue_shrank.wait())
             with self._in_flight(batch):
-                await self._api.submit(batch)
+                await self._submit_what_is_new(batch)
+                if not batch.items:
+                    return
                 self._context.events.tell(f"{self._label}: submitted {batch}.")
                 results = await self._collect(batch)
             await self._close(batch, results, own=True, owed=True)
+
+    async def _submit_what_is_new(self, batch: Batch) -> None:
+        """Runs take turns, so that each sees what the others have submitted, and leaves it out."""
+        store, turn = self._store, hashlib.sha256(f"{batch.endpoint} {batch.model}".encode())
+        while not store.claim(turn.digest()):
+            await self._context.stop.sleep(QUIET_S / 4)
+        try:
+            for theirs in open_batches(store.cache):
+                shared = batch.items.keys() & theirs.items.keys()
+                if shared and theirs.invocation != store.invocation:
+                    if theirs.id not in self._adopted:
+                        self.adopt(theirs, is_wanted=True)
+                    for key in shared:
+                        store.budget.release(batch.items.pop(key).worst_case, maybe_billed=False)
+            for key in list(batch.items):
+                stored = store.cache.find(key)
+                if stored and not stored.is_asked_again_by(store.invocation):
+                    store.budget.release(batch.items.pop(key).worst_case, maybe_billed=False)
+                    if pending := self._awaited.pop(key, None):
+                        pending.result.set_result(stored)
+            if batch.items:
+                await self._api.submit(batch)
+        finally:
+            store.unclaim(turn.digest())
 
     async def _resume(
         self, batch: Batch, wanted: asyncio.Event | None, *, own: bool, owed: bool
@@ -256,14 +285,14 @@ class Batcher:
 
     @contextmanager
     def _in_flight(self, batch: Batch) -> Iterator[None]:
-        tally = self._context.tally
-        tally.in_flight += len(batch.items)
+        tally, calls = self._context.tally, len(batch.items)
+        tally.in_flight += calls
         tally.peak_in_flight = max(tally.peak_in_flight, tally.in_flight)
         tally.show("waiting for a batch")
         try:
             yield
         finally:
-            tally.in_flight -= len(batch.items)
+            tally.in_flight -= calls
             if not tally.in_flight:
                 tally.show("")
             self._queue_shrank.fire()

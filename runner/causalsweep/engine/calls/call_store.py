@@ -1,12 +1,17 @@
 """Where replies and money are kept. On a cluster, workers reach the driver's."""
 
 import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Protocol
 
 import orjson
 
 from causalsweep.engine.calls.budget import Account, Budget, Loss, Reservation
-from causalsweep.store.cache import INSERT_REPLIES, Cache
+from causalsweep.engine.calls.target import Target
+from causalsweep.store.cache import INSERT_CAPS, INSERT_REPLIES, Cache
+from causalsweep.store.claims import Claims
+from causalsweep.store.database import store_errors
 from causalsweep.store.replies import CacheRow, StoredReply
 from causalsweep.store.run_store import INSERT_FACTS, UPDATE_LEDGER, RunStore
 from causalsweep.store.writer import Values, Writer
@@ -23,6 +28,11 @@ class CallStore(Protocol):
     @property
     def capped(self) -> bool: ...
 
+    def claim(self, key: bytes) -> bool:
+        """False while another run may be buying the reply. Otherwise `unclaim` must follow."""
+
+    def unclaim(self, key: bytes) -> None: ...
+
     async def find(self, key: bytes) -> StoredReply | None: ...
 
     async def reserve(self, call: Reservation) -> None:
@@ -35,16 +45,37 @@ class CallStore(Protocol):
 
 
 class LocalCallStore:
-    def __init__(self, cache: Cache, run: RunStore, invocation: str, cap: float | None) -> None:
+    def __init__(
+        self, cache: Cache, run: RunStore, invocation: str, cap: float | None, used: float
+    ) -> None:
         self.cache = cache
         self.run = run
         self.invocation = invocation
         self.capped = cap is not None
-        self.budget = Budget(cap, run.used_usd(), stored_accounts(run))
+        self.budget = Budget(cap, used, stored_accounts(run))
+        self._claims: Claims | None = None
         self._turn = asyncio.Lock()
         # The ledger commits first, so that a kill can overstate spending but never hide any.
         self.writer = Writer([run, cache])
         run.survive_power_cuts(cap is not None)
+
+    @contextmanager
+    def buying(self, targets: Sequence[Target]) -> Iterator[None]:
+        """Lets other runs on the cache know what is being bought, and under which caps."""
+        for target in targets:
+            for cap in target.model.max_tokens:
+                self.writer.add(self.cache, INSERT_CAPS, (target.identity, target.model.id, cap))
+        with store_errors(self.cache.path):
+            self._claims = Claims.open(self.cache.path.parent)
+        with closing(self._claims):
+            yield
+
+    def claim(self, key: bytes) -> bool:
+        return self._claims is None or self._claims.take(key)
+
+    def unclaim(self, key: bytes) -> None:
+        if self._claims:
+            self._claims.release(key)
 
     async def find(self, key: bytes) -> StoredReply | None:
         return self.cache.find(key)

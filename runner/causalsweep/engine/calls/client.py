@@ -13,8 +13,11 @@ from causalsweep.engine.calls.stopping import CallFailed, Halted, Pulse
 from causalsweep.engine.calls.target import Call
 from causalsweep.engine.calls.warming import Warming
 from causalsweep.engine.limits.gate import Gate
+from causalsweep.engine.limits.pacing import now
 from causalsweep.store.database import StoreError
 from causalsweep.store.replies import StoredReply
+
+_WAITING = "waiting for another run"
 
 
 class Client:
@@ -47,11 +50,15 @@ class Client:
             while twin := self._in_flight.get(call.key):
                 await twin.wait()
             done = self._in_flight[call.key] = Pulse()
+            is_claimed = False
             try:
+                if not self.target.batch:  # the batcher looks through other runs' batches
+                    is_claimed = self._store.claim(call.key) or await self._await_claim(call)
                 stored = await self._store.find(call.key)
-                if stored and not (
-                    self._connect and stored.is_asked_again_by(self._store.invocation)
-                ):
+                if stored is None and self.target.earlier_caps:
+                    stored = await self._finished_earlier(call)
+                invocation = self._store.invocation
+                if stored and not (self._connect and stored.is_asked_again_by(invocation)):
                     self.context.tally.cache_hits += 1
                     return stored
                 return self._tallied(await self._buy(call))
@@ -59,11 +66,31 @@ class Client:
                 self.context.halt_all(str(error))
                 raise Halted(str(error)) from None
             finally:
+                if is_claimed:
+                    self._store.unclaim(call.key)
                 del self._in_flight[call.key]
                 done.fire()
         finally:
             self.demand.calls -= 1
             self.demand.changed.fire()
+
+    async def _await_claim(self, call: Call) -> bool:
+        """False if the other run has taken so long that it may have been suspended."""
+        since, tally = now(), self.context.tally
+        while (waited_s := now() - since) < self.target.endpoint.settings.timeout_s:
+            await self.context.stop.sleep(min(0.02 + waited_s / 4, 1))
+            if is_claimed := self._store.claim(call.key):
+                tally.show("" if tally.state == _WAITING else tally.state, tally.trouble)
+                return is_claimed
+            if waited_s > 1 and not (tally.in_flight or tally.state):
+                tally.show(_WAITING)
+        return False
+
+    async def _finished_earlier(self, call: Call) -> StoredReply | None:
+        for key in self.target.earlier_keys(call):
+            if (stored := await self._store.find(key)) and stored.completion.finish == "ok":
+                return stored
+        return None
 
     async def _buy(self, call: Call) -> StoredReply:
         if self._connect is None:

@@ -4,6 +4,7 @@ import time
 
 from causalsweep.engine.calls.budget import Loss, Overruns, Reservation
 from causalsweep.engine.calls.call_store import CallStore
+from causalsweep.engine.calls.checks import ReplyChecks
 from causalsweep.engine.calls.context import ModelContext
 from causalsweep.engine.calls.retrying import Flagged, History, RetryPolicy
 from causalsweep.engine.calls.target import CHARACTERS_PER_TOKEN, Call, output_cap
@@ -34,6 +35,7 @@ class Sender:
         self._overruns = overruns
         self._stream = context.target.endpoint.streams(context.target.model)
         self._policy = RetryPolicy(context, gate)
+        self._checks = ReplyChecks()
 
     async def buy(self, call: Call) -> StoredReply:
         history = self._policy.begin(call)
@@ -113,6 +115,7 @@ class Sender:
             completion = await self._transport.complete(body, attempt, stream=self._stream)
             if self._policy.is_worth_retrying(history, completion):
                 raise Flagged("retry", "the prompt was flagged by a content filter")
+            self._checks.check(history.call.question, completion)
         except Fault as fault:
             attempt.failed(fault, now() - sent_at)
             self._store.release(reserved, self._loss(attempt) if fault.maybe_billed else None)

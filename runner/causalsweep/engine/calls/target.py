@@ -1,5 +1,6 @@
 """A model at an endpoint: what its requests look like, and what they cost."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import orjson
@@ -28,6 +29,8 @@ class Call:
     question: Question
     request: Json
     key: bytes
+    repeat: int
+    sample: int | str
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,8 @@ class Target:
     list_price: Pricing | None
     batch_price: Pricing | None
     prompt_cache: PromptCache | None = None
+    earlier_caps: tuple[int, ...] = ()
+    """Other values of `max_tokens`, within ours, that the cache may hold finished replies for."""
 
     @property
     def identity(self) -> str:
@@ -54,12 +59,18 @@ class Target:
     def is_paid(self) -> bool:
         return self.pricing is not None and self.pricing.worst_case(1, 1) > 0
 
-    def call(self, question: Question, repeat: int, sample: int) -> Call:
+    def call(self, question: Question, repeat: int, sample: int | str) -> Call:
         if self.model.system and question.system is None:
             question = replace(question, system=self.model.system)
         endpoint = self.endpoint.asking(self.model, question)
         request = wire_for(endpoint).encode(endpoint, self.model, question)
-        return Call(question, request, cache_key(self.secret_identity, request, repeat, sample))
+        key = cache_key(self.secret_identity, request, repeat, sample)
+        return Call(question, request, key, repeat, sample)
+
+    def earlier_keys(self, call: Call) -> Iterator[bytes]:
+        """The call's keys under `earlier_caps`. A reply that finished there answers it too."""
+        for cap in () if call.question.logprobs else self.earlier_caps:
+            yield self.call(replace(call.question, max_tokens=cap), call.repeat, call.sample).key
 
     def caches_prefix(self, question: Question) -> bool:
         return bool(self.prompt_cache) and not self.batch and has_prefix(question)

@@ -14,10 +14,9 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
-from causalsweep.core.asking import NoAnswer, Tool
+from causalsweep.core.asking import Tool, ToolError
 from causalsweep.core.errors import InputError
 from causalsweep.core.turns import ToolCall, ToolResult
-from causalsweep.engine.calls.stopping import CallFailed
 from causalsweep.providers.types import ToolSpec
 
 MOST_CALLS_PER_ROUND = 64
@@ -59,10 +58,8 @@ class Toolbox:
         try:
             returned = function(**arguments)
             returned = await returned if inspect.isawaitable(returned) else returned
-        except (CallFailed, NoAnswer):
-            raise  # from a tool that itself calls `ask`
-        except Exception as error:
-            return _failed(call, f"{type(error).__name__}: {error}")
+        except ToolError as error:
+            return _failed(call, str(error))
         return ToolResult(call, _clipped(_as_text(returned, call.name)))
 
 

@@ -29,6 +29,7 @@ from causalsweep.store.replies import StoredReply
 TRIAL_SLACK = 32
 _STEP_SLACK = 2 * TRIAL_SLACK  # a trial that has begun is served before a new one starts
 _LAST_ROUND = "\n\nNo more tool calls are possible. Give your answer."
+_CAP_TOO_HIGH = "the prompt fits the model's context, but not with max_tokens. Lower max_tokens."
 
 
 class Replier(Protocol):
@@ -39,7 +40,9 @@ class Replier(Protocol):
 
 
 class TrialAsk(Ask):
-    def __init__(self, replier: Replier, trial: int, repeat: int) -> None:
+    """A `variant` keeps the case's replies apart from those of others with the same prompts."""
+
+    def __init__(self, replier: Replier, trial: int, repeat: int, variant: str = "") -> None:
         self.calls = bytearray()
         self.notes: dict[str, Any] = {}
         self.last_step: str | None = None
@@ -48,6 +51,7 @@ class TrialAsk(Ask):
         self._replier = replier
         self._trial = trial
         self._repeat = repeat
+        self._variant = variant
         # `reask` runs a strategy again, and each call is still made and logged once.
         self._replies: dict[bytes, StoredReply] = {}
         self._transcript: dict[tuple[int, str, str], list[dict[str, Any]]] = {}
@@ -73,7 +77,7 @@ class TrialAsk(Ask):
         system, earlier, text = split_prompt(prompt, system)
         model = self._replier.target.model
         cap = model.max_tokens[0] if model.max_tokens else None
-        schema = schema if model.structured else None
+        schema = schema if model.structured and not tools else None  # it would rule out tool calls
         prefix = text.prefix if type(text) is Prefixed else ""
         question = Question(str(text), cap, schema, logprobs, system, earlier, prefix=prefix)
         if tools:
@@ -86,6 +90,7 @@ class TrialAsk(Ask):
         """Runs the tools that each reply calls, until a reply calls none."""
         if type(max_rounds) is not int or max_rounds < 0 or question.logprobs:
             raise ValueError("`tools` needs a whole number as `max_rounds`, and no `logprobs`")
+        self.notes.setdefault("tool_calls", 0)
         question = replace(question, tools=toolbox.specs, rounds_left=max_rounds)
         completion = await self._complete(question, step, sample)
         while question.rounds_left and (calls := completion.tool_calls):
@@ -105,13 +110,17 @@ class TrialAsk(Ask):
 
     async def _complete(self, question: Question, step: str, sample: int) -> Completion:
         """The first reply that is not cut off, under each cap in turn."""
-        target = self._replier.target
+        target, was_cut_off = self._replier.target, False
         for cap in target.model.max_tokens or (None,):
             if cap != question.max_tokens:
                 question = replace(question, max_tokens=cap)
-            call = target.call(question, self._repeat, sample)
+            call = target.call(
+                question, self._repeat, f"{sample} {self._variant}" if self._variant else sample
+            )
             try:
                 stored = self._replies.get(call.key) or await self._replier.reply(call)
+                if "cap_too_high" in stored.completion.raw and not was_cut_off:
+                    raise CallFailed(_CAP_TOO_HIGH)
             except CallFailed:
                 self.last_step, self.unanswered = step, call
                 raise
@@ -123,6 +132,9 @@ class TrialAsk(Ask):
                 self._record(stored, call.question.text, step, sample, cap, finish)
             if finish != "truncated":
                 break
+            was_cut_off = True
+        if was_cut_off and finish == "too_long":  # the prompt has fitted, so it was the higher cap
+            finish = "truncated"
         self.last_step = step
         if finish != "ok":
             raise NoAnswer(finish, step)
@@ -165,7 +177,8 @@ class TrialAsk(Ask):
             for one in results
         ]
         by_sample = sorted(self._transcript, key=lambda key: key[0])
-        self.note(transcript=[row for key in by_sample for row in self._transcript[key]])
+        rows = [row for key in by_sample for row in self._transcript[key]]
+        self.note(transcript=rows, tool_calls=len(rows))
 
     def _record(
         self, stored: StoredReply, prompt: str, step: str, sample: int, cap: int | None, finish: str

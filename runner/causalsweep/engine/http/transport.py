@@ -1,6 +1,7 @@
 """HTTP to one endpoint. Whatever goes wrong comes out as a `Fault` with no API key in it."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -80,6 +81,7 @@ class Transport:
         self._gives_summaries = True
         self._key = ApiKey(endpoint, model, keys)
         self._gives_finish_reasons = False
+        self._template: object = None
         self._options: dict[str, Any] = {
             "allow_redirects": False,  # a redirect would carry the key to another host
             "proxy": None if endpoint.preset == "local" else proxy_for(self._url),
@@ -88,6 +90,8 @@ class Transport:
 
     async def complete(self, request: Json, attempt: Attempt, *, stream: bool) -> Completion:
         endpoint = self._endpoint.carrying(request)
+        if "tools" in request and endpoint.preset in ("local", "llamacpp"):
+            await self._check_template()
         request = request if self._gives_summaries else without_summary(request)
         options = endpoint.quirks.takes_stream_options
         sent = wire_for(endpoint).streamed(request, options=options) if stream else request
@@ -175,6 +179,21 @@ class Transport:
         if isinstance(verdict, Fault):
             raise verdict
         return verdict
+
+    async def _check_template(self) -> None:
+        """llama.cpp leaves the tools out in silence if the model's chat template has none."""
+        if self._template is None:
+            with suppress(Fault):  # the call itself will show a server that is down
+                properties = await self.fetch(
+                    self._endpoint.base_url.removesuffix("/v1") + "/props"
+                )
+                self._template = parse(properties).get("chat_template", "")
+        if self._template and "tool" not in str(self._template):
+            raise Fault(
+                "rejected",
+                "this model's chat template has no tools, so it would never see them. Choose a "
+                "model that has, such as SmolLM3, or a strategy that needs none.",
+            )
 
     def _check_proxy(self) -> None:
         if (proxy := self._options["proxy"]) is not None and proxy.scheme not in ("http", "https"):

@@ -59,6 +59,7 @@ class Link:
         for key in (*report.given_up, *(row[0] for row, _ in report.replies)):
             if self._buyers.get(key) is self:
                 del self._buyers[key]
+                store.unclaim(key)
         self._look_up([*self._lookups, *report.lookups])
 
     def close(self, *, lost: bool) -> None:
@@ -68,14 +69,17 @@ class Link:
             self._store.release(call, "usual" if lost else None)
         for key in [key for key, buyer in self._buyers.items() if buyer is self]:
             del self._buyers[key]
+            self._store.unclaim(key)
 
     def _look_up(self, keys: list[bytes]) -> None:
         self._lookups = []
         for key in keys:
-            if self._buyers.get(key, self) is not self:
+            buyer = self._buyers.get(key)
+            if buyer is not self and (buyer or not self._store.claim(key)):
                 self._lookups.append(key)
             elif (row := self._store.cache.row(key)) and not self._is_asked_again(row):
                 self.orders.found[key] = tuple(row)
+                self._store.unclaim(key)
             else:
                 self.orders.found[key] = None
                 self._buyers[key] = self

@@ -56,6 +56,12 @@ class RemoteCallStore:
         self.urgent.clear()
         return report
 
+    def claim(self, key: bytes) -> bool:
+        return True
+
+    def unclaim(self, key: bytes) -> None:
+        """The driver claims each reply that it tells a worker to buy."""
+
     async def find(self, key: bytes) -> StoredReply | None:
         lookup = self._lookups[key] = asyncio.get_running_loop().create_future()
         self.report.lookups.append(key)

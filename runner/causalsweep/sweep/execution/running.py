@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -30,10 +30,12 @@ from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.execution.speed import ActivityNotes
 from causalsweep.sweep.execution.starting import CASES_TO_REPLAY, adopt_grid, replay_paid_trials
 from causalsweep.sweep.folder import RunLog, profiled_usd, remove_old_report
+from causalsweep.sweep.home import CACHE, RESULTS, find_home
 from causalsweep.sweep.planning.pilots import missed_by_limit
+from causalsweep.sweep.planning.spending import spending_cap
 from causalsweep.sweep.prepare import Sweep, prepare
 from causalsweep.sweep.sections import files_named
-from causalsweep.sweep.targets import check_can_buy
+from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
 from causalsweep.sweep.weights import with_weights
 from causalsweep.task_api.catalog import built_in_settings
 
@@ -44,8 +46,8 @@ _LEAST_FREE_BYTES = 16 * MEGABYTE  # room to store the replies still in flight
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    results: Path = Path("results")
-    cache: Path = Path("cache")
+    results: Path = RESULTS
+    cache: Path = CACHE
     limit: int | None = None
     offline: bool = False
     scheduler: str | None = None
@@ -112,7 +114,15 @@ async def check(source: ManifestSource, options: Options, observer: Observer) ->
                 if token := environment(Path.cwd(), file.folder).get("HF_TOKEN"):
                     os.environ.setdefault("HF_TOKEN", token)  # to download a local model
     problems.raise_if_any()
+    options = at_home(sweep, options, observer)
     return Ready(await with_weights(sweep, options.cache, keys), options, keys)
+
+
+def at_home(sweep: Sweep, options: Options, observer: Observer) -> Options:
+    results, cache = find_home(sweep, options.results, options.cache)
+    if results != options.results:
+        observer.tell(f"Using the run in {results}, where {sweep.file.name} was first started.")
+    return replace(options, results=results, cache=cache)
 
 
 def notices(sweep: Sweep) -> list[str]:
@@ -130,6 +140,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
     sweep, options = ready.sweep, ready.options
     async with AsyncExitStack() as stack:
         cache = stack.enter_context(closing(Cache(options.cache, write=not options.offline)))
+        sweep = replace(sweep, grid=with_earlier_caps(sweep.grid, cache))
         store = stack.enter_context(closing(RunStore(ready.folder, write=True)))
         log = stack.enter_context(closing(RunLog(ready.folder, observer.tell)))
         if options.billed is not None:
@@ -145,8 +156,10 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
         keys = sweep.keys()
         changed = adopt_grid(store, sweep, keys, options.cache, replace=options.replace)
         start = store.begin()
-        call_store = LocalCallStore(cache, store, start, sweep.file.manifest.budget_usd)
-        call_store.budget.used_before += profiled_usd(ready.folder)
+        used = store.used_usd() + profiled_usd(ready.folder)
+        call_store = LocalCallStore(cache, store, start, spending_cap(sweep, used), used)
+        if not options.offline:
+            stack.enter_context(call_store.buying(sweep.grid.targets))
         recorder = Recorder(
             sweep.grid, keys.cells, call_store, log, options.limit, ask_again=not options.offline
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import orjson
@@ -24,17 +24,18 @@ _STORED_TRIALS_READ = 500
 
 @dataclass(slots=True)
 class _Estimate:
-    """What a trial will cost: the mean of a dry run's worst case and of the finished trials."""
+    """What a trial will cost: a dry run's worst case, until a trial has finished."""
 
+    worst: float = 0.0
     total: float = 0.0
-    trials: int = 1
+    trials: int = 0
 
     @property
     def usd(self) -> float:
-        return self.total / self.trials
+        return _MARGIN * self.total / self.trials if self.trials else self.worst
 
     def add(self, cost: float) -> None:
-        self.total += cost * _MARGIN
+        self.total += cost
         self.trials += 1
 
 
@@ -54,7 +55,7 @@ class TrialFunds:
             firsts = first_trials(self._grid, model, limit)
             worst = {_cell(trial): await self._worst_case(trial) for trial in firsts}
             self._by_cell |= {cell: _Estimate(usd) for cell, usd in worst.items()}
-            overall.total = sum(worst.values()) / max(len(worst), 1)
+            overall.worst = sum(worst.values()) / max(len(worst), 1)
             for trial in islice(self._grid.trials(model, limit), _STORED_TRIALS_READ):
                 if row := run.trial(trial.number):
                     self._learn(trial, row)
@@ -98,9 +99,9 @@ class TrialFunds:
 
         def add(call: Call, _: object) -> None:
             nonlocal usd
-            caps = (None,) if call.question.logprobs else target.model.max_tokens
-            each = sum(target.worst_case(replace(call.question, max_tokens=cap)) for cap in caps)
-            usd += each * (1 + call.question.rounds_left)
+            # Batches that wait for a first trial to finish would lose a day for each of its steps.
+            rounds = 0 if target.batch else call.question.rounds_left
+            usd += target.worst_case(call.question) * (1 + rounds)
             if usd > (self._budget.cap or 0):
                 raise Halted  # a strategy may ask for ever, given a placeholder
 

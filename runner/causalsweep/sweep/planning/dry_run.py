@@ -42,7 +42,7 @@ class StandIn:
         self._watch = watch
 
     async def reply(self, call: Call) -> StoredReply:
-        stored = self._cache.find(call.key) if self._cache else None
+        stored = self._find(call, self._cache) if self._cache else None
         if self._watch:
             self._watch(call, stored)
         if stored:
@@ -52,6 +52,11 @@ class StandIn:
         logprobs = {"Yes": -0.7, "No": -0.7} if call.question.logprobs else None
         completion = Completion(Placeholder(self._placeholder), "ok", Usage(), logprobs=logprobs)
         return StoredReply(call.key, "", 0.0, 0.0, call.request, completion, Effort())
+
+    def _find(self, call: Call, cache: Cache) -> StoredReply | None:
+        earlier = filter(None, map(cache.find, self.target.earlier_keys(call)))
+        finished = (stored for stored in earlier if stored.completion.finish == "ok")
+        return cache.find(call.key) or next(finished, None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.planning import pilots
 from causalsweep.sweep.planning.dry_run import StandIn
 from causalsweep.sweep.planning.usage import Cell, Measured, Work, total
+from causalsweep.sweep.targets import with_earlier_caps
 from causalsweep.sweep.trial import case_of
 
 Range = tuple[float, float]
@@ -57,7 +58,7 @@ async def plan_models(
     grid: Grid, cache: Cache, limit: int | None
 ) -> tuple[list[ModelPlan], str | None]:
     """Each model's plan, and a sentence on what the planned or the stored pilot leaves out."""
-    seen: set[int] = set()
+    grid, seen = with_earlier_caps(grid, cache), set[int]()
     dry_runs = [_DryRun(grid, target, cache, seen) for target in grid.targets]
     # In the order of a run, so that the models share each case while it is at hand.
     for trial in heapq.merge(*(grid.trials(model, limit) for model in range(len(dry_runs)))):
@@ -94,8 +95,10 @@ class _DryRun:
         self._trials += 1
         self._case = trial.case_number
         _first_guess.set(None)
+        variant = await self._grid.variant(trial, case)
+        ask = TrialAsk(self._stand_in(trial), trial.number, trial.repeat, variant)
         try:
-            await strategy(case, TrialAsk(self._stand_in(trial), trial.number, trial.repeat))
+            await strategy(case, ask)
         except NoAnswer:
             pass
         except (Exception, SystemExit) as error:  # the user's own strategy may raise anything

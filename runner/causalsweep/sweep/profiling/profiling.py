@@ -24,6 +24,7 @@ from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.execution.running import Ready
 from causalsweep.sweep.folder import PROFILE, RunLog
+from causalsweep.sweep.planning.spending import spending_cap
 from causalsweep.sweep.profiling.level import measure
 from causalsweep.sweep.profiling.sample import LONGEST_TRIAL, ProfileSample
 
@@ -148,8 +149,8 @@ async def _own_store(ready: Ready, folder: Path) -> AsyncIterator[LocalCallStore
         closing(Cache(Path(scratch), write=True)) as cache,
     ):
         start = ledger.begin()  # without facts, nothing takes it for a run
-        store = LocalCallStore(cache, ledger, start, ready.sweep.file.manifest.budget_usd)
-        store.budget.used_before += used_by_run
+        used = used_by_run + ledger.used_usd()
+        store = LocalCallStore(cache, ledger, start, spending_cap(ready.sweep, used), used)
         try:
             yield store
         finally:

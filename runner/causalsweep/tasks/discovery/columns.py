@@ -78,4 +78,5 @@ COLUMNS = {
     "unparsed_calls": int,
     "truncated_calls": int,
     "refused_calls": int,
+    "too_long_calls": int,
 }

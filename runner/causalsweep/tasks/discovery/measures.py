@@ -16,7 +16,7 @@ from causalsweep.tasks.discovery.settings import DiscoverySettings
 from causalsweep.tasks.discovery.truth import FalseEdge, Truth
 
 CALIBRATION_BINS = 10
-LOSSES = ("unparsed", "truncated", "refused")
+LOSSES = ("unparsed", "truncated", "refused", "too_long")
 
 
 class Judged(NamedTuple):

@@ -1,0 +1,67 @@
+"""Prompts that a model's context can't hold, whether or not the server says so."""
+
+import pytest
+
+from tests.support.commands import command
+from tests.support.engine_runs import RUN, statuses, trials
+from tests.support.server_script import Error, Reply
+from tests.support.sweeps import faultless, manifest
+
+SIZES = {"sizes": [6, 30], "cases": 4}
+OVERFULL = (
+    "This model's maximum context length is 4096 tokens. However, you requested 9000 tokens "
+    "({} in the messages, 4000 in the completion)."
+)
+
+
+def is_large(request):
+    return "X20" in request.prompt
+
+
+@pytest.mark.parametrize(
+    ("error", "provider"),
+    [
+        (Error(400, OVERFULL.format(5000)), {}),
+        (Error(400, "Too much.", "context_length_exceeded"), {"api": "responses", "stream": True}),
+        (Error(400, "prompt is too long: 9 tokens > 8 maximum"), {"api": "anthropic"}),
+        (Error(400, OVERFULL.format(5000)), {"batch": True, "batch_poll_s": 0.01}),
+    ],
+)
+def test_a_prompt_that_is_too_long_is_final_and_scores_worst(workspace, server, error, provider):
+    server.respond = lambda request: error if is_large(request) else faultless(request)
+    content = manifest(server.url, adjustment=SIZES, provider=provider, model={"max_tokens": 4000})
+    results = workspace.run(content)
+    assert results.complete
+    assert statuses(results) == {"ok": 4, "too_long": 4}
+    assert trials(results)["valid"].mean() == 0.5
+    if not provider:
+        assert command(workspace.folder, *RUN).status == 0
+    assert server.served == 8
+
+
+def test_a_cap_that_overfills_the_context_is_not_charged_to_the_model(workspace, server):
+    def respond(request):
+        if request.max_tokens == 4000:
+            return Error(400, OVERFULL.format(900))
+        return Reply("Let me", "truncated")
+
+    server.respond = respond
+    results = workspace.run(manifest(server.url, model={"max_tokens": 4000}))
+    assert statuses(results) == {"failed": 6}
+    assert "max_tokens" in trials(results)["error"][0]
+    ladder = manifest(server.url, model={"max_tokens": [100, 4000]})
+    assert statuses(workspace.run(ladder)) == {"truncated": 6}
+
+
+@pytest.mark.parametrize("ceiling", [2048, 2050])
+def test_prompts_that_a_server_cuts_fail_until_it_is_mended(workspace, server, ceiling):
+    rows = [f"{'word ' * (400 * n)}Is {n} odd?,yes" for n in (9, 1, 2, 7, 3, 12)]
+    (workspace.folder / "rows.csv").write_text("\n".join(["question,answer", *rows]))
+    task = {"dataset": "rows.csv", "prompt": "{{ question }}", "target": "answer"}
+    content = {**manifest(server.url), "adjustment": None}
+    content["tasks"] = {"long": {**task, "strategies": ["direct"]}}
+    server.respond = lambda r: Reply("Answer: yes", input_tokens=min(len(r.prompt) // 4, ceiling))
+    assert workspace.run(content).provenance["trials"]["failed"] == 3
+    ceiling = 100_000
+    assert workspace.run(content).complete
+    assert server.served == 9
