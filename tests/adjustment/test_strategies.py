@@ -121,12 +121,12 @@ async def test_a_template_makes_a_strategy_that_pickles():
 @pytest.mark.parametrize(
     ("strategy", "digest"),
     [
-        ("simple", "f5edde5dab4f"),
-        ("direct", "73b6aa6e467b"),
-        ("instructions", "11b889274886"),
-        ("cot", "ece230bb95c4"),
-        ("multi_step", "cdf6db66d324"),
-        ("multi_step_fine", "59efced85bc9"),
+        ("simple", "e6de99cbf3a1"),
+        ("direct", "39d0fc873c55"),
+        ("instructions", "fa27faf3c7d9"),
+        ("cot", "b22a2cd24c1d"),
+        ("multi_step", "965fac9a99b4"),
+        ("multi_step_fine", "af46807461c6"),
     ],
 )
 async def test_shipped_prompts_never_change(strategy, digest):

@@ -89,10 +89,10 @@ def test_optimal_is_refused_where_it_is_undefined(tmp_path, graph, settings, mes
 @pytest.mark.parametrize(
     ("kind", "digest"),
     [
-        ("hard", "8719b2b5d685"),
-        ("hard, thesis", "51cb186a534a"),
-        ("minimal", "40becf634bef"),
-        ("optimal", "76522f42af6f"),
+        ("hard", "dd1dfd5d7fde"),
+        ("hard, thesis", "2cb8da460590"),
+        ("minimal", "d92adc500fa1"),
+        ("optimal", "a9354fce05d5"),
     ],
 )
 async def test_a_faultless_model_is_exact_and_the_prompts_never_change(kind, digest):

@@ -238,4 +238,4 @@ def test_the_requests_of_with_tools_are_pinned(workspace, server):
     server.respond = looks_up(1)
     workspace.run(manifest(server.url, adjustment=WITH_TOOLS))
     sent = orjson.dumps([request.body for request in server.requests], option=orjson.OPT_SORT_KEYS)
-    assert hashlib.sha256(sent).hexdigest()[:16] == "da86f7a51b892a68"
+    assert hashlib.sha256(sent).hexdigest()[:16] == "64691877371f978c"

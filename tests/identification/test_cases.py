@@ -79,7 +79,7 @@ async def test_prompts_are_pinned():
                 ask = FakeAsk(solve, structured)
                 assert (await trial(strategy, case, ask))[0]["correct"]
                 sent.append([ask.prompts, ask.schemas])
-    assert digest(sent) == "6930168241c19b94"
+    assert digest(sent) == "7962c51c03aefcc1"
 
 
 async def test_the_prompt_holds_all_that_is_needed(tmp_path):

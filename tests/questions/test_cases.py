@@ -33,7 +33,7 @@ def test_cases_and_prompts_are_pinned(cases, series_of):
         digest(prompts),
         digest(series.case(0).description for series in levels),
     ]
-    assert found == ["03a3d843cbcb69ab", "13ebee37d5342cb2", "ec702cf942b45c97", "dd7af864ea36420f"]
+    assert found == ["a19b49f4e6261c55", "13ebee37d5342cb2", "ec702cf942b45c97", "dd7af864ea36420f"]
 
 
 def test_more_cases_keep_the_earlier_ones_in_any_order(cases, series_of):

@@ -11,7 +11,7 @@ from math import prod
 import networkx as nx
 
 OPENING = "This story is about a large population"
-_OF = r"What is the probability of (?P<y>\S+) = 1 "
+_OF = r"(?:Among them, w|W)hat is the probability of (?P<y>\S+) = 1 "
 _EFFECT = _OF + r"if (?P<x>\S+) were set to 1, minus"
 _THAT = r"What is the probability that (?:it|a unit) "
 _HAD = r"would have had (?P<y>\S+) = \d if (?P<x>\S+) had been set to (?P<level>\d)"
