@@ -2,7 +2,8 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 INSTALL = $(UV) pip install --quiet --python $(BIN)/python --constraint requirements.lock
-LINT = $(BIN)/ruff check && $(BIN)/ruff format --check && $(BIN)/lint-imports
+COG = $(BIN)/cog --verbosity=1 -I docs
+LINT = $(BIN)/ruff check && $(BIN)/ruff format --check && $(BIN)/lint-imports && $(COG) --check docs/reference.md
 # Tests already run side by side, and their frames are too small to gain from threads.
 PYTEST = POLARS_MAX_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --dist loadgroup
 # Trust the same certificates as pip and git, as a network with its own authority needs.
@@ -10,7 +11,7 @@ export UV_SYSTEM_CERTS ?= 1
 # uv compiles nothing ahead, so with this set every process would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart check test benchmark lock
+.PHONY: quickstart check test benchmark reference lock
 
 quickstart: .venv/.quickstart
 	$(BIN)/causalsweep run quickstart
@@ -26,6 +27,9 @@ test: .venv/.test
 
 benchmark: .venv/.test
 	PATH="$(dir $(abspath $(UV))):$$PATH" $(BIN)/python -m benchmarks $(PARTS)
+
+reference: .venv/.test
+	$(COG) -r docs/reference.md
 
 lock: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal \

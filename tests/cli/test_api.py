@@ -1,6 +1,5 @@
 import asyncio
 import inspect
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -87,13 +86,6 @@ def test_the_public_surface():
         *("system", "tools", "max_rounds"),
     ]
     assert dict(commands_of(typer.main.get_command(app))) == COMMANDS
-
-
-def test_the_manual_names_every_function_command_and_flag():
-    docs = Path(__file__).parents[2] / "docs"
-    page = (docs / "reference.md").read_text("utf-8")
-    flags = {word for words in COMMANDS.values() for word in words.split() if word[0] == "-"}
-    assert [name for name in (*cs.__all__, *COMMANDS, *flags) if name not in page] == []
 
 
 async def test_run_works_inside_a_running_loop_with_the_default_folders(

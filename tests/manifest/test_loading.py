@@ -6,8 +6,6 @@ import pytest
 from causalsweep.core.errors import Problems
 from causalsweep.core.shipped import shipped
 from causalsweep.manifest.load import load_manifest
-from causalsweep.manifest.models import ModelSettings, ProviderSettings
-from causalsweep.manifest.schema import Manifest
 from causalsweep.sweep.prepare import prepare
 from causalsweep.task_api.catalog import built_in_settings
 from tests.support.sweeps import manifest
@@ -85,13 +83,6 @@ async def test_every_shipped_manifest_is_valid(name):
     sweep = await prepare(loaded(name), problems)
     assert (problems.found, sweep.warnings) == ([], ())
     assert sweep.grid.size > 0
-
-
-def test_the_manual_lists_every_key():
-    docs = Path(__file__).parents[2] / "docs"
-    page = "".join((docs / name).read_text("utf-8") for name in ("reference.md", "providers.md"))
-    keys = {*Manifest.model_fields, *ModelSettings.model_fields, *ProviderSettings.model_fields}
-    assert [key for key in keys if not re.search(rf"`\[*{key}\b", page)] == []
 
 
 @pytest.mark.parametrize(
