@@ -190,3 +190,21 @@ def test_copying_the_hints_is_no_effect_of_metadata(workspace, server):
     assert whole[1] - whole[0] > 0.4 and fair[0] == fair[1] > 0
     for name in ("discovery_effects", "discovery_metadata_differences"):
         assert results.table(name)["difference"].to_list() == [0, 0]
+
+
+def test_an_arm_that_called_no_tool_gets_no_finding_on_tools(workspace, server):
+    server.respond = lambda request: solve(request.body["messages"][0]["content"])
+    results = workspace.run(manifest(server.url, adjustment={"strategies": ["cot", "with_tools"]}))
+    tables = build_tables(results)
+    for name in ("adjustment_overall", "adjustment_main"):
+        assert tables[name].frame.filter(model="m")["tool_calls"].to_list() == [None, 0]
+    assert not {"adjustment_effects", "adjustment_strategy_differences"} & tables.keys()
+    assert tables["adjustment_lead"].frame["against"].unique().to_list() == ["baseline"]
+
+
+def test_tool_calls_are_given_per_trial_and_keep_the_finding(tmp_path):
+    rows = [trial(case, 0.0) for case in range(8)]
+    rows += [trial(case, strategy="with_tools", tool_calls=case % 2 * 3) for case in range(8)]
+    tables = build_tables(write_run(tmp_path, adjustment=rows))
+    assert tables["adjustment_main"].frame["tool_calls"].to_list() == [None, 1.5]
+    assert tables["adjustment_effects"].frame["difference"].to_list() == [1, 1, 1]

@@ -9,6 +9,8 @@ import polars as pl
 
 from causalsweep.report.results import Results
 from causalsweep.report.schemas import built_in_schemas
+from causalsweep.task_api.catalog import built_in, with_headline
+from causalsweep.task_api.layout import as_json
 from causalsweep.tasks.discovery.scoring import decide, tally
 
 FRAMES = built_in_schemas()
@@ -68,7 +70,7 @@ def write_run(folder: Path, *, provenance=None, **frames) -> Results:
         "stopped": [],
         "trials": dict.fromkeys(("planned", "done", "failed"), 0),
         "models": [],
-        "layouts": [{"name": "adjustment", "metrics": [{"column": "f1"}]}],  # a graded headline
+        "layouts": [as_json(with_headline(built_in("adjustment"), "f1"))],  # a graded headline
         "served_models": {},
         "warnings": [],
         **dict.fromkeys(("spent_usd", "maybe_billed_usd", "cost_to_reproduce_usd")),

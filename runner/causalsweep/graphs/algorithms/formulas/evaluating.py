@@ -13,7 +13,7 @@ from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach
 from causalsweep.graphs.algorithms.formulas import tree
 from causalsweep.graphs.algorithms.formulas.symbols import Symbol, Symbols
-from causalsweep.graphs.algorithms.formulas.tables import Plan, Table
+from causalsweep.graphs.algorithms.formulas.tables import Factor, Plan
 
 
 class Value(NamedTuple):
@@ -62,16 +62,16 @@ class _Planner:
     _plan: Plan
     _states: Mapping[Symbol, int]
     """The symbols that stand for one known state."""
-    _mechanisms: dict[int, Table] = field(default_factory=dict)
-    _conditionals: dict[tuple[int, int], list[Table]] = field(default_factory=dict)
+    _mechanisms: dict[int, Factor] = field(default_factory=dict)
+    _conditionals: dict[tuple[int, int], list[Factor]] = field(default_factory=dict)
 
-    def effect(self, query: Query) -> Table:
+    def effect(self, query: Query) -> Factor:
         """P(y | do(x)), by the truncated factorisation."""
         parents = [0 if node == query.x else mask for node, mask in enumerate(query.dag.parents)]
         nodes = reach(parents, 1 << query.y) & ~(1 << query.x)
         return self._plan.product(self._marginal(nodes, query.ends))
 
-    def factors(self, formula: tree.Formula) -> list[Table]:
+    def factors(self, formula: tree.Formula) -> list[Factor]:
         """Tables whose product is the formula's value."""
         plan, symbols = self._plan, self._symbols
         parts = [(self.factors(part), sign) for part, sign in formula.parts]
@@ -91,7 +91,7 @@ class _Planner:
             total = plan.combined(np.add if sign > 0 else np.subtract, total, plan.product(part))
         return [total]
 
-    def _probability(self, event: set[Symbol], given: set[Symbol]) -> list[Table]:
+    def _probability(self, event: set[Symbol], given: set[Symbol]) -> list[Factor]:
         """It stays in factors, so that a probability of many nodes needs no large table."""
         plan, written = self._plan, {symbol.node: symbol for symbol in event | given}
         above, below = (sum(1 << symbol.node for symbol in side) for side in (event, given))
@@ -102,11 +102,11 @@ class _Planner:
             totals = plan.summed(tables, map(Symbol, members(above))) if nodes & below else []
             self._conditionals[above, below] = [*tables, *map(plan.inverse, totals)]
         return [
-            plan.at(Table(step, tuple(written[axis.node] for axis in axes)), self._states)
+            plan.at(Factor(step, tuple(written[axis.node] for axis in axes)), self._states)
             for step, axes in self._conditionals[above, below]
         ] or [plan.constant(1)]
 
-    def _marginal(self, nodes: int, kept: int) -> list[Table]:
+    def _marginal(self, nodes: int, kept: int) -> list[Factor]:
         """The product of the mechanisms of `nodes`, summed over all that are not `kept`."""
         plan, parents = self._plan, self._dag.parents
         for node in members(nodes):
@@ -129,7 +129,7 @@ def _requisite(dag: Dag, event: int, given: int) -> int:
     return found
 
 
-def _with_ends_named(table: Table, query: Query) -> Table:
+def _with_ends_named(table: Factor, query: Query) -> Factor:
     """Takes a lone free word, as in `P(rain = r | ...)`, for the asked value of X or Y."""
     nodes = [axis.node for axis in table.axes]
     axes = (
@@ -138,4 +138,4 @@ def _with_ends_named(table: Table, query: Query) -> Table:
         else Symbol(node, label)
         for node, label in table.axes
     )
-    return Table(table.step, tuple(axes))
+    return Factor(table.step, tuple(axes))

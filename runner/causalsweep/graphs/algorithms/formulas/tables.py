@@ -18,7 +18,7 @@ _INVERSE_COST = 4  # products for each cell
 Values = NDArray[Any]
 
 
-class Table(NamedTuple):
+class Factor(NamedTuple):
     """The result of a step of a plan. It has one axis for each symbol, in sorted order."""
 
     step: int
@@ -32,7 +32,7 @@ class Run:
         self.states, self.seed = states, seed
         self.values: list[Values] = []
 
-    def spread(self, table: Table, axes: Sequence[Symbol]) -> Values:
+    def spread(self, table: Factor, axes: Sequence[Symbol]) -> Values:
         """The table's values, ready to broadcast over `axes`."""
         shape = [self.states if axis in table.axes else 1 for axis in axes]
         return self.values[table.step].reshape(shape)
@@ -58,10 +58,10 @@ class Plan:
                 run.values.append(values if self._chances else np.asarray(values % PRIME))
         return run
 
-    def constant(self, value: int) -> Table:
+    def constant(self, value: int) -> Factor:
         return self._add((), lambda run: value)
 
-    def mechanism(self, node: int, parents: Iterable[int]) -> Table:
+    def mechanism(self, node: int, parents: Iterable[int]) -> Factor:
         """Values that sum to 1 over the node's states, for each state of its parents."""
         axes = tuple(map(Symbol, sorted([node, *parents])))
 
@@ -76,7 +76,7 @@ class Plan:
 
         return self._add(axes, draw, steps=3)
 
-    def at(self, table: Table, states: Mapping[Symbol, int]) -> Table:
+    def at(self, table: Factor, states: Mapping[Symbol, int]) -> Factor:
         """The cells in which these axes have these states."""
         cells = tuple(states.get(axis, slice(None)) for axis in table.axes)
         axes = tuple(axis for axis in table.axes if axis not in states)
@@ -84,19 +84,19 @@ class Plan:
             return table
         return self._add(axes, lambda run: run.values[table.step][cells])
 
-    def product(self, tables: Iterable[Table]) -> Table:
+    def product(self, tables: Iterable[Factor]) -> Factor:
         result, *rest = sorted(tables, key=lambda table: len(table.axes))
         for table in rest:
             result = self.combined(np.multiply, result, table)
         return result
 
-    def combined(self, operation: np.ufunc, left: Table, right: Table) -> Table:
+    def combined(self, operation: np.ufunc, left: Factor, right: Factor) -> Factor:
         axes = tuple(sorted({*left.axes, *right.axes}))
         return self._add(
             axes, lambda run: operation(run.spread(left, axes), run.spread(right, axes))
         )
 
-    def inverse(self, table: Table) -> Table:
+    def inverse(self, table: Factor) -> Factor:
         """Running it raises `ZeroDivisionError` if a residue is 0."""
 
         def invert(run: Run) -> Values:
@@ -105,7 +105,7 @@ class Plan:
 
         return self._add(table.axes, invert, _INVERSE_COST, steps=2 + len(table.axes))
 
-    def varying(self, table: Table) -> Table:
+    def varying(self, table: Factor) -> Factor:
         """One value for each axis: whether the table changes along it."""
 
         def compare(run: Run) -> list[bool]:
@@ -115,7 +115,7 @@ class Plan:
 
         return self._add(table.axes, compare, len(table.axes))._replace(axes=())
 
-    def summed(self, tables: Iterable[Table], over: Iterable[Symbol]) -> list[Table]:
+    def summed(self, tables: Iterable[Factor], over: Iterable[Symbol]) -> list[Factor]:
         """The factors of the sum of a product, by variable elimination."""
         factors = list(tables)
         near = {axis: set[Symbol]() for axis in sorted(over)}
@@ -135,7 +135,7 @@ class Plan:
                 factors.append(self._add((), lambda run: run.states))
         return factors
 
-    def _without(self, table: Table, axis: Symbol) -> Table:
+    def _without(self, table: Factor, axis: Symbol) -> Factor:
         place = table.axes.index(axis)
         axes = table.axes[:place] + table.axes[place + 1 :]
 
@@ -148,13 +148,13 @@ class Plan:
 
     def _add(
         self, axes: tuple[Symbol, ...], step: Callable[[Run], Any], passes: int = 1, steps: int = 1
-    ) -> Table:
+    ) -> Factor:
         for states in self._cost:
             self._cost[states] += steps * _STEP_COST + passes * states ** len(axes)
         if self._cost[2] > self._max_cost:
             raise Unreadable(f"computing its value would take over {self._max_cost:,} operations")
         self._steps.append(step)
-        return Table(len(self._steps) - 1, axes)
+        return Factor(len(self._steps) - 1, axes)
 
 
 def _inverses(values: NDArray[np.int64]) -> NDArray[np.int64]:
