@@ -1,4 +1,4 @@
-"""Prompts that a model's context can't hold, whether or not the server says so."""
+"""Prompts and tools that never reach the model, whether or not the server says so."""
 
 import pytest
 
@@ -65,3 +65,13 @@ def test_prompts_that_a_server_cuts_fail_until_it_is_mended(workspace, server, c
     ceiling = 100_000
     assert workspace.run(content).complete
     assert server.served == 9
+
+
+def test_tools_are_not_sent_to_a_chat_template_that_has_none(workspace, server):
+    adjustment = {"strategies": ["simple", "with_tools"], "cases": 2}
+    content = manifest(server.url, provider={"preset": "llamacpp"}, adjustment=adjustment)
+    server.chat_template = "{{ messages }}"
+    assert trials(workspace.run(content))["status"].to_list() == ["ok", "failed"] * 2
+    assert server.served == 2
+    server.chat_template = "{{ tools }}{{ messages }}"
+    assert statuses(workspace.run(content)) == {"ok": 4}

@@ -69,6 +69,7 @@ class ModelServer:
         """What reached `respond`, unless `record` is off."""
         self.models: Json | None = None
         """What it lists as its models, if anything."""
+        self.chat_template = "{{ tools }}{{ messages }}"
         self.served = 0
         self.throttled = 0
         self.in_flight = 0
@@ -127,6 +128,7 @@ class ModelServer:
         for protocol, path in _PATHS.items():
             app.router.add_post(f"/{{root:(?:.*/)?}}{path}", partial(self._call, protocol))
         app.add_routes([*self.batches.routes(), web.get("/stats", self._stats)])
+        app.router.add_get("/props", self._props)
         app.add_routes([web.get(path, self._models) for path in ("/v1/models", "/api/tags")])
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01
@@ -144,6 +146,9 @@ class ModelServer:
 
     async def _models(self, _: web.Request) -> web.Response:
         return web.json_response(self.models or {}, status=200 if self.models else 404)
+
+    async def _props(self, _: web.Request) -> web.Response:
+        return web.json_response({"chat_template": self.chat_template})
 
     async def _stats(self, _: web.Request) -> web.Response:
         names = ("served", "throttled", "peak_concurrency")

@@ -31,7 +31,7 @@ def plan(workspace, monkeypatch):
 def test_plan_needs_no_key_sends_nothing_and_creates_no_file(plan, workspace, server):
     text = plan(manifest(server.url, provider={"api_key_env": "UNSET_KEY"}), text=True)
 
-    assert "6–12 calls, 0 cached. Cost: unknown." in text
+    assert "6–12 calls, 0 cached. Cost: $0" in text
     assert server.served == 0
     assert [path.name for path in workspace.folder.iterdir()] == ["test.toml"]
 

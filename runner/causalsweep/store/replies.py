@@ -29,7 +29,7 @@ _DICTIONARY = (
 )
 
 
-def cache_key(endpoint: str, request: Json, repeat: int, sample: int) -> bytes:
+def cache_key(endpoint: str, request: Json, repeat: int, sample: int | str) -> bytes:
     """Changing what this returns makes every user pay again."""
     content = [KEY_VERSION, endpoint, request, repeat, sample]
     return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).digest()

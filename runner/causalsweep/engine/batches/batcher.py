@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from causalsweep.engine.batches import records
 from causalsweep.engine.batches.requests import BatchApi, Results
 from causalsweep.engine.batches.waves import QUIET_S, Spawn, Waves
 from causalsweep.engine.calls.budget import is_overrun
@@ -21,6 +20,7 @@ from causalsweep.providers.types import Completion, Fault
 from causalsweep.providers.wire import mark_cut_off
 from causalsweep.store.batches import Batch, open_batches
 from causalsweep.store.replies import Effort, StoredReply, pack
+from causalsweep.store.run_store import INSERT_FACTS
 
 TRIALS_AT_ONCE = 50_000
 _PROVIDERS_FORGET_AFTER_S = 29 * 24 * 3600
@@ -74,8 +74,8 @@ class Batcher:
 
     def adopt(self, batch: Batch, *, is_wanted: bool = False) -> None:
         """Pick up an earlier start's batch. Another run's is read only if a trial needs it."""
-        own = records.is_own(self._store, batch)
-        owed = records.is_owed(self._store, batch)
+        own = any(start.id == batch.invocation for start in self._store.run.starts())
+        owed = own and not self._store.run.has_fact(f"charged {batch.id}")
         wanted = None if own or is_wanted else asyncio.Event()
         self._adopted.add(batch.id)
         for key, item in batch.items.items():
@@ -216,7 +216,7 @@ class Batcher:
             if owed:
                 self._charge(batch, settled)
             if own:
-                await records.forget(store, batch)  # in the same commit as its replies
+                await store.forget_batch(batch)  # in the same commit as its replies
             elif any(isinstance(result, StoredReply) for result in settled.values()):
                 await store.writer.committed()
             self._batches_ended += 1
@@ -256,7 +256,8 @@ class Batcher:
                     written = result.completion.usage.output_tokens or 0
                     self._context.tally.overran(overlong=written > caps[-1])
         self._store.save_ledger()
-        records.mark_charged(self._store, batch)
+        # The ledger commits before the cache, so a kill can leave a batch both charged and open.
+        self._store.writer.add(self._store.run, INSERT_FACTS, (f"charged {batch.id}", b"true"))
 
     @contextmanager
     def _guarded(self, batch: Batch, *, owed: bool) -> Iterator[None]:

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import aiohttp
 
-from causalsweep.engine.batches import records
 from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.calls.context import ModelContext
 from causalsweep.engine.calls.retrying import backoff_s
@@ -58,7 +57,7 @@ class BatchApi:
         else:
             batch.remote_id = await self._holder_among(listed, batch)
         if batch.remote_id:
-            await records.save(self._store, batch)
+            await self._store.save_batch(batch)
 
     async def outcome(self, remote_id: str, batch: Batch) -> tuple[Results, str | None]:
         """Wait for the end. Gives the results, and why the batch was turned down if it was."""
@@ -87,15 +86,15 @@ class BatchApi:
             if batch.remote_id:
                 return
         batch.created_at = time.time()
-        await records.save(self._store, batch)  # so that a restart knows to look for it
+        await self._store.save_batch(batch)  # so that a restart knows to look for it
         try:
             answer = parse(await self._transport.fetch(self._url, body))
         except Fault as fault:
             if fault.kind != "retry" or isinstance(fault, Unreachable):
-                await records.forget(self._store, batch)
+                await self._store.forget_batch(batch)
             raise
         batch.remote_id = self._wire.state(self._endpoint, answer).id
-        await records.save(self._store, batch)
+        await self._store.save_batch(batch)
 
     async def _listed_since(self, moment: float) -> list[ListedBatch]:
         listed: dict[str, ListedBatch] = {}

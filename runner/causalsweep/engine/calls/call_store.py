@@ -9,6 +9,7 @@ import orjson
 
 from causalsweep.engine.calls.budget import Account, Budget, Loss, Reservation
 from causalsweep.engine.calls.target import Target
+from causalsweep.store.batches import DELETE_BATCHES, INSERT_BATCHES, Batch, batch_row
 from causalsweep.store.cache import INSERT_CAPS, INSERT_REPLIES, Cache
 from causalsweep.store.claims import Claims
 from causalsweep.store.database import store_errors
@@ -122,6 +123,16 @@ class LocalCallStore:
         self.budget.charge(call.usd, row.cost_usd)
         self._count_in_flight(call, -1)
         self.cache.add(row, self.writer)
+
+    async def save_batch(self, batch: Batch) -> None:
+        self.writer.add(self.cache, INSERT_BATCHES, batch_row(batch))
+        await self.writer.committed()
+        batch.saved = True
+
+    async def forget_batch(self, batch: Batch) -> None:
+        self.writer.add(self.cache, DELETE_BATCHES, (batch.id,))
+        await self.writer.committed()
+        batch.saved = False
 
     def save_ledger(self) -> None:
         self.writer.add_latest(self.run, UPDATE_LEDGER, self._ledger_row)

@@ -144,13 +144,12 @@ class Sender:
     ) -> StoredReply:
         target, store = self._context.target, self._store
         cost = target.cost(completion, batch=False)
-        if cost and not completion.came_as_error:
+        if not completion.came_as_error:
             cap = output_cap(call.question)
             overlong = (completion.usage.output_tokens or 0) > (cap or 0)
-            if self._overruns.learn(worst_case, cost, overlong=overlong) and worst_case and cap:
+            overran = self._overruns.learn(worst_case, cost or 0.0, overlong=overlong)
+            if overran and worst_case and cap:
                 self._context.tally.overran(overlong=overlong)
-        elif cost is None:
-            self._overruns.learn(worst_case, 0.0, overlong=False)  # it will never show more
         reply = StoredReply(
             call.key, store.invocation, time.time(), cost, call.request, completion, effort
         )
