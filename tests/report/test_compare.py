@@ -63,3 +63,18 @@ def test_runs_without_a_shared_score_are_refused(tmp_path, cases, arm):
 def test_one_run_is_refused(tmp_path):
     with pytest.raises(InputError, match="two runs or more"):
         compare([run(tmp_path, range(6), {})])
+
+
+def test_all_arms_are_ranked_on_the_shared_cases(tmp_path):
+    rows = [trial(case, score=float(case >= 15)) for case in range(40)]  # best on its own cases
+    rows += [trial(case, score=0.5, strategy="cot") for case in range(40)]
+    first = write_run(tmp_path / "a", adjustment=rows)
+    second = run(tmp_path / "b", range(20), {"model": "n"}, {"model": "o", "score": 0.5})
+    ranking = compare([first, second])[-1].frame
+    assert ranking["rank", "run", "model", "n", "difference"].rows() == [
+        (1, "b", "n", 20, None),
+        (2, "a", "m", 20, -0.5),
+        (2, "b", "o", 20, -0.5),
+        (4, "a", "m", 20, -0.75),
+    ]
+    assert ranking["p_adjusted"][3] == pytest.approx(6 * ranking["p"][3])

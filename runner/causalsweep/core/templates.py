@@ -27,7 +27,7 @@ class Templates:
         self._sources: dict[str, tuple[str, str]] = {}
         self._compiled: dict[str, jinja2.Template] = {}
         self._environment: jinja2.Environment | None = None
-        for name, path in _templates_in(shipped("prompts")):
+        for name, path in templates_in(shipped("prompts")):
             self._sources[name] = (path.read_text(encoding="utf-8"), str(path))
         self._shipped = frozenset(self._sources)
         if overrides is not None:
@@ -80,7 +80,7 @@ class Templates:
         self._template(name)
 
     def _lay_over(self, folder: Path) -> None:
-        found = _templates_in(folder)
+        found = templates_in(folder)
         if not found:
             raise InputError(
                 f"{folder} is not a folder with {SUFFIXES[0]} files. Copy the templates to change "
@@ -137,7 +137,7 @@ def shipped_templates() -> Templates:
     return Templates()
 
 
-def _templates_in(folder: Path) -> list[tuple[str, Path]]:
+def templates_in(folder: Path) -> list[tuple[str, Path]]:
     paths = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]  # such as .venv

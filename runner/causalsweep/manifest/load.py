@@ -44,6 +44,8 @@ class ManifestFile:
     """What its paths are relative to."""
     name: str
     """How messages refer to it."""
+    is_bundled: bool = False
+    """Whether it comes from a bundle, which holds no local model's files."""
 
 
 def load_manifest(

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, JsonValue
 
 WITHHELD = "[withheld]"
-_SECRET_NAME = re.compile(
+SECRET_NAME = re.compile(
     r"(key|token|password|passwd|secret|credential|authorization)s?$", re.IGNORECASE
 )
 _NO_SECRET = re.compile(r"prompt_cache_key|.*tokens|(bos|eos|pad|stop)_token")
@@ -21,7 +21,7 @@ def _without_secret_fields(value: Any) -> Any:
         return value
     return {
         name: WITHHELD
-        if _SECRET_NAME.search(name) and not (_NO_SECRET.fullmatch(name) or isinstance(item, bool))
+        if SECRET_NAME.search(name) and not (_NO_SECRET.fullmatch(name) or isinstance(item, bool))
         else _without_secret_fields(item)
         for name, item in value.items()
     }

@@ -110,7 +110,7 @@ def _price(endpoint: Endpoint, model: ModelSettings, extra: Json, *, batch: bool
     if model.price is not None:
         premium = _WRITE_PREMIUM if mark_for(endpoint, model) else 1
         return _flat(model.price, _BATCH_SHARE if batch else 1, premium)
-    if endpoint.quirks.free or _is_own_server(endpoint):
+    if endpoint.quirks.free or is_own_server(endpoint):
         return _flat(Price(input=0, output=0), 1)
     if (provider := endpoint.price_provider) is None:
         return None
@@ -127,7 +127,7 @@ def _at_tier(provider_id: str, model_id: str, speed: str, tier: str) -> Pricing 
     return _listed(provider_id, model_id, speed=speed, service_tier=tier)
 
 
-def _is_own_server(endpoint: Endpoint) -> bool:
+def is_own_server(endpoint: Endpoint) -> bool:
     """Whether it has the preset of a server that users run, or none and a private address."""
     address = (endpoint.quirks.base_url or "") if endpoint.preset else endpoint.base_url
     host = urlsplit(address).hostname or ""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
-from math import inf
+from math import comb, inf
 
 import polars as pl
 
@@ -15,10 +15,10 @@ from causalsweep.report.tables.differences import PAIRED
 from causalsweep.report.tables.loading import main_columns, with_stopping
 from causalsweep.stats.means import estimate
 from causalsweep.stats.paired import Arms, Labels, line_up, with_tests
-from causalsweep.stats.scores import on_shared_cases, scoring_note
+from causalsweep.stats.scores import on_shared_cases, scores_by, scoring_note
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy, with_interval
 from causalsweep.task_api.layout import Layout
-from causalsweep.task_api.task_results import compact
+from causalsweep.task_api.task_results import best_first, compact, rank_keys
 
 _ARM = ("run", *ARM)
 _USAGE = {
@@ -31,10 +31,14 @@ _COSTS = (
     "Means per trial on the cases that both met, from the original calls. The change is the mean "
     "less that of versus, with its 95% interval. What is unknown has no row."
 )
+_RANKING = (
+    "The difference is from the first arm. Brackets hold 95% intervals. The first was chosen on "
+    "these cases, so p adjusted is p times the number of pairs of arms."
+)
 
 
 def compare(runs: Sequence[Export]) -> list[Table]:
-    """For each task that two or more runs have: their scores, paired differences and costs."""
+    """For each task that two or more runs have: scores, differences, costs and a ranking."""
     if len(runs) < 2:
         raise InputError("There is nothing to compare one run with. Name two runs or more.")
     named = dict(zip(_names(runs), runs, strict=True))
@@ -133,6 +137,26 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
     if not (costs := _costs(trials.filter(IS_MODEL), matched, layout.unit)).is_empty():
         note = same + _COSTS
         yield Table(f"{layout.name}_run_costs", f"{title}: cost and latency", costs, note, layout)
+    ranking, note = _ranking(paired, trials.filter(IS_MODEL)), same + _RANKING + caveats
+    yield Table(f"{layout.name}_run_ranking", f"{title}: ranking", tidy(ranking), note, layout)
+
+
+def _ranking(layout: Layout, trials: pl.DataFrame) -> pl.DataFrame:
+    """Every arm of every run from the best down, each tested against the first."""
+    score, shared = layout.headline.column, on_shared_cases(layout, trials, arm=_ARM)
+    ranked = tidy(best_first(scores_by(layout, trials, arm=_ARM), layout))
+    rank = pl.struct(key.alias(str(n)) for n, key in enumerate(rank_keys(layout))).rank("min")
+    ranked = ranked.select(rank.alias("rank"), *_ARM, "n", "cases", *with_interval(score))
+    arms = line_up(shared, _ARM, layout.conditions, [score], layout.spans)
+    best, *rest = map(arms.labels.index, ranked.select(_ARM).to_dicts())
+    gaps = (arms.labels[arm] | arms.contrast(score, arm, {best: 1}) for arm in rest)
+    if (tested := with_tests(gaps, layout.unit)).is_empty():
+        return ranked
+    adjusted = (pl.col("p") * comb(ranked.height, 2)).clip(0, 1)
+    tested = tested.select(*_ARM, "metric", *with_interval("difference"), "p", p_adjusted=adjusted)
+    return ranked.join(tested, _ARM, "left", maintain_order="left").with_columns(
+        metric=pl.lit(score)
+    )
 
 
 def _with_usage(run: Export, layout: Layout) -> pl.LazyFrame:

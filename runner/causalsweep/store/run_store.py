@@ -6,7 +6,7 @@ import uuid
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -224,6 +224,12 @@ class RunStore:
         with suppress(OSError):
             self.path.with_name(_ENDING_NAME).write_bytes(b" " * _ENDING_BYTES)
         return start
+
+    def add_starts(self, starts: list[Start]) -> None:
+        """Take over the starts of the run that this one reproduces."""
+        rows = [(*row[:3], b"[]", *row[4:]) for row in map(astuple, starts)]
+        with self.rewriting():
+            insert(self.connection, "INSERT INTO starts VALUES {rows}", rows)
 
     def end(self, start: str, stopped: list[str]) -> None:
         note = self.path.with_name(_ENDING_NAME)
