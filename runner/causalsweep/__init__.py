@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from causalsweep.graphs.algorithms.queries import is_valid_formula as is_valid_formula
     from causalsweep.manifest.base import TaskSettings as TaskSettings
     from causalsweep.report.results import Results as Results
+    from causalsweep.sweep.problems import grade as grade
+    from causalsweep.sweep.problems import problems as problems
     from causalsweep.task_api.layout import Axis as Axis
     from causalsweep.task_api.layout import Metric as Metric
     from causalsweep.task_api.task import Task as Task
@@ -47,6 +49,8 @@ _HOMES = {
     "identify": "graphs.algorithms.queries",
     "is_valid_formula": "graphs.algorithms.queries",
     "score_discovery": "tasks.discovery.scoring",
+    "problems": "sweep.problems",
+    "grade": "sweep.problems",
     "Results": "report.results",
     "InputError": "core.errors",
     "Ask": "core.asking",

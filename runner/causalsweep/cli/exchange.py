@@ -21,6 +21,9 @@ def cases(
     strategy: Annotated[
         str | None, typer.Option(metavar="LABEL", help="Whose prompts, if not the first's.")
     ] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="train|test", help="Sets every task's `split`.")
+    ] = None,
 ) -> None:
     """Write every case's prompt and target, with no call."""
     from causalsweep.display import PlainDisplay
@@ -28,7 +31,7 @@ def cases(
     from causalsweep.sweep.exchange.cases import load_without_models, write_cases
 
     async def work() -> int:
-        sweep = await load_without_models(manifest, PlainDisplay())
+        sweep = await load_without_models(manifest, PlainDisplay(), split)
         return await write_cases(sweep.grid, expanded(out), task, strategy)
 
     say(f"Wrote {count(on_new_loop(work()), 'prompt')} to {out}.")

@@ -77,6 +77,9 @@ class Ask(Protocol):
         """An `ask` that remembers its turns. `options` apply to each of them."""
         return Conversation(self, options)
 
+    def model(self, name: str) -> "Ask":
+        """An `ask` for the manifest's model of this name. Its calls count as the trial's cost."""
+
     async def each(
         self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
     ) -> list[Result]:
@@ -103,6 +106,9 @@ class AskWrapper(Ask):
 
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         return await self.ask(prompt, **options)
+
+    def model(self, name: str) -> Ask:
+        return self.ask.model(name)
 
     async def each(
         self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]

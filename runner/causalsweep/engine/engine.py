@@ -57,6 +57,9 @@ class Engine:
         self._providers = self._provider_gates(targets)
         self._overruns = defaultdict[tuple[str, str], Overruns](Overruns)
         self.clients = [self._client(target) for target in targets]
+        by_label = {client.target.model.label: client for client in self.clients}
+        for client in self.clients:
+            client.peers = by_label
 
     async def __aenter__(self) -> "Engine":
         if self._keys is not None and isinstance(self._store, LocalCallStore):

@@ -19,6 +19,7 @@ from causalsweep.core.text import printable
 T = TypeVar("T")
 
 Level = Literal["L0", "L1", "L2", "L3"]
+Split = Literal["train", "test"]
 
 
 def respelt(value: Any, annotation: Any) -> Any:
@@ -191,7 +192,12 @@ class TaskSettings(Table):
         return False
 
 
-class GraphTaskSettings(TaskSettings):
+class SplitSettings(TaskSettings):
+    split: Split | None = None
+    """Only the cases for training or for testing, which share no structure. Unset means all."""
+
+
+class GraphTaskSettings(SplitSettings):
     strategies: Axis[StrategySettings] = Field(min_length=1)
     """How the model is asked."""
     sizes: Axis[Count] = ()

@@ -87,6 +87,8 @@ class ModelSettings(Limits):
     """The provider's name for the model."""
     name: Label | None = None
     """The label in tables. Unset means `id`."""
+    sweep: bool = True
+    """`false` gives it no trials of its own. A judge or a strategy calls it by name."""
     system: str = ""
     """The system prompt. An empty string means none."""
     temperature: Annotated[float, Field(ge=0)] | None = None
@@ -162,7 +164,7 @@ class ModelSettings(Limits):
     def _gives_models(cls, vary: dict[str, tuple[Any, ...]]) -> dict[str, tuple[Any, ...]]:
         if prod(map(len, vary.values())) > MOST_COMBINATIONS:
             raise ValueError(f"has over {MOST_COMBINATIONS:,} combinations. Vary less")
-        keys = cls.model_fields.keys() - {"name", "tags", "vary"}
+        keys = cls.model_fields.keys() - {"name", "tags", "vary", "sweep"}
         for key, values in vary.items():
             if key not in keys:
                 raise ValueError(f"{key!r} is no setting to vary. {did_you_mean(key, keys)}")

@@ -21,11 +21,11 @@ from causalsweep.report.trials import outcome_of
 from causalsweep.store.database import store_errors
 from causalsweep.store.run_facts import ModelFacts
 from causalsweep.store.run_store import RunStore
-from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.layout import JUDGING, Layout
 from causalsweep.task_api.task import AnyTask, Frame, Task
 
 _PART_BYTES = 2 * MEGABYTE
-_CALL_LINE = pl.Schema({"trial": int, **CALL, "buyer": str})
+_CALL_LINE = pl.Schema({"trial": int, **CALL, "buyer": str, "called": str, "judges": bool})
 _INDEX = ".frames"
 
 
@@ -54,8 +54,8 @@ def _provenance(store: RunStore, results: Export, running: bool) -> Provenance:
         **run_status(store, running=running),
         "cost_to_reproduce_usd": None if cost.has_nulls() else float(cost.sum()),
         "served_models": {
-            model["name"]: served.filter(pl.col("model") == model["name"])["served_model"].to_list()
-            for model in facts["models"]
+            name: served.filter(model=name)["served_model"].to_list()
+            for name in (*(model["name"] for model in facts["models"]), *served["model"])
         },
         "models": facts["models"],
         "warnings": list(facts["warnings"]),
@@ -146,6 +146,8 @@ def _calls(lines: pl.DataFrame, bought: _Firsts, starts: list[str]) -> pl.DataFr
     first = pl.lit(bought.among(lines["key"]))
     generating_s = pl.col("latency_s") - pl.col("first_token_s")
     return lines.with_columns(
+        model=pl.coalesce("called", "model"),
+        task=pl.when("judges").then(pl.col("task") + JUDGING).otherwise("task"),
         tokens_per_s=pl.when(generating_s > 0).then(pl.col("output_tokens") / generating_s),
         paid=first & pl.col("buyer").is_in(starts),
         cached=~(first & (pl.col("buyer") == starts[-1])),

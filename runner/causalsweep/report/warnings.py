@@ -11,6 +11,7 @@ from causalsweep.report.run_status import Provenance, failures_sentence
 from causalsweep.report.tables.build import Tables
 from causalsweep.stats.scores import is_uneven
 from causalsweep.task_api.exhibits import IS_MODEL, Notice, arm_name, listed, percent
+from causalsweep.task_api.layout import JUDGING
 from causalsweep.task_api.task_results import TaskResults
 from causalsweep.task_api.user_code import blaming_code
 
@@ -58,7 +59,7 @@ def _run_warnings(provenance: Provenance) -> Iterator[str]:
 
 def _same_replies(results: Export) -> Iterator[str]:
     """Strategies that send the same requests are one experiment under two names."""
-    calls = results.scan("calls").drop_nulls("key")
+    calls = results.scan("calls").drop_nulls("key").filter(~pl.col("task").str.ends_with(JUDGING))
     arms = calls.group_by("task", "model", "strategy").agg(pl.col("key").hash().sum(), pl.len())
     alike = arms.group_by("task", "model", "key", "len").agg(pl.col("strategy").sort()).collect()
     for names in alike["strategy"].unique().sort().to_list():

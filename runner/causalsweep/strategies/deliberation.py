@@ -72,6 +72,9 @@ class _Delegating(AskWrapper):
             options["system"] = system
         return await self._handle(_Question(self.ask, earlier, text, options))
 
+    def model(self, name: str) -> Ask:
+        return _Delegating(self.ask.model(name), self._handle, self._note)
+
     def note(self, **facts: Any) -> None:
         self._note(**facts)
 

@@ -9,6 +9,7 @@ call once, so a further run costs nothing, and its tools run again as they do in
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
@@ -33,6 +34,7 @@ from causalsweep.task_api.case import Case, Outcome
 class _Call:
     prompt: Prompt
     options: Options
+    model: str
     reply: Reply | None = None
     """None if it was cut off or refused."""
     is_unreadable: bool = False
@@ -45,7 +47,7 @@ class _Call:
     @property
     def identity(self) -> str:
         tools = [getattr(tool, "__name__", "") for tool in self.options.get("tools") or ()]
-        return ascii((self.prompt, {**self.options, "tools": tools}))
+        return ascii((self.model, self.prompt, {**self.options, "tools": tools}))
 
 
 _latest: ContextVar[list[_Call] | None] = ContextVar("latest", default=None)
@@ -84,6 +86,7 @@ class _Reasking(AskWrapper):
         super().__init__(ask)
         self.followed_up: set[str] = set()
         self._case = case
+        self._model = ""
         self._due: set[str] = set()
         self._calls: list[_Call] = []
         self._notes: dict[str, Any] = {}
@@ -106,7 +109,7 @@ class _Reasking(AskWrapper):
 
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         # A strategy may go on to change its list of messages.
-        call = _Call(prompt.copy() if isinstance(prompt, list) else prompt, options)
+        call = _Call(prompt.copy() if isinstance(prompt, list) else prompt, options, self._model)
         self._calls.append(call)
         if (latest := _latest.get()) is not None:
             latest.append(call)
@@ -117,6 +120,11 @@ class _Reasking(AskWrapper):
                 reply = await self._follow_up(reply, prompt, options)
         call.reply = reply
         return reply
+
+    def model(self, name: str) -> Ask:
+        other = copy(self)  # which shares this run's calls and notes
+        other.ask, other._model = self.ask.model(name), name
+        return other
 
     async def _follow_up(self, reply: Reply, prompt: Prompt, options: Options) -> Reply:
         """The whole exchange is sent again, with its tool results, but no more tools may run."""

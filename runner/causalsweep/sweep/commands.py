@@ -154,7 +154,7 @@ async def _checked_sweep(source: ManifestSource, observer: Observer, *, to_buy: 
     problems = Problems()
     sweep = await load_sweep(source, problems, observer)
     if to_buy:
-        check_can_buy(sweep.file, sweep.grid.targets, problems)
+        check_can_buy(sweep.file, sweep.grid.all_targets, problems)
     problems.raise_if_any()
     return sweep
 

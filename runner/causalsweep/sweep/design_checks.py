@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from causalsweep.core.errors import InputError, Problems, located
+from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.manifest.base import StopSettings
 from causalsweep.providers.types import Question
 from causalsweep.sweep.grid import Grid
@@ -49,6 +49,23 @@ def same_requests(grid: Grid) -> Iterator[str]:
             yield (
                 f"{other} and {model.label} send the same requests, so they rest on the same "
                 "stored replies. For replies of its own, give one of them a `cache_tag`."
+            )
+
+
+def check_judges(grid: Grid, problems: Problems) -> None:
+    """Also refuses to batch a model that live trials wait for: they would fill no batch."""
+    known = {target.model.label: target for target in grid.all_targets}
+    for task in grid.tasks:
+        if task.judge and task.judge not in known and not problems.found:
+            hint = did_you_mean(task.judge, known)
+            problems.add(f"tasks.{task.name}.judge: no model has the name {task.judge!r}. {hint}")
+    judges = {task.judge for task in grid.tasks}
+    live = [target.model.label for target in grid.targets if not target.batch]
+    for name, target in known.items():
+        if live and target.batch and (name in judges or not target.model.sweep):
+            problems.add(
+                f"model {name!r} is batched, but {live[0]!r}, whose trials call it, is not. Few "
+                "trials run at once, so each few would wait for a batch. Set `batch` alike on both."
             )
 
 

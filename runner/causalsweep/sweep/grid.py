@@ -1,8 +1,8 @@
 """The grid of trials, in the order that fills every cell evenly. Nothing is made ahead of need."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import accumulate, product
 from typing import Any, NamedTuple
@@ -51,7 +51,18 @@ class Grid:
     blocks: tuple[Block, ...]
     targets: tuple[Target, ...]
     repeats: int
+    unswept: tuple[Target, ...] = ()
+    """The models that have no trials of their own."""
     _variants: dict[str, Variants] = field(default_factory=dict, init=False, compare=False)
+
+    @property
+    def all_targets(self) -> tuple[Target, ...]:
+        return (*self.targets, *self.unswept)
+
+    def with_targets(self, targets: Iterable[Target]) -> "Grid":
+        """The grid with these in place of `all_targets`."""
+        given, swept = tuple(targets), len(self.targets)
+        return replace(self, targets=given[:swept], unswept=given[swept:])
 
     @property
     def tasks(self) -> list[AnyTask]:

@@ -32,7 +32,7 @@ def remember_home(sweep: Sweep, results: Path) -> None:
 
 def _record(sweep: Sweep, results: Path) -> Path | None:
     manifest = sweep.file.folder / Path(sweep.file.name).name
-    is_free = all(target.pricing and not target.is_paid for target in sweep.grid.targets)
+    is_free = all(target.pricing and not target.is_paid for target in sweep.grid.all_targets)
     if is_free or not (_is_default(results, RESULTS) and manifest.is_file()):
         return None
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"

@@ -52,7 +52,11 @@ async def prepare(file: ManifestFile, problems: Problems, *, run_code: bool = Tr
         for section in sections
         for block in _blocks(section, file, context, problems, run_code=run_code)
     ]
-    grid = Grid(tuple(blocks), targets, manifest.repeats)
+    if not any(model.sweep for model in manifest.models):
+        problems.add(f"{file.name}: every model has sweep = false. Add a model to measure.")
+    unswept = tuple(target for target in targets if not target.model.sweep)
+    targets = tuple(target for target in targets if target.model.sweep)
+    grid = Grid(tuple(blocks), targets, manifest.repeats, unswept)
     with problems.at(file.name):
         await check_prompts(blocks, targets)
     code = _code_of(grid)
@@ -76,7 +80,8 @@ def _blocks(
         found = series_of(task, settings, context)
         task = completed(task, found)
         if settings.stop:
-            check_stop(settings.stop, task, len(file.manifest.all_models), len(arms))
+            swept = sum(model.sweep for model in file.manifest.all_models)
+            check_stop(settings.stop, task, swept, len(arms))
         return [Block(task, settings, series, arms) for series in found]
     return []
 

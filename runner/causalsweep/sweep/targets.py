@@ -84,21 +84,24 @@ def with_earlier_caps(grid: Grid, cache: Cache) -> Grid:
     Models that differ in nothing but `max_tokens` are there to be compared, and share none.
     """
     likenesses = [
-        (target.identity, target.model.model_dump_json(exclude={"name", "tags", "max_tokens"}))
-        for target in grid.targets
+        (
+            target.identity,
+            target.model.model_dump_json(exclude={"name", "tags", "sweep", "max_tokens"}),
+        )
+        for target in grid.all_targets
     ]
     in_use = defaultdict[tuple[str, str], set[int]](set)
-    for likeness, target in zip(likenesses, grid.targets, strict=True):
+    for likeness, target in zip(likenesses, grid.all_targets, strict=True):
         in_use[likeness].update(target.model.max_tokens)
     targets = []
-    for likeness, target in zip(likenesses, grid.targets, strict=True):
+    for likeness, target in zip(likenesses, grid.all_targets, strict=True):
         own, stored = target.model.max_tokens, cache.caps(target.identity, target.model.id)
         # A cap of the model's own list counts only if it was used before the list was.
         before = stored[: stored.index(own[0])] if own and own[0] in stored else stored
         others = in_use[likeness].difference(set(own) & set(before))
         caps = [cap for cap in stored if cap not in others and (not own or cap <= own[-1])]
         targets.append(replace(target, earlier_caps=tuple(caps[-_MOST_EARLIER_CAPS:])))
-    return replace(grid, targets=tuple(targets))
+    return grid.with_targets(targets)
 
 
 def check_can_buy(file: ManifestFile, targets: Sequence[Target], problems: Problems) -> None:

@@ -12,18 +12,19 @@ from causalsweep.engine.calls.target import Call
 from causalsweep.engine.calls.trial_ask import Replier, TrialAsk
 from causalsweep.providers.transcript import Part, Transcript
 from causalsweep.store.run_store import CaseRow, TrialRow
+from causalsweep.strategies.registry import Arm
 from causalsweep.sweep.grid import Block, Grid, Trial
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.scoring import scored, scored_baselines
 from causalsweep.task_api.user_code import blaming_code, own_traceback
 
 
-async def run_trial(grid: Grid, trial: Trial, replier: Replier) -> TrialRow:
+async def run_trial(grid: Grid, trial: Trial, replier: Replier, *, judged: bool = True) -> TrialRow:
     """Only `Halted` and cancellation get out: any other trouble is this trial's alone."""
     block = grid.blocks[trial.block]
     task, arm, model = block.task, block.arms[trial.arm], replier.target.model.label
     case = case_of(block, trial.case)
-    ask = TrialAsk(replier, trial.number, trial.repeat, await grid.variant(trial, case))
+    ask = await ask_for(grid, trial, case, replier)
     labels = {
         "trial": trial.number,
         "model": model,
@@ -32,12 +33,8 @@ async def run_trial(grid: Grid, trial: Trial, replier: Replier) -> TrialRow:
         "case": trial.case,
         "repeat": trial.repeat,
     }
-    strategy = block.strategy(arm)
     try:
-        try:
-            outcome = Outcome("ok", case.answer(await strategy(case, ask)), ask.notes)
-        except NoAnswer as lost:
-            outcome = Outcome(lost.status, None, ask.notes, lost.step or ask.last_step)
+        outcome = await attempt(block, arm, case, ask, judged=judged)
         columns = scored(task, case, outcome, block.settings, labels)
         stored = _stored(block, case, outcome)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -56,6 +53,44 @@ async def run_trial(grid: Grid, trial: Trial, replier: Replier) -> TrialRow:
         stored,
         bytes(ask.calls),
     )
+
+
+async def ask_for(grid: Grid, trial: Trial, case: Any, replier: Replier) -> TrialAsk:
+    variant = await grid.variant(trial, case)
+    return TrialAsk(replier, trial.number, trial.repeat, variant, grid.all_targets)
+
+
+async def attempt(
+    block: Block, arm: Arm, case: Any, ask: TrialAsk, *, judged: bool = True
+) -> Outcome:
+    """Makes all of a trial's calls: the strategy's, and those of the task's judge."""
+    task, verdict = block.task, block.task.verdict
+    if not (verdict and judged):
+        return await _answer(block, arm, case, ask)
+    judge = ask.judge(task.judge)
+
+    async def judge_own() -> Outcome:
+        outcome = await _answer(block, arm, case, ask)
+        for ended in (vars(outcome), ask.notes.get("reask", {}).get("without")):
+            if ended and ended["status"] == "ok":
+                ended["notes"]["verdict"] = await verdict(
+                    case, ended["answer"], block.settings, judge
+                )
+        return outcome
+
+    async def judge_labelled() -> None:
+        ask.note(judge_label=await verdict(case, case.labelled[0], block.settings, judge))
+
+    parts: list[Any] = [judge_own, *[judge_labelled] * bool(case.labelled)]
+    outcome: Outcome = (await ask.each(lambda part: part(), parts))[0]
+    return outcome
+
+
+async def _answer(block: Block, arm: Arm, case: Any, ask: TrialAsk) -> Outcome:
+    try:
+        return Outcome("ok", case.answer(await block.strategy(arm)(case, ask)), ask.notes)
+    except NoAnswer as lost:
+        return Outcome(lost.status, None, ask.notes, lost.step or ask.last_step)
 
 
 def case_of(block: Block, index: int) -> Any:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import orjson
 
@@ -14,13 +14,13 @@ from causalsweep.manifest.load import ManifestFile
 from causalsweep.providers.types import Question
 from causalsweep.store.run_rows import Cell, labels_text
 from causalsweep.sweep.grid import Grid
-from causalsweep.task_api.code_files import code_digest
+from causalsweep.task_api.code_files import code_digest, strings_in
 
 _NOT_IN_A_TRIAL = {"strategies", "stop", "headline"}
 # In a built-in task, these only say which series there are, and how long. A user's code may differ.
 _EXTENT = {"cases", "sizes", "graphs", "metadata", "encodings", "shuffles"}
 _NOT_IN_A_REPLY = {
-    *("provider", "tags", "vary", "stream", "batch"),
+    *("provider", "tags", "vary", "stream", "batch", "sweep"),
     *("concurrency", "requests_per_minute", "tokens_per_minute"),
 }
 
@@ -37,8 +37,17 @@ def trial_keys(file: ManifestFile, grid: Grid, templates: Templates) -> TrialKey
     hashes = templates.hashes()
     shared = {name: text for name, text in hashes.items() if not name.startswith("file:")}
     common = _digest(file.manifest.seed, shared, source_digest())
-    own_code = cache(partial(code_digest, file.folder))
-    models = [(target.model.label, _digest(_asked_of(target))) for target in grid.targets]
+    asked = {target.model.label: _digest(_asked_of(target)) for target in grid.all_targets}
+    models = [(target.model.label, asked[target.model.label]) for target in grid.targets]
+
+    @cache
+    def own_code(references: tuple[str, ...], settings: bytes) -> object:
+        """With the models that it may call by name."""
+        names = strings_in(file.folder, references, settings) if references else set()
+        names |= {target.model.label for target in grid.unswept if references}
+        called = {name: model for name, model in asked.items() if name in names}
+        return code_digest(file.folder, references, settings), called
+
     cells: list[Cell] = []
     tables = []
     for block in grid.blocks:
@@ -49,7 +58,7 @@ def trial_keys(file: ManifestFile, grid: Grid, templates: Templates) -> TrialKey
         first = block.series.case(0).columns.get("case_id") if task.code else None
         questions = block.series.digest, first, _prompt_files(settings, hashes)
         code = own_code(task.code, orjson.dumps(settings))
-        series_key = _digest(common, questions, settings, code)
+        series_key = _digest(common, questions, settings, code, asked.get(task.judge))
         place = task.name, labels_text(block.series.labels)
         for arm, entry in zip(block.arms, table["strategies"] or [None], strict=True):
             strategy = _digest(entry, _prompt_files(entry, hashes))

@@ -100,6 +100,9 @@ class _FirstPrompt(Ask):
         self.prompt = self.prompt or repr((prompt, options.get("system"), options.get("sample", 0)))
         raise Halted
 
+    def model(self, name: str) -> Ask:
+        return self
+
     async def each(
         self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
     ) -> list[Result]:

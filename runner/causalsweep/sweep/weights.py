@@ -30,7 +30,7 @@ _TIMEOUT_S = 5
 
 async def with_weights(sweep: Sweep, cache: Path, keys: KeySource | None = None) -> Sweep:
     """Weights other than a model's first count as a `cache_tag`. Without keys, the last seen do."""
-    path, targets = cache / _FILE_NAME, sweep.grid.targets
+    path, targets = cache / _FILE_NAME, sweep.grid.all_targets
     seen: dict[str, list[str]] = {}
     with suppress(FileNotFoundError):
         try:
@@ -47,7 +47,7 @@ async def with_weights(sweep: Sweep, cache: Path, keys: KeySource | None = None)
         tag = "" if first == last else f"\n#{last}"
         return replace(target, secret_identity=target.secret_identity + tag)
 
-    return replace(sweep, grid=replace(sweep.grid, targets=tuple(map(tagged, targets))))
+    return replace(sweep, grid=sweep.grid.with_targets(map(tagged, targets)))
 
 
 def _name(target: Target) -> str:

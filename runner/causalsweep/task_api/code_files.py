@@ -41,6 +41,12 @@ def code_digest(folder: Path, references: Iterable[str], settings: bytes) -> str
     return "/".join(digests)
 
 
+def strings_in(folder: Path, references: Iterable[str], settings: bytes) -> set[str]:
+    """The strings of the code and of its JSON settings, such as the names of models it calls."""
+    files = (resolve_path(folder, reference.rpartition(":")[0]) for reference in references)
+    return {text for source in (settings, *map(_content, files)) for text in _parsed(source)[1]}
+
+
 def version_of(path: Path) -> str:
     """A digest of a Python file, the modules of the user that it imports, and the files named."""
     return _digest([path, *(file for files in _own_imports(path).values() for file in files)], path)

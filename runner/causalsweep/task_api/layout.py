@@ -12,6 +12,9 @@ Hook = Callable[[Any], Iterable[Any]]
 BASELINE = "baseline"
 """The `model` of rows that made no call."""
 
+JUDGING = "/judge"
+"""Ends the `task` of a judge's calls, which keeps them out of the costs of what it judges."""
+
 COLUMN_TYPES: Mapping[str, Any] = {
     **{kind.__name__: kind for kind in (str, int, float, bool)},
     **{str(kind): kind for kind in (list[str], list[int], list[float])},
@@ -122,6 +125,10 @@ class Layout:
     """A format string of those settings, which is added to the note of each score table."""
     steps: Mapping[str, str] = field(default_factory=dict)
     """The steps of its chain, each with the Boolean column that says whether it was right."""
+    has_classes: bool = False
+    """Whether the columns `truth` and `predicted` name classes, which then get their own tables."""
+    judge: str = ""
+    """The name of the model that decides whether an answer is right, if one does."""
     exhibits: Hook | None = None
     """Yields its own tables, charts, findings and files, given its `TaskResults`."""
     tables: Hook | None = None

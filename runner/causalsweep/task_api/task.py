@@ -1,13 +1,13 @@
 """The contract between a task and the rest of the program."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from random import Random
 from typing import Any, Generic, Literal, TypeVar
 
-from causalsweep.core.asking import Strategy
+from causalsweep.core.asking import Ask, Strategy
 from causalsweep.core.errors import InputError
 from causalsweep.core.offload import SecondProcess
 from causalsweep.core.templates import Templates
@@ -125,6 +125,10 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     """A reply that every step can read. It stands in for the model when a run is only planned."""
     restore: Callable[[Row], CaseT] | None = None
     """Makes a case from its `record`, so that stored answers can be scored without the manifest."""
+    verdict: Callable[[CaseT, Any, SettingsT, Ask], Awaitable[bool]] | None = None
+    """Asks the `judge` about an answer. `score` finds the result in the note `verdict`."""
+    from_first_reply: Callable[[CaseT, str], Any] | None = None
+    """If a case is asked in two opposite ways: the answer that the first reply alone implies."""
     notices: Callable[[Sequence[Any]], Iterable[str]] | None = None
     """Warnings about the task's series, which `plan` and `run` give before any call."""
     code: tuple[str, ...] = ()

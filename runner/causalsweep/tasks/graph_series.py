@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, product
 from typing import Any, ClassVar, Generic, Self
 
@@ -14,8 +15,10 @@ from causalsweep.graphs.sources import RANDOM, Source, load_sources
 from causalsweep.task_api.case import CaseT
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context, SettingsT, Stage
+from causalsweep.tasks.splits import Side
 
 DEFAULT_CASES = 100
+_MAY_LACK_VARIETY = 7  # larger random graphs have thousands of structures
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,7 @@ class Pool(ABC, Generic[CaseT, SettingsT]):
             pools.append(pool)
             with problems.at(f"graph {pool.name!r}" if pool.source else f"size {pool.size}"):
                 pool.check()
+                pool.check_split()
             for source, level in pool.levels_shown():
                 with problems.at():
                     check_level(source, level)
@@ -88,6 +92,23 @@ class Pool(ABC, Generic[CaseT, SettingsT]):
         """At most `most` cases, and fewer of large graphs, whose cost grows with their square."""
         return min(most, max(6, 1_000_000 // self.size**2))
 
+    @cached_property
+    def side(self) -> Side | None:
+        """The positions of the cases that `split` keeps. None if it keeps all."""
+        split = getattr(self.settings, "split", None)
+        return Side(split, self.structures) if split else None
+
+    def structures(self, index: int) -> list[str]:
+        """Of this case, and of any that must share its split. `index` may be past `cases`."""
+        case: Any = self.case(index, next(self.views()))
+        return [case.structure]
+
+    def check_split(self) -> None:
+        if self.side:
+            if not self.source and self.size <= _MAY_LACK_VARIETY:
+                self.side.check_variety()
+            self.side[0]
+
     @abstractmethod
     def check(self) -> None:
         """Raises `InputError` if the settings can't be met on this graph or size."""
@@ -116,7 +137,9 @@ class GraphSeries(Generic[CaseT]):
         return GraphSeries, (self.pool, self.view)
 
     def __len__(self) -> int:
-        return len(self.pool)
+        """A given graph may have fewer cases on one side of the split than are asked for."""
+        pool = self.pool
+        return pool.side.reach(len(pool)) if pool.side and pool.source else len(pool)
 
     @property
     def labels(self) -> Row:
@@ -132,14 +155,17 @@ class GraphSeries(Generic[CaseT]):
                 raise IndexError(f"no case {index} in a series of {len(self)}")
             if len(self._latest) >= self.pool.handful(self.pool.most_kept):
                 del self._latest[next(iter(self._latest))]
-            self._latest[index] = self.pool.case(index, self.view)
+            self._latest[index] = self.pool.case(self._position(index), self.view)
         return self._latest[index]
 
     def baselines(self, case: CaseT) -> dict[str, Any]:
         return self.pool.baselines(case)
 
     async def prepare(self, index: int, stage: Stage, process: SecondProcess) -> None:
-        await self.pool.prepare(index, self.view, stage, process)
+        await self.pool.prepare(self._position(index), self.view, stage, process)
+
+    def _position(self, index: int) -> int:
+        return self.pool.side[index] if self.pool.side else index
 
 
 def check_pairs(network: Network, pairs: int, cases: int | None) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from causalsweep.engine.batches.batcher import TRIALS_AT_ONCE, Batcher
 from causalsweep.engine.calls.budget import OverBudget
@@ -10,7 +11,7 @@ from causalsweep.engine.calls.context import ModelContext
 from causalsweep.engine.calls.pool import Demand
 from causalsweep.engine.calls.sending import Sender
 from causalsweep.engine.calls.stopping import CallFailed, Halted, Pulse
-from causalsweep.engine.calls.target import Call
+from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.calls.warming import Warming
 from causalsweep.engine.limits.gate import Gate
 from causalsweep.engine.limits.pacing import now
@@ -35,6 +36,7 @@ class Client:
         self.context = context
         self.target = context.target
         self.batcher: Batcher | None = None
+        self.peers: dict[str, Client] = {}
         batched = context.target.batch and connect is not None
         self.demand = Demand((lambda: TRIALS_AT_ONCE) if batched else gate.capacity, room)
         self._store = store
@@ -73,6 +75,10 @@ class Client:
         finally:
             self.demand.calls -= 1
             self.demand.changed.fire()
+
+    def other(self, target: Target) -> "_Borrowed":
+        peer = self.peers[target.model.label]
+        return _Borrowed(peer.target, self.demand, peer, self)
 
     async def _await_claim(self, call: Call) -> bool:
         """False if the other run has taken so long that it may have been suspended."""
@@ -119,3 +125,23 @@ class Client:
         tally.spent_usd += reply.cost_usd or 0.0
         tally.unpriced += reply.cost_usd is None
         return reply
+
+
+@dataclass(slots=True)
+class _Borrowed:
+    """A model that another's trial calls. If it alone is stopped, that trial fails."""
+
+    target: Target
+    demand: Demand
+    client: Client
+    caller: Client
+
+    async def reply(self, call: Call) -> StoredReply:
+        try:
+            return await self.client.reply(call)
+        except Halted as halted:
+            self.caller.context.stop.check()
+            raise CallFailed(str(halted)) from None
+
+    def other(self, target: Target) -> "_Borrowed":
+        return self.caller.other(target)

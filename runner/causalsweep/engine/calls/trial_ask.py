@@ -1,6 +1,7 @@
 """The `ask` that a strategy is given. It climbs the token caps, runs tools and logs each call."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -18,6 +19,7 @@ from causalsweep.core.asking import (
     Tool,
     substep,
 )
+from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.turns import Message, Prefixed, Prompt, ToolResult, ToolRound, split_prompt
 from causalsweep.engine.calls.pool import Demand, Pool
 from causalsweep.engine.calls.stopping import CallFailed
@@ -38,11 +40,21 @@ class Replier(Protocol):
 
     async def reply(self, call: Call) -> StoredReply: ...
 
+    def other(self, target: Target) -> "Replier":
+        """What answers when one of its trials calls another model."""
+
 
 class TrialAsk(Ask):
     """A `variant` keeps the case's replies apart from those of others with the same prompts."""
 
-    def __init__(self, replier: Replier, trial: int, repeat: int, variant: str = "") -> None:
+    def __init__(
+        self,
+        replier: Replier,
+        trial: int,
+        repeat: int,
+        variant: str = "",
+        models: Sequence[Target] = (),
+    ) -> None:
         self.calls = bytearray()
         self.notes: dict[str, Any] = {}
         self.last_step: str | None = None
@@ -52,6 +64,9 @@ class TrialAsk(Ask):
         self._trial = trial
         self._repeat = repeat
         self._variant = variant
+        self._models = models
+        self._first = self
+        self._labels: dict[str, Any] = {}
         # `reask` runs a strategy again, and each call is still made and logged once.
         self._replies: dict[bytes, StoredReply] = {}
         self._transcript: dict[tuple[int, str, str], list[dict[str, Any]]] = {}
@@ -59,6 +74,21 @@ class TrialAsk(Ask):
     @property
     def structured(self) -> bool:
         return self._replier.target.model.structured
+
+    def model(self, name: str) -> "TrialAsk":
+        known = {target.model.label: target for target in self._models}
+        if name not in known:
+            raise InputError(f"the manifest has no model {name!r}. {did_you_mean(name, known)}")
+        other = copy(self)  # which shares the trial's calls and notes
+        other._replier, other._labels = self._first._replier.other(known[name]), {"called": name}
+        return other
+
+    def judge(self, name: str) -> Ask:
+        """The same answer to a question gets the same verdict in every trial, bought once."""
+        judge = self.model(name)
+        judge._repeat, judge._variant = 0, ""
+        judge._labels["judges"] = True
+        return judge
 
     async def __call__(
         self,
@@ -122,20 +152,20 @@ class TrialAsk(Ask):
                 if "cap_too_high" in stored.completion.raw and not was_cut_off:
                     raise CallFailed(_CAP_TOO_HIGH)
             except CallFailed:
-                self.last_step, self.unanswered = step, call
+                self._first.last_step, self._first.unanswered = step, call
                 raise
             finish = stored.completion.finish
             if question.logprobs and finish == "truncated":
                 finish = "ok"  # one token is all that was asked for
             if call.key not in self._replies:
                 self._replies[call.key] = stored
-                self._record(stored, call.question.text, step, sample, cap, finish)
+                self._record(stored, call, step, sample, cap, finish)
             if finish != "truncated":
                 break
             was_cut_off = True
         if was_cut_off and finish == "too_long":  # the prompt has fitted, so it was the higher cap
             finish = "truncated"
-        self.last_step = step
+        self._first.last_step = step
         if finish != "ok":
             raise NoAnswer(finish, step)
         return stored.completion
@@ -181,7 +211,7 @@ class TrialAsk(Ask):
         self.note(transcript=rows, tool_calls=len(rows))
 
     def _record(
-        self, stored: StoredReply, prompt: str, step: str, sample: int, cap: int | None, finish: str
+        self, stored: StoredReply, call: Call, step: str, sample: int, cap: int | None, finish: str
     ) -> None:
         effort, usage = stored.effort, stored.completion.usage
         line = {
@@ -189,6 +219,7 @@ class TrialAsk(Ask):
             "step": step,
             "sample": sample,
             "key": stored.key.hex(),
+            "slot": [self._replier.target.model.label, call.repeat, call.sample],
             "buyer": stored.invocation,
             "finish": finish,
             "served_model": stored.completion.served_model,
@@ -203,12 +234,13 @@ class TrialAsk(Ask):
             "client_lag_s": effort.client_lag_s,
             "wait_s": effort.wait_s,
             "backoff_s": effort.backoff_s,
-            "prompt_characters": len(prompt),
+            "prompt_characters": len(call.question.text),
             "input_tokens": usage.input_tokens,
             "cached_input_tokens": usage.cached_input_tokens,
             "output_tokens": usage.output_tokens,
             "reasoning_tokens": usage.reasoning_tokens,
             "cost_usd": self._replier.target.stored_cost(stored),
+            **self._labels,
         }
         if usage.cached_input_tokens or usage.cache_write_tokens:
             line["cache_write_tokens"] = usage.cache_write_tokens

@@ -6,6 +6,7 @@ from dataclasses import replace
 from causalsweep.report.exported import Export, layouts_of
 from causalsweep.report.tables import cost
 from causalsweep.report.tables.chain import chain_exhibits
+from causalsweep.report.tables.classes import class_tables, judge_agreement
 from causalsweep.report.tables.differences import difference_tables
 from causalsweep.report.tables.effects import effect_tables
 from causalsweep.report.tables.equal_spend import equal_spend
@@ -45,7 +46,7 @@ def build_tables(results: Export, tasks: Sequence[Layout] | None = None) -> Tabl
         own.append(replace(next(iter(by_task.values())), frame=frame, covers=list(by_task)))
     tables = Tables(
         (t.name, replace(t, title=marked(t.title, results.complete), frame=tidy(t.frame)))
-        for t in (*profile(begun), *own, timeline(results), summary(results))
+        for t in (*profile(begun), *own, cost.judging(results), timeline(results), summary(results))
         if not t.frame.is_empty()
     )
     tables.tasks = [task for task in begun if any(t.task for t in task.tables.values())]
@@ -63,6 +64,8 @@ def _exhibits(task: TaskResults) -> Iterator[Exhibit]:
     if is_scored:
         yield from _with_scoring_note(task, score_tables(task))
         yield from chain_exhibits(task)
+        yield from class_tables(task)
+        yield from judge_agreement(task)
     with blaming_code(task.layout):
         for hook in filter(None, (task.layout.exhibits, task.layout.tables)):
             yield from _with_scoring_note(task, hook(task))

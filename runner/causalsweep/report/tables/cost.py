@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from causalsweep.report.exported import Export
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy, with_interval
-from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.layout import JUDGING, Layout
 from causalsweep.task_api.task_results import TaskResults, compact
 
 _TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens")
@@ -143,6 +144,17 @@ def _prompt_cache(task: TaskResults) -> Iterator[Table]:
         .sort(ARM)
     )
     yield Table("cost_saved", "Saved by the provider's prompt cache", frame, _SAVED)
+
+
+def judging(results: Export) -> Table:
+    calls = results.scan("calls").filter(pl.col("task").str.ends_with(JUDGING)).unique("key")
+    frame = calls.group_by(pl.col("task").str.strip_suffix(JUDGING), judge="model").agg(
+        pl.len().alias("calls"), pl.col(_TOKENS).mean(), total(pl.col("cost_usd"))
+    )
+    note = "No other cost table counts these calls. Equal answers to a question share one call."
+    return Table(
+        "cost_of_judging", "What the judge cost", frame.sort("task").collect(), note, leading=True
+    )
 
 
 def frontier(layout: Layout, scores: pl.DataFrame, costs: pl.DataFrame) -> Table:

@@ -63,11 +63,11 @@ class Driver:
         self._chances: dict[str, int] = {}
         self._threads: dict[str, int] = {}
         self._had_workers = True
-        self._peaks = [0] * len(sweep.grid.targets)
+        self._peaks = [0] * len(sweep.grid.all_targets)
         self._error: Exception | None = None
         self._changed = asyncio.Event()
         # Every worker needs at least one call's worth of every bound on concurrency.
-        shared = [target for target in sweep.grid.targets if target.endpoint.preset != "local"]
+        shared = [target for target in sweep.grid.all_targets if target.endpoint.preset != "local"]
         bounds = (b.concurrency for t in shared for b in (t.model, t.endpoint.settings))
         self._most_workers = min(filter(None, bounds), default=2**31)
 
@@ -133,7 +133,7 @@ class Driver:
         return all(
             not self._recorder.has_more(model)
             or (links and all(model in link.ended for link in links))
-            for model in range(len(self._peaks))
+            for model in range(len(self._recorder.models))
         )
 
     async def _newcomers(self) -> list[str]:

@@ -72,7 +72,7 @@ class _Shift:
             grid,
             store,
             store,
-            Keys(grid.targets, Path.cwd()),
+            Keys(grid.all_targets, Path.cwd()),
             manifest_folder=folder,
             server_log=Path(tempfile.gettempdir()) / f"causalsweep-{run}-{os.getpid()}.log",
         )
@@ -102,7 +102,7 @@ class _Shift:
         self._start_and_end_tasks(orders)
         if orders.halt:
             engine.halt(None)
-        for client, chunks in zip(engine.clients, self._chunks, strict=True):
+        for client, chunks in zip(engine.clients, self._chunks, strict=False):
             if client.context.stop.reason and chunks.empty():
                 chunks.put_nowait([])  # wakes a lane that waits for trials
         if not (orders.halt or orders.finished or store.awaits_driver):

@@ -1,35 +1,32 @@
 """Lists the prompts of a manifest's cases, and writes them with their targets as JSON Lines."""
 
 import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from causalsweep.core.asking import Ask, Item, NoAnswer, Placeholder, Reply, Result
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.files import replacing
 from causalsweep.manifest.load import ManifestSource, load_manifest
 from causalsweep.store.database import store_errors
 from causalsweep.strategies.registry import Arm
+from causalsweep.sweep.exchange.listing import NeedsReplies as NeedsReplies
+from causalsweep.sweep.exchange.listing import described, listed
 from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.grid import Block, Grid
 from causalsweep.sweep.prepare import Sweep, prepare
 from causalsweep.sweep.sections import files_named
 from causalsweep.sweep.trial import case_of
-from causalsweep.task_api.catalog import built_in_settings
+from causalsweep.task_api.catalog import built_in_settings, task_tables
 from causalsweep.task_api.user_code import blaming_code
 
 OUTSIDE = "outside"
 """The provider of replies that were made elsewhere. Its address is never called."""
 _KEYS = ("task", "id", "input", "target", "metadata")
-
-
-class NeedsReplies(InputError):
-    """A strategy's prompts can't be listed ahead of its replies."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,36 +39,19 @@ class Prompt:
     logprobs: bool
 
 
-class _Listing(Ask):
-    def __init__(self, reply: str) -> None:
-        self.asked: list[tuple[str, str, int, bool]] = []
-        self._reply = reply
-
-    @property
-    def structured(self) -> bool:
-        return False
-
-    async def __call__(
-        self, prompt: object, *, step: str = "answer", sample: int = 0, **options: Any
-    ) -> Reply:
-        if not isinstance(prompt, str) or options.get("tools") or options.get("system"):
-            raise NeedsReplies("it sends more than one message, or tools")
-        self.asked.append((prompt, step, sample, bool(options.get("logprobs"))))
-        return Placeholder(self._reply)
-
-    async def each(
-        self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
-    ) -> list[Result]:
-        return [await work(item) for item in items]
-
-    def note(self, **facts: Any) -> None:
-        """Nothing is stored."""
-
-
-async def load_without_models(source: ManifestSource, observer: Observer) -> Sweep:
-    """The manifest's tasks. Its models play no part, and it need have none."""
+async def load_without_models(
+    source: ManifestSource, observer: Observer, split: str | None = None
+) -> Sweep:
+    """The manifest's tasks, with this `split`. Its models play no part, and it need have none."""
     problems = Problems()
     file = load_manifest(source, built_in_settings(), problems, outside_models(["one", "two"]))
+    if split:
+        content = file.manifest.model_dump(mode="json")
+        for table in task_tables(content).values():
+            table["split"] = split
+        file = replace(
+            file, manifest=load_manifest(content, built_in_settings(), problems).manifest
+        )
     if files := files_named(file.manifest):
         observer.tell(f"Running the Python that {file.name} names: {', '.join(files)}.")
     sweep = await prepare(file, problems)
@@ -90,21 +70,10 @@ def outside_models(names: Iterable[str]) -> Mapping[str, Any]:
 
 async def prompts_of(block: Block, arm: Arm, index: int) -> list[Prompt]:
     """Raises `NeedsReplies` if what the strategy asks depends on what it is told."""
-    assert arm.strategy is not None
-    case, listings = case_of(block, index), [_Listing(block.task.placeholder), _Listing("")]
-    for ask in listings:
-        try:
-            with suppress(NoAnswer):
-                await arm.strategy(case, ask)
-        except InputError:
-            raise
-        except Exception as error:  # a user's strategy may raise anything
-            raise NeedsReplies(f"it fails on a stand-in reply ({error!r})") from None
-    if listings[0].asked != listings[1].asked:
-        raise NeedsReplies("its later prompts depend on earlier replies")
     prompts = []
-    for asked in dict.fromkeys(listings[0].asked):
-        digest = hashlib.sha256(ascii((block.series.labels, asked)).encode()).hexdigest()[:12]
+    for asked in await listed(block.task, arm, case_of(block, index)):
+        content = ascii((block.series.labels, tuple(asked)))
+        digest = hashlib.sha256(content.encode()).hexdigest()[:12]
         prompts.append(Prompt(f"{block.task.name}-{index}-{digest}", *asked))
     return prompts
 
@@ -163,17 +132,9 @@ async def _lines(chosen: list[tuple[Block, Arm]]) -> AsyncIterator[dict[str, Any
                     f"{block.task.name}: {arm.label} can't be written out, since {reason}. Choose "
                     "another of the manifest's strategies with --strategy."
                 ) from None
-            with blaming_code(block.task):
-                exported = case_of(block, index).export()
-            facts = {**block.series.labels, "case": index, "strategy": arm.label}
+            case, labels = case_of(block, index), block.series.labels
             for prompt in prompts:
-                target, own = exported.target, facts | {"step": prompt.step}
-                yield {
-                    "task": block.task.name,
-                    "id": prompt.id,
-                    "input": prompt.text,
-                    "target": target
-                    if isinstance(target, str)
-                    else target(prompt.step, prompt.text),
-                    "metadata": own | exported.metadata | own,  # ours come first, and win
-                }
+                with blaming_code(block.task):
+                    target, facts = described(case, labels, index, arm, prompt.step, prompt.text)
+                line = block.task.name, prompt.id, prompt.text, target, facts
+                yield dict(zip(_KEYS, line, strict=True))

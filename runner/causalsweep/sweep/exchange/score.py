@@ -137,6 +137,8 @@ async def _narrowed(
     problems = Problems()
     file = load_manifest(content, built_in_settings(), problems)
     sweep = await prepare(replace(whole.file, manifest=file.manifest), problems)
+    if judged := [task.name for task in sweep.grid.tasks if task.judge]:
+        problems.add(f"{judged[0]} needs a judge, and `score` makes no call. Use `run`.")
     problems.raise_if_any()
     return sweep
 

@@ -53,7 +53,7 @@ class LocalExecutor:
 
         self._grid = grid
         self._process = SecondProcess()
-        self.engine = Engine(grid.targets, store, events, keys, launch)
+        self.engine = Engine(grid.all_targets, store, events, keys, launch)
         self.error: Exception | None = None
         """What ended the run early, such as a series that has run out of cases."""
 

@@ -50,6 +50,7 @@ class Recorder:
             )
             for model, target in enumerate(grid.targets)
         ]
+        self.unswept = [ModelProgress(target.model.label, 0, 0) for target in grid.unswept]
         self.trial_ended = Pulse()
         self._funds = TrialFunds(grid, store.budget, self.models)
         self._upcoming = [self._pending(model) for model in range(models)]

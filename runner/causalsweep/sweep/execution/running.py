@@ -20,7 +20,7 @@ from causalsweep.store.cache import Cache
 from causalsweep.store.cache_upkeep import rescue
 from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import INSERT_FACTS, RunStore
-from causalsweep.sweep.design_checks import check_sampling
+from causalsweep.sweep.design_checks import check_judges, check_sampling
 from causalsweep.sweep.execution import bills
 from causalsweep.sweep.execution.hangs import HangWatch
 from causalsweep.sweep.execution.keys import Keys, check_allowed, environment
@@ -95,6 +95,7 @@ async def load_sweep(source: ManifestSource, problems: Problems, observer: Obser
         observer.tell(f"Running the Python that {file.name} names: {', '.join(files)}.")
     sweep = await prepare(file, problems)
     check_sampling(sweep.grid, problems)
+    check_judges(sweep.grid, problems)
     return sweep
 
 
@@ -106,11 +107,11 @@ async def check(source: ManifestSource, options: Options, observer: Observer) ->
     file = sweep.file
     keys = None if options.offline else Keys(())
     if not options.offline:
-        check_can_buy(file, sweep.grid.targets, problems)
+        check_can_buy(file, sweep.grid.all_targets, problems)
         with problems.at(file.name):
-            check_allowed(sweep.grid.targets)
+            check_allowed(sweep.grid.all_targets)
             if not options.scheduler:
-                keys = Keys(sweep.grid.targets, Path.cwd(), file.folder)
+                keys = Keys(sweep.grid.all_targets, Path.cwd(), file.folder)
                 if token := environment(Path.cwd(), file.folder).get("HF_TOKEN"):
                     os.environ.setdefault("HF_TOKEN", token)  # to download a local model
     problems.raise_if_any()
@@ -150,7 +151,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
             from causalsweep.sweep.cluster.connection import connect
 
             cluster = await stack.enter_async_context(
-                connect(options.scheduler, sweep.grid.targets)
+                connect(options.scheduler, sweep.grid.all_targets)
             )
         was_killed = any(start.ended_at is None for start in store.starts()[-1:])
         keys = sweep.keys()
@@ -159,7 +160,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
         used = store.used_usd() + profiled_usd(ready.folder)
         call_store = LocalCallStore(cache, store, start, spending_cap(sweep, used), used)
         if not options.offline:
-            stack.enter_context(call_store.buying(sweep.grid.targets))
+            stack.enter_context(call_store.buying(sweep.grid.all_targets))
         recorder = Recorder(
             sweep.grid, keys.cells, call_store, log, options.limit, ask_again=not options.offline
         )
@@ -202,7 +203,8 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
             stopped = _reasons(ready, executor, call_store)
             log.log(f"The run ends. {' '.join(stopped)}")
             with suppress(StoreError):  # the disk is full; `stopped` has said so
-                doubts = list(bills.doubts(store, recorder.models, capped=call_store.capped))
+                models = [*recorder.models, *recorder.unswept]
+                doubts = list(bills.doubts(store, models, capped=call_store.capped))
                 store.end(start, stopped + doubts)
                 for doubt in doubts:
                     log.tell(doubt)
@@ -224,11 +226,13 @@ async def _supervise(
     interrupts: Interrupts,
     watch: HangWatch,
 ) -> None:
+    models = [*recorder.models, *recorder.unswept]
+
     def progress() -> Progress:
-        for model, tally in zip(recorder.models, executor.tallies, strict=True):
+        for model, tally in zip(models, executor.tallies, strict=True):
             model.tally = tally
         budget = call_store.budget
-        return Progress(recorder.models, budget.used, budget.cap, budget.has_slowed)
+        return Progress(models, budget.used, budget.cap, budget.has_slowed)
 
     wake, draining, notes = asyncio.Event(), False, ActivityNotes(call_store)
     interrupts.notify(wake)

@@ -98,6 +98,7 @@ def _facts(store: RunStore, sweep: Sweep, keys: TrialKeys, cache: Path) -> RunFa
                 "base": table.label,
             }
             for table in sweep.file.manifest.models
+            if table.sweep
             for model, varied in table.expanded()
         ],
         "warnings": sweep.warnings,

@@ -10,7 +10,7 @@ import orjson
 from causalsweep.engine.calls.budget import Budget
 from causalsweep.engine.calls.stopping import Halted
 from causalsweep.engine.calls.tally import STOPPED
-from causalsweep.engine.calls.target import Call
+from causalsweep.engine.calls.target import Call, Target
 from causalsweep.store.run_store import RunStore, TrialRow
 from causalsweep.sweep.execution.progress import ModelProgress
 from causalsweep.sweep.grid import Grid, Trial
@@ -95,9 +95,9 @@ class TrialFunds:
             self._by_model[trial.model].add(sum(costs))
 
     async def _worst_case(self, trial: Trial) -> float:
-        target, usd = self._grid.targets[trial.model], 0.0
+        own, usd = self._grid.targets[trial.model], 0.0
 
-        def add(call: Call, _: object) -> None:
+        def add(target: Target, call: Call, _: object) -> None:
             nonlocal usd
             # Batches that wait for a first trial to finish would lose a day for each of its steps.
             rounds = 0 if target.batch else call.question.rounds_left
@@ -105,10 +105,10 @@ class TrialFunds:
             if usd > (self._budget.cap or 0):
                 raise Halted  # a strategy may ask for ever, given a placeholder
 
-        if target.is_paid:
+        if any(target.is_paid for target in self._grid.all_targets):
             placeholder = self._grid.blocks[trial.block].task.placeholder
             with suppress(Halted, BaseExceptionGroup):
-                await run_trial(self._grid, trial, StandIn(target, None, placeholder, add))
+                await run_trial(self._grid, trial, StandIn(own, None, placeholder, add))
         return usd
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from itertools import islice, product, takewhile
 from typing import Any
@@ -22,7 +23,7 @@ from causalsweep.sweep.trial import run_trial
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.user_code import blaming_code
 
-Watch = Callable[[Call, StoredReply | None], None]
+Watch = Callable[[Target, Call, StoredReply | None], None]
 
 
 class StandIn:
@@ -44,7 +45,7 @@ class StandIn:
     async def reply(self, call: Call) -> StoredReply:
         stored = self._find(call, self._cache) if self._cache else None
         if self._watch:
-            self._watch(call, stored)
+            self._watch(self.target, call, stored)
         if stored:
             return stored
         if self._placeholder is None:
@@ -52,6 +53,11 @@ class StandIn:
         logprobs = {"Yes": -0.7, "No": -0.7} if call.question.logprobs else None
         completion = Completion(Placeholder(self._placeholder), "ok", Usage(), logprobs=logprobs)
         return StoredReply(call.key, "", 0.0, 0.0, call.request, completion, Effort())
+
+    def other(self, target: Target) -> "StandIn":
+        other = copy(self)
+        other.target = target
+        return other
 
     def _find(self, call: Call, cache: Cache) -> StoredReply | None:
         earlier = filter(None, map(cache.find, self.target.earlier_keys(call)))
@@ -95,6 +101,9 @@ class _DryAsk(Ask):
             target.call(Question("", logprobs=True), 0, 0)  # refused by a protocol that has none
         return Placeholder(self._placeholder)
 
+    def model(self, name: str) -> Ask:
+        return self
+
     async def each(
         self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
     ) -> list[Result]:
@@ -136,7 +145,7 @@ async def preview(grid: Grid, trial: Trial, cache: Cache) -> Preview:
 
     async def calls_given(placeholder: str) -> tuple[list[Call], Row]:
         calls: list[Call] = []
-        stand_in = StandIn(target, cache, placeholder, lambda call, _: calls.append(call))
+        stand_in = StandIn(target, cache, placeholder, lambda _, call, __: calls.append(call))
         row = await run_trial(grid, trial, stand_in)
         return calls, orjson.loads(row.columns)
 

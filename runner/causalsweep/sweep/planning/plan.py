@@ -6,9 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 
-from causalsweep.core.asking import NoAnswer
 from causalsweep.engine.calls.target import Call, Target
-from causalsweep.engine.calls.trial_ask import TrialAsk
 from causalsweep.engine.limits.gate import DEFAULT_CEILING
 from causalsweep.providers.prompt_cache import prefix_id
 from causalsweep.providers.types import Usage
@@ -19,7 +17,7 @@ from causalsweep.sweep.planning import pilots
 from causalsweep.sweep.planning.dry_run import StandIn
 from causalsweep.sweep.planning.usage import Cell, Measured, Work, total
 from causalsweep.sweep.targets import with_earlier_caps
-from causalsweep.sweep.trial import case_of
+from causalsweep.sweep.trial import ask_for, attempt, case_of
 
 Range = tuple[float, float]
 
@@ -59,9 +57,11 @@ async def plan_models(
 ) -> tuple[list[ModelPlan], str | None]:
     """Each model's plan, and a sentence on what the planned or the stored pilot leaves out."""
     grid, seen = with_earlier_caps(grid, cache), set[int]()
-    dry_runs = [_DryRun(grid, target, cache, seen) for target in grid.targets]
+    peers: dict[str, _DryRun] = {}
+    peers |= {t.model.label: _DryRun(grid, t, cache, seen, peers) for t in grid.all_targets}
+    dry_runs = list(peers.values())
     # In the order of a run, so that the models share each case while it is at hand.
-    for trial in heapq.merge(*(grid.trials(model, limit) for model in range(len(dry_runs)))):
+    for trial in heapq.merge(*(grid.trials(model, limit) for model in range(len(grid.targets)))):
         await dry_runs[trial.model].add(trial)
     plans = [dry_run.plan() for dry_run in dry_runs]
     if limit is not None:
@@ -74,16 +74,17 @@ async def plan_models(
 class _DryRun:
     """One model's calls. One that is in `seen` is made by some other trial, and so is free."""
 
-    def __init__(self, grid: Grid, target: Target, cache: Cache, seen: set[int]) -> None:
+    def __init__(
+        self, grid: Grid, target: Target, cache: Cache, seen: set[int], peers: dict[str, "_DryRun"]
+    ) -> None:
         self._grid = grid
         self._target = target
         self._cache = cache
         self._seen = seen
+        self._peers = peers
         self._prefixes: set[int] = set()
         self._trials = 0
-        self._case = 0
         self._least_reserved: float | None = None
-        self._stand_ins: dict[tuple[int, int], StandIn] = {}
         self._cells: dict[tuple[str, str], list[Cell]] = defaultdict(list)
         self._cell_at: dict[tuple[int, int], Cell] = {}
         self._errors: dict[str, str] = {}
@@ -91,16 +92,13 @@ class _DryRun:
     async def add(self, trial: Trial) -> None:
         block = self._grid.blocks[trial.block]
         arm, case = block.arms[trial.arm], case_of(block, trial.case)
-        strategy = block.strategy(arm)
         self._trials += 1
-        self._case = trial.case_number
         _first_guess.set(None)
-        variant = await self._grid.variant(trial, case)
-        ask = TrialAsk(self._stand_in(trial), trial.number, trial.repeat, variant)
+        watch = partial(self._watch, trial)
+        stand_in = StandIn(self._target, self._cache, block.task.placeholder, watch)
+        self._cell(trial)
         try:
-            await strategy(case, ask)
-        except NoAnswer:
-            pass
+            await attempt(block, arm, case, await ask_for(self._grid, trial, case, stand_in))
         except (Exception, SystemExit) as error:  # the user's own strategy may raise anything
             problem = f"{type(error).__name__}: {error}"
             self._errors.setdefault(
@@ -113,41 +111,43 @@ class _DryRun:
         cell = self._cell_at[trial.block, trial.arm]
         return bool(cell.cached or not cell.new)
 
-    def _stand_in(self, trial: Trial) -> StandIn:
+    def _cell(self, trial: Trial) -> Cell:
         place = trial.block, trial.arm
-        if place not in self._stand_ins:
+        if place not in self._cell_at:
             block = self._grid.blocks[trial.block]
-            follow_up = case_of(block, trial.case).render("reask") if block.settings.reask else None
-            cell = Cell(self._target.model.max_tokens, follow_up)
+            reasks = block.settings.reask or block.task.judge == self._target.model.label
+            follow_up = case_of(block, trial.case).render("reask") if reasks else None
+            self._cell_at[place] = cell = Cell(self._target.model.max_tokens, follow_up)
             self._cells[block.task.name, block.arms[trial.arm].label].append(cell)
-            self._cell_at[place] = cell
-            placeholder = block.task.placeholder
-            watch = partial(self._watch, cell, placeholder)
-            self._stand_ins[place] = StandIn(self._target, self._cache, placeholder, watch)
-        return self._stand_ins[place]
+        return self._cell_at[place]
 
-    def _watch(self, cell: Cell, placeholder: str, call: Call, stored: StoredReply | None) -> None:
+    def _watch(self, trial: Trial, target: Target, call: Call, stored: StoredReply | None) -> None:
         if stored and stored.completion.is_provisional:
             stored = None  # a run asks again
         guess = _first_guess.get()
         if guess is None and stored is None:
             _first_guess.set(call.key)
         # Prompts of unrelated trials may be equal only because both were built on the placeholder.
-        scopes = (guess, self._case) if guess else (None,)
-        marks = [hash((call.key, scope)) for scope in scopes]
-        if not self._seen.isdisjoint(marks):
+        # Another model, such as a judge, is shown a different reply by each trial of a case.
+        related = (guess, trial.case_number) if target is self._target else (guess,)
+        marks = [hash((call.key, scope)) for scope in (related if guess else (None,))]
+        if self._seen.isdisjoint(marks):
+            self._seen.update(marks)
+            self._peers[target.model.label].count(trial, call, None if guess else stored)
+
+    def count(self, trial: Trial, call: Call, stored: StoredReply | None) -> None:
+        """A call that this model gets, from its own trial or another model's."""
+        cell, question = self._cell(trial), call.question
+        if stored:
+            cell.add_stored(question, stored)
             return
-        self._seen.update(marks)
-        if stored and not guess:
-            cell.add_stored(call.question, stored)
-        else:
-            cell.add_new(call.question, call.question.text.count(placeholder))
-            if self._target.caches_prefix(call.question):
-                prefix = prefix_id(call.question)
-                cell.add_prefix(call.question, is_repeated=prefix in self._prefixes)
-                self._prefixes.add(prefix)
-            if worst_case := self._target.worst_case(call.question):
-                self._least_reserved = min(worst_case, self._least_reserved or worst_case)
+        cell.add_new(question, question.text.count(self._grid.blocks[trial.block].task.placeholder))
+        if self._target.caches_prefix(question):
+            prefix = prefix_id(question)
+            cell.add_prefix(question, is_repeated=prefix in self._prefixes)
+            self._prefixes.add(prefix)
+        if worst_case := self._target.worst_case(question):
+            self._least_reserved = min(worst_case, self._least_reserved or worst_case)
 
     def plan(self) -> ModelPlan:
         target, cells = self._target, []

@@ -17,7 +17,7 @@ def spending_cap(sweep: Sweep, used: float) -> float | None:
     """The cap over all invocations, of which earlier ones have `used` this much."""
     budget = sweep.file.manifest.budget_usd
     if budget is None:  # the estimate that let it start may have been too low
-        is_paid = any(target.is_paid for target in sweep.grid.targets)
+        is_paid = any(target.is_paid for target in sweep.grid.all_targets)
         return used + WITHOUT_A_BUDGET_USD if is_paid else None
     return budget if math.isfinite(budget) else None
 

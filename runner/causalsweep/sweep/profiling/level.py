@@ -62,6 +62,9 @@ class _JobReplier:
     async def reply(self, call: Call) -> StoredReply:
         return await self.slots.reply(call, self.task, self.strategy)
 
+    def other(self, target: Target) -> "_JobReplier":
+        raise CallFailed(f"{self.strategy} calls another model, and a profile times only one")
+
 
 async def measure(grid: Grid, jobs: Iterable[Job], client: Client, concurrency: int) -> Level:
     """If the model is stopped, this gives what was measured until then."""
@@ -77,7 +80,7 @@ async def measure(grid: Grid, jobs: Iterable[Job], client: Client, concurrency: 
                 await replier.reply(client.target.call(job.question, job.trial.repeat, 0))
                 return
             await prepare_case(block.series, job.trial.case, "prompts", process)
-            trial = await run_trial(grid, job.trial, replier)
+            trial = await run_trial(grid, job.trial, replier, judged=False)
         except CallFailed as error:
             level.errors.append(str(error))
         except (Halted, Closed, BaseExceptionGroup):  # a strategy's task group wraps `Halted`
@@ -86,6 +89,8 @@ async def measure(grid: Grid, jobs: Iterable[Job], client: Client, concurrency: 
             row = orjson.loads(trial.columns)
             if trial.status == "failed":
                 level.errors.append(row["error"])
+            elif task.judge:
+                return
             elif task.counted_correct and row.get(task.scored_if or "") is not False:
                 level.right += sum(row.get(column) or 0 for column in task.counted_correct)
                 level.scored_calls += trial.calls.count(b"\n")

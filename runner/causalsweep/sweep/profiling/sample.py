@@ -8,6 +8,7 @@ from math import ceil
 from random import Random
 from typing import NamedTuple
 
+from causalsweep.core.errors import InputError
 from causalsweep.engine.calls.stopping import Halted
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.providers.types import Question
@@ -103,7 +104,9 @@ class ProfileSample:
 async def _dry_run(grid: Grid, trial: Trial, target: Target, wanted: int) -> _Cell:
     cell, longest = _Cell(trial), LONGEST_TRIAL * wanted
 
-    def watch(call: Call, _: object) -> None:
+    def watch(called: Target, call: Call, _: object) -> None:
+        if called is not target:
+            raise InputError("it calls another model")
         if cell.calls > max(longest, _MOST_KEPT):
             raise Halted("enough is known")
         cell.calls += 1
@@ -115,7 +118,7 @@ async def _dry_run(grid: Grid, trial: Trial, target: Target, wanted: int) -> _Ce
     _has_waited.set(False)
     placeholder = grid.blocks[trial.block].task.placeholder
     with suppress(Halted, BaseExceptionGroup):
-        await run_trial(grid, trial, StandIn(target, None, placeholder, watch))
+        await run_trial(grid, trial, StandIn(target, None, placeholder, watch), judged=False)
     if cell.calls <= longest:
         return cell
     part = ceil(wanted / LONGEST_TRIAL)

@@ -6,6 +6,7 @@ from typing import Any
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.dag import Dag
+from causalsweep.graphs.algorithms.structure import structure_hash
 from causalsweep.graphs.showing import show_query
 from causalsweep.graphs.sources import Source
 from causalsweep.task_api.layout import Row
@@ -73,6 +74,14 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
             twins=drawn.twins,
             solved_examples=self._examples[view["encoding"]],
         )
+
+    def structures(self, index: int) -> list[str]:
+        """Twins stay together, so that half of each split has no valid set."""
+        are_twins = self.settings.draws_twins and not self.source
+        queries = (
+            self._questions[one].query for one in ((index, index ^ 1) if are_twins else [index])
+        )
+        return [structure_hash(q.dag, (1 << q.x, 1 << q.y, q.latent)) for q in queries]
 
     def baselines(self, case: AdjustmentCase) -> dict[str, Any]:
         return baselines(case, self._true_sizes, self.context.seed)

@@ -16,12 +16,18 @@ import orjson
 from causalsweep.core.errors import InputError, Problems, located
 from causalsweep.core.files import MEGABYTE, read_text
 from causalsweep.manifest.schema import resolve_path
+from causalsweep.task_api.answer_types import YES_NO, plain
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.records import Cell, read_records, stop_if_many
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.dataset.fields import Prompt, Selector, field_of, nested
 from causalsweep.tasks.dataset.settings import DatasetSettings
-from causalsweep.tasks.dataset.targets import as_written, options_and_target, whole_if_it_is
+from causalsweep.tasks.dataset.targets import (
+    as_text,
+    as_written,
+    options_and_target,
+    whole_if_it_is,
+)
 
 ROWS_CHECKED_FOR_TARGET = 100
 _BOOLEANS = {"true": True, "false": False}
@@ -69,6 +75,7 @@ def checked_rows(settings: DatasetSettings, context: Context) -> Iterator[bytes]
     choices = Selector(settings.choices, "choices") if isinstance(settings.choices, str) else None
     wanted = [*prompt.variables, *target.headings, *(choices.headings if choices else ())]
     wanted += filter(None, (*settings.by, settings.cluster))
+    wanted += filter(None, (settings.labelled_answer, settings.human_label))
     problems, number = Problems(), 0
     records = read_records(path, wanted, settings.rows, settings.columns)
     for number, (place, flat) in enumerate(records, 1):
@@ -138,7 +145,27 @@ def _entry(
     if settings.cluster and groups[settings.cluster][0] is None:
         raise InputError(f"the cluster {settings.cluster!r} is empty. Fill it in.")
     written = as_written(value, settings)
-    return {"prompt": text, "written": written, "options": options, "groups": groups, "row": row}
+    entry = {"prompt": text, "written": written, "options": options, "groups": groups, "row": row}
+    if settings.labelled_answer and settings.human_label:
+        entry["labelled"] = _labelled(row, settings.labelled_answer, settings.human_label)
+    return entry
+
+
+def _labelled(row: Row, answer: str, label: str) -> tuple[str, bool] | None:
+    """An answer, and whether a person found it right. Most rows may have neither field."""
+    try:
+        mark = field_of(row, label)
+    except InputError:
+        return None
+    if mark is None or not (word := plain(as_text(mark)).removesuffix(".0")):
+        return None
+    if (meant := {"1": "yes", "0": "no", **YES_NO}.get(word)) is None:
+        raise InputError(
+            f"the label {label!r} is {word!r:.60}. Write yes or no, or leave it empty."
+        )
+    if (marked := field_of(row, answer)) in (None, ""):
+        raise InputError(f"it has a label, but {answer!r} is empty. Fill in the marked answer.")
+    return as_text(marked), meant == "yes"
 
 
 def _group(row: Row, name: str) -> tuple[Any, Any]:

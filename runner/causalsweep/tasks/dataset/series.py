@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from random import Random
 from typing import Any, Literal
 
@@ -31,12 +32,15 @@ from causalsweep.tasks.dataset.targets import (
     shared_options,
     target_of,
 )
+from causalsweep.tasks.splits import side_of
 
 Scale = Literal["percentages", "fractions", "any"]
 """What all numeric targets are, which decides whether a reply of 25% means 0.25."""
 
 _MOST_VALUES_COUNTED = 1000
-_TAKEN = re.compile(r"row_number|truth|predicted|(?:correct|absolute_error)(?:_.*)?|\W.*")
+_TAKEN = re.compile(
+    r"row_number|truth|predicted|(?:human|judge)_label|(?:correct|absolute_error)(?:_.*)?|\W.*"
+)
 _TEMPLATES_OWN = ("description", "definition", "structured", "answer_format")
 
 
@@ -49,6 +53,21 @@ def column_of(name: str) -> str:
 class DatasetCase(TextCase):
     row: Row = field(default_factory=dict)
     """Every field of the row. `fields` has only those that are columns."""
+    reading: tuple[str, Scale, dict[str, str]] = ("exact", "any", {})
+    """The scorer, the scale and the options."""
+    labelled: tuple[str, bool] | None = None
+    """An answer that a person has marked, and whether they found it right."""
+
+    def grading(self) -> Row:
+        """What `restore` needs. A run does not store it."""
+        return {"target": self.target, "reading": self.reading}
+
+    @classmethod
+    def restore(cls, record: Row) -> "DatasetCase":
+        """A case that can read and score an answer, and has no prompt."""
+        target, (scorer, scale, options) = record["target"], record["reading"]
+        parse, _, _ = _answering(scorer, scale, target, options, are_listed=False)
+        return cls("", target, parse, reading=(scorer, scale, options))
 
     @property
     def facts(self) -> Row:
@@ -87,7 +106,10 @@ class DatasetSeries:
             kind = self.kinds[name]
             typed = None if value is None else as_text(written) if kind is str else kind(value)
             fields[column_of(name)] = typed
-        parse, expects, schema = self._answering(target, entry["options"])
+        options = entry["options"] or shared_options(self.settings)
+        parse, expects, schema = _answering(
+            self.scorer, self.scale, target, options, are_listed=bool(self.settings.choices)
+        )
         return DatasetCase(
             entry["prompt"],
             target,
@@ -97,35 +119,38 @@ class DatasetSeries:
             schema=schema,
             templates=self.templates,
             row=entry["row"],
+            reading=(self.scorer, self.scale, options if self.scorer == "choice" else {}),
+            labelled=entry.get("labelled"),
         )
 
     def baselines(self, case: DatasetCase) -> dict[str, Any]:
         return {} if self.majority is None else {"majority": self.majority}
 
-    def _answering(
-        self, target: Any, options: dict[str, str] | None
-    ) -> tuple[Callable[[str], Any], str, Row]:
-        """How an answer is read, the words that ask for it, and its JSON schema."""
-        text: Row = {"type": "string"}
-        match self.scorer:
-            case "exact":
-                return partial(answer_types.text, like=target), "your answer alone", text
-            case "yes_no":
-                return answer_types.yes_no, "yes or no", text | {"enum": ["yes", "no"]}
-            case "choice":
-                options = options or shared_options(self.settings)
-                listed = f"one of: {', '.join(options)}"
-                expects = listed if self.settings.choices else "the letter of your choice"
-                return partial(answer_types.choice, options), expects, text | {"enum": [*options]}
-            case "number" if self.scale == "percentages":
-                return _percentage, "a percentage, with its % sign", text
-            case "number":
-                parse = partial(answer_types.number, percent=self.scale == "fractions")
-                return parse, "a number", {"type": "number"}
-            case "set":
-                expects = 'a JSON list, such as ["a", "b"], or [] if it is empty'
-                return answer_types.members, expects, {"type": "array", "items": text}
-        return str, "your answer", text
+
+def _answering(
+    scorer: str, scale: Scale, target: Any, options: dict[str, str], *, are_listed: bool
+) -> tuple[Callable[[str], Any], str, Row]:
+    """How an answer is read, the words that ask for it, and its JSON schema."""
+    text: Row = {"type": "string"}
+    match scorer:
+        case "exact":
+            return partial(answer_types.text, like=target), "your answer alone", text
+        case "yes_no":
+            return answer_types.yes_no, "yes or no", text | {"enum": ["yes", "no"]}
+        case "choice":
+            expects = f"one of: {', '.join(options)}" if are_listed else "the letter of your choice"
+            return partial(answer_types.choice, options), expects, text | {"enum": [*options]}
+        case "number" if scale == "percentages":
+            return _percentage, "a percentage, with its % sign", text
+        case "number":
+            parse = partial(answer_types.number, percent=scale == "fractions")
+            return parse, "a number", {"type": "number"}
+        case "set":
+            expects = 'a JSON list, such as ["a", "b"], or [] if it is empty'
+            return answer_types.members, expects, {"type": "array", "items": text}
+        case "judge":
+            return str, "your whole answer on that one line", text
+    return str, "your answer", text
 
 
 def _percentage(answer: str) -> float:
@@ -144,7 +169,7 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
         scorer = settings.named_scorer or scorer_for(_written(spool))
         scale = _scale(spool) if scorer == "number" else "any"
     problems, kinds = Problems(), defaultdict[str, set[type]](set)
-    targets: Counter[str] = Counter()
+    targets, has_labels = Counter[str](), False
     for entry in map(orjson.loads, spool):
         with problems.at(f"{path}, {entry['place']}"):
             target = _target(entry, scorer, settings)
@@ -153,9 +178,14 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
         stop_if_many(problems, path)
         for name, (value, _) in entry["groups"].items():
             kinds[name].add(type(value))
+        has_labels |= bool(entry.get("labelled"))
     problems.raise_if_any()
+    if settings.human_label and not has_labels:
+        raise InputError(f"{path}: no row has the label {settings.human_label!r}. Check its name.")
     has_majority = 0 < len(targets) < min(_MOST_VALUES_COUNTED, len(spool))
     sample = Spool(_sample(spool, settings, context.seed))
+    if not len(sample):
+        raise InputError(f"{path}: no row is in the {settings.split} split. Add rows or clusters.")
     digest, values = hashlib.sha256(f"{scorer}/{scale}".encode()), defaultdict[str, set[Any]](set)
     for line in sample:
         digest.update(line)
@@ -186,10 +216,20 @@ def _sample(spool: Spool, settings: DatasetSettings, seed: int) -> Iterator[byte
     if settings.shuffle or settings.stop:
         draws = iter(Random(f"{seed}/dataset").random, None)
         order = np.fromiter(draws, float, len(spool)).argsort(kind="stable")
-    for index in order[: settings.cases]:
-        entry = orjson.loads(spool[index])
+    entries = (orjson.loads(spool[int(index)]) for index in order)
+    kept = (
+        entry for entry in entries if not settings.split or _side(entry, settings) == settings.split
+    )
+    for entry in islice(kept, settings.cases):
         del entry["place"]  # it changes with how the file was saved
         yield orjson.dumps(entry)
+
+
+def _side(entry: Row, settings: DatasetSettings) -> str:
+    """Rows of one cluster, or else with one prompt, are never on both sides."""
+    return side_of(
+        as_text(entry["groups"][settings.cluster][0] if settings.cluster else entry["prompt"])
+    )
 
 
 def _written(spool: Spool) -> Iterator[Written]:

@@ -5,13 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from causalsweep.core.errors import did_you_mean
-from causalsweep.manifest.base import Axis, Count, Label, TaskSettings
+from causalsweep.manifest.base import Axis, Count, Label, SplitSettings
 from causalsweep.task_api.user_code import file_of
 
-SCORERS = ("exact", "yes_no", "choice", "number", "set")
+SCORERS = ("exact", "yes_no", "choice", "number", "set", "judge")
 
 
-class DatasetSettings(TaskSettings):
+class DatasetSettings(SplitSettings):
     dataset: str
     """A `.jsonl`, `.json`, `.csv`, `.tsv`, `.parquet` or `.xlsx` file. Text may be gzipped."""
     rows: str = ""
@@ -32,6 +32,14 @@ class DatasetSettings(TaskSettings):
     """The number of the first option, if targets are positions."""
     tolerance: Annotated[float, Field(ge=0)] = 0
     """How far from the target a number may be."""
+    judge: Label | None = None
+    """The name of the model that compares each answer with the target."""
+    rubric: str = ""
+    """What the judge counts as right, in place of "it says what the target says"."""
+    labelled_answer: Label | None = None
+    """A field with an answer that a person has marked. The judge is tested on it."""
+    human_label: Label | None = None
+    """The field with that mark: yes or no. Rows where it is empty are left out of the test."""
     by: Axis[Label] = ()
     """Fields to break the scores down by."""
     cluster: Label | None = None
@@ -46,7 +54,7 @@ class DatasetSettings(TaskSettings):
         """The scorer that the settings name, or that one of their keys needs."""
         if self.choices or self.first_choice is not None:
             return "choice"
-        return self.scorer or ("number" if self.tolerance else None)
+        return self.scorer or ("judge" if self.judge else "number" if self.tolerance else None)
 
     @field_validator("scorer")
     @classmethod
@@ -67,4 +75,13 @@ class DatasetSettings(TaskSettings):
             raise ValueError('`choices` and `first_choice` need scorer = "choice"')
         if self.tolerance and self.named_scorer != "number":
             raise ValueError('`tolerance` needs scorer = "number"')
+        if self.named_scorer == "judge" and not self.judge:
+            raise ValueError('give the name of one of the models, as in judge = "referee"')
+        if self.named_scorer != "judge" and (self.judge or self.rubric or self.human_label):
+            raise ValueError('`judge`, `rubric` and `human_label` need scorer = "judge"')
+        if (self.human_label is None) != (self.labelled_answer is None):
+            raise ValueError(
+                "give both `labelled_answer`, the field with an answer that a person has marked, "
+                "and `human_label`, the field with that mark"
+            )
         return self

@@ -15,6 +15,7 @@ from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import AnyTask, Context, Task
+from causalsweep.tasks.dataset import judge
 from causalsweep.tasks.dataset.fields import Selector
 from causalsweep.tasks.dataset.rows import ROWS_CHECKED_FOR_TARGET, check_hides_target
 from causalsweep.tasks.dataset.series import DatasetCase, DatasetSeries, column_of, read_series
@@ -23,6 +24,11 @@ from causalsweep.tasks.dataset.targets import as_text
 
 _MOST_VALUES_DRAWN = 12
 _ERROR = Metric("absolute_error", bounds=(0, None), better="lower", digits=3)
+_MEANINGS = {
+    "precision": "Of the trials that gave this answer, the share that were right.",
+    "recall": "Of the trials with this target, the share that were right.",
+    "f1": "The harmonic mean of precision and recall.",
+}
 
 
 def build(settings: DatasetSettings, context: Context, *, run_code: bool) -> AnyTask:
@@ -33,11 +39,11 @@ def build(settings: DatasetSettings, context: Context, *, run_code: bool) -> Any
     series = read_series(settings, context)
     _check_templates(series, context)
     is_number, cluster = series.scorer == "number", settings.cluster
-    return Task(
+    task: AnyTask = Task(
         name="dataset",
         settings=DatasetSettings,
         series=partial(_only, series),
-        score=own_score or partial(_score, series.scorer),
+        score=own_score or _score,
         metrics=[Metric("correct", "accuracy"), *([_ERROR] if is_number else [])],
         axes=[
             Axis(
@@ -56,8 +62,29 @@ def build(settings: DatasetSettings, context: Context, *, run_code: bool) -> Any
         scoring=("tolerance",) if is_number else (),
         scoring_note=f"An answer within {settings.tolerance:g} is correct." * is_number,
         placeholder=f"Answer: {as_text(series.case(0).target)}",
+        meanings=_MEANINGS,
+        has_classes=series.scorer in ("yes_no", "choice"),
         code=(own,) if own else (),
     )
+    if not settings.judge:
+        return task
+    return replace(
+        task,
+        judge=settings.judge,
+        verdict=judge.verdict,
+        score=judge.score,
+        scores_unanswered=True,
+        explain=judge.explain,
+        columns={**task.columns, **(judge.LABEL_COLUMNS if settings.human_label else {})},
+        scoring_note="The model {judge} judged each answer against the target.",
+    )
+
+
+def build_gradable(settings: DatasetSettings, context: Context) -> AnyTask:
+    """For `problems`, whose keys `GRADER` scores."""
+    if settings.judge or user_code.file_of(settings.scorer or ""):
+        raise InputError("a key is graded with no model and no code of yours. Change `scorer`.")
+    return build(settings, context, run_code=False)
 
 
 def _only(
@@ -66,8 +93,8 @@ def _only(
     return [series]
 
 
-def _score(scorer: str, case: DatasetCase, outcome: Outcome, settings: DatasetSettings) -> Row:
-    answer, target = outcome.answer, case.target
+def _score(case: DatasetCase, outcome: Outcome, settings: DatasetSettings) -> Row:
+    answer, target, (scorer, _, _) = outcome.answer, case.target, case.reading
     row = {"predicted": as_text(answer)}
     if scorer == "number":
         error = abs(answer - target)
@@ -76,6 +103,16 @@ def _score(scorer: str, case: DatasetCase, outcome: Outcome, settings: DatasetSe
         correct = error <= settings.tolerance + rounding
         return row | {"correct": correct, "absolute_error": float(error)}
     return row | {"correct": answer == (plain(target) if scorer == "exact" else target)}
+
+
+GRADER: AnyTask = Task(
+    name="dataset",
+    settings=DatasetSettings,
+    series=lambda settings, context: [],
+    score=_score,
+    restore=DatasetCase.restore,
+    metrics=[Metric("correct")],
+)
 
 
 def _own_scorer(reference: str, context: Context) -> Callable[..., Row]:

@@ -121,6 +121,11 @@ class DiscoveryCase(GraphCase):
             "two mappings from pairs (a, b) to probabilities, or the replies to the two prompts."
         )
 
+    def from_first_reply(self, reply: str) -> Answer:
+        """The answer of a model whose P(no edge) is 1 - P(edge), given its reply about edges."""
+        p_edge = self.read(reply)
+        return self.answer((p_edge, {pair: round(1 - p, 12) for pair, p in p_edge.items()}))
+
     def vote(self, answers: list[Any]) -> tuple[Answer, float]:
         """Each probability's median, which passes any threshold that a majority passes.
 

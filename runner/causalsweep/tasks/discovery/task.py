@@ -98,6 +98,7 @@ TASK: Task[DiscoveryCase, DiscoverySettings] = _DiscoveryTask(
     placeholder='{"probability": 0.5}',
     score=score,
     restore=DiscoveryCase.restore,
+    from_first_reply=DiscoveryCase.from_first_reply,
     explain=explain,
     draw=draw,
     columns=COLUMNS,

@@ -14,8 +14,8 @@ from causalsweep.manifest.base import (
     GraphSettings,
     Level,
     Share,
+    SplitSettings,
     StrategySettings,
-    TaskSettings,
 )
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context
@@ -57,7 +57,7 @@ _CORES_TO_MISLEAD, _STRETCHES = 12, 4
 _DEFAULT_SIZES = (4, 6)
 
 
-class QuestionSettings(TaskSettings):
+class QuestionSettings(SplitSettings):
     strategies: Axis[StrategySettings] = Field(min_length=1)
     sizes: Axis[Count] = ()
     """The numbers of variables in random stories. With no `graphs` either, 4 and 6."""

@@ -1,0 +1,89 @@
+"""What a strategy would ask about a case, found with no model and no event loop."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+from causalsweep.core.asking import Ask, Item, NoAnswer, Placeholder, Reply, Result
+from causalsweep.core.errors import InputError
+from causalsweep.strategies.registry import Arm
+from causalsweep.task_api.case import Case
+from causalsweep.task_api.layout import Row
+from causalsweep.task_api.task import AnyTask
+
+
+class NeedsReplies(InputError):
+    """A strategy's prompts can't be listed ahead of its replies."""
+
+
+class Asked(NamedTuple):
+    text: str
+    step: str
+    sample: int
+    logprobs: bool
+
+
+class _Listing(Ask):
+    def __init__(self, reply: str) -> None:
+        self.asked: list[Asked] = []
+        self._reply = reply
+
+    @property
+    def structured(self) -> bool:
+        return False
+
+    async def __call__(
+        self, prompt: object, *, step: str = "answer", sample: int = 0, **options: Any
+    ) -> Reply:
+        if not isinstance(prompt, str) or options.get("tools") or options.get("system"):
+            raise NeedsReplies("it sends more than one message, or tools")
+        self.asked.append(Asked(prompt, step, sample, bool(options.get("logprobs"))))
+        return Placeholder(self._reply)
+
+    def model(self, name: str) -> Ask:
+        raise NeedsReplies("it calls another model")
+
+    async def each(
+        self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
+    ) -> list[Result]:
+        return [await work(item) for item in items]
+
+    def note(self, **facts: Any) -> None:
+        """Nothing is stored."""
+
+
+async def listed(task: AnyTask, arm: Arm, case: Case) -> list[Asked]:
+    """Raises `NeedsReplies` if what the strategy asks depends on what it is told."""
+    assert arm.strategy is not None
+    listings = [_Listing(task.placeholder), _Listing("")]
+    for ask in listings:
+        try:
+            with suppress(NoAnswer):
+                await arm.strategy(case, ask)
+        except InputError:
+            raise
+        except Exception as error:  # a user's strategy may raise anything
+            raise NeedsReplies(f"it fails on a stand-in reply ({error!r})") from None
+    if listings[0].asked != listings[1].asked:
+        raise NeedsReplies("its later prompts depend on earlier replies")
+    return list(dict.fromkeys(listings[0].asked))
+
+
+def calls_of(task: AnyTask, arm: Arm, case: Case) -> list[Asked]:
+    """`listed` with no event loop, for a strategy that waits for nothing but `ask`."""
+    with closing(listed(task, arm, case)) as work:
+        try:
+            work.send(None)
+        except StopIteration as end:
+            return list(end.value)
+    raise NeedsReplies("it needs an event loop")
+
+
+def described(
+    case: Case, labels: Row, index: int, arm: Arm, step: str, text: str
+) -> tuple[str, Row]:
+    """The right reply to one of a case's prompts, and the prompt's metadata."""
+    exported = case.export()
+    own = {**labels, "case": index, "strategy": arm.label, "step": step}
+    target = exported.target if isinstance(exported.target, str) else exported.target(step, text)
+    return target, own | exported.metadata | own  # ours come first, and win
