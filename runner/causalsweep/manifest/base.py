@@ -41,7 +41,7 @@ def _choices_in(annotation: Any) -> list[str]:
     return [choice for argument in get_args(annotation) for choice in _choices_in(argument)]
 
 
-class Table(BaseModel):
+class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -107,7 +107,7 @@ Label = Annotated[str, AfterValidator(_one_line)]
 AnyCase = Annotated[Label, AfterValidator(str.lower)]
 
 
-class StrategySettings(Table):
+class StrategySettings(Settings):
     """A strategy by name, as `file.py:function` or as a template. Other keys are its options."""
 
     model_config = ConfigDict(extra="allow")
@@ -131,7 +131,7 @@ class StrategySettings(Table):
         return self
 
 
-class GraphSettings(Table):
+class GraphSettings(Settings):
     """A shipped network's name or a file, with the files that go with it."""
 
     source: Annotated[Label, AfterValidator(_graph_source)]
@@ -149,7 +149,7 @@ class GraphSettings(Table):
         return {"source": value} if isinstance(value, str) else value
 
 
-class StopSettings(Table):
+class StopSettings(Settings):
     """When a task has its answer, and needs no more cases."""
 
     when: Literal["best_strategy", "best_model", "precise"]
@@ -175,7 +175,7 @@ class StopSettings(Table):
         return self
 
 
-class TaskSettings(Table):
+class TaskSettings(Settings):
     """A task's table in a manifest. A task's own settings are the fields of a subclass."""
 
     strategies: Axis[StrategySettings] = Field((), min_length=1)

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from causalsweep.core.errors import did_you_mean
-from causalsweep.manifest.base import AnyCase, Axis, Count, Label, Positive, Table
+from causalsweep.manifest.base import AnyCase, Axis, Count, Label, Positive, Settings
 from causalsweep.manifest.secrets import ExtraBody, withheld_manifest
 from causalsweep.manifest.varying import MOST_COMBINATIONS, combinations
 
@@ -22,7 +22,7 @@ Api = Literal["openai", "responses", "anthropic"]
 Dollars = Annotated[float, Field(ge=0)]
 
 
-class Limits(Table):
+class Limits(Settings):
     """Upper bounds. What is left out is learnt from the provider."""
 
     concurrency: Count | None = None
@@ -72,7 +72,7 @@ class ProviderSettings(Limits):
         return withheld_manifest(dump(self))
 
 
-class Price(Table):
+class Price(Settings):
     """US dollars per million tokens."""
 
     input: Dollars

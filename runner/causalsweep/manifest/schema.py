@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import Field, create_model, field_validator
 
-from causalsweep.manifest.base import AnyCase, Count, Label, Table, TaskSettings
+from causalsweep.manifest.base import AnyCase, Count, Label, Settings, TaskSettings
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
 
 
-class Manifest(Table):
+class Manifest(Settings):
     name: str
     """The run's folder under `results`. By default, the manifest's file name."""
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] = 0

@@ -72,7 +72,8 @@ def _for_a_paper(
         frame = side_by_side(cells, side, layout.across, scores)
     else:
         frame = cells.select(*side, *(end for name in scores for end in with_interval(name)))
-    least, most = cells.select(least=pl.min("n"), most=pl.max("n")).row(0)
+    n = pl.col("n")
+    least, most = cells.select(least=n.filter(n > 0).min().fill_null(0), most=n.max()).row(0)
     trials_each = count(most, "trial") if least == most else f"{least:,} to {most:,} trials"
     note = f"Each score is a mean over {trials_each}"
     note += ", on the cases that all arms have." if is_uneven(layout, cells) else "."
