@@ -74,7 +74,7 @@ def test_attempts_are_bounded(workspace, server):
 
 
 def test_a_rejected_call_fails_alone(workspace, server):
-    server.respond = lambda r: faultless(r) if r.number else Error(400, "prompt is too long")
+    server.respond = lambda r: faultless(r) if r.number else Error(400, "prompt is odd")
 
     workspace.run(batched(server))
 

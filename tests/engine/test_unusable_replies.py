@@ -53,18 +53,39 @@ def test_a_cap_that_overfills_the_context_is_not_charged_to_the_model(workspace,
     assert statuses(workspace.run(ladder)) == {"truncated": 6}
 
 
-@pytest.mark.parametrize("ceiling", [2048, 2050])
-def test_prompts_that_a_server_cuts_fail_until_it_is_mended(workspace, server, ceiling):
-    rows = [f"{'word ' * (400 * n)}Is {n} odd?,yes" for n in (9, 1, 2, 7, 3, 12)]
+def long_prompts(workspace, server, lengths):
+    rows = [f"{'word ' * length}Is {n} odd?,yes" for n, length in enumerate(lengths)]
     (workspace.folder / "rows.csv").write_text("\n".join(["question,answer", *rows]))
     task = {"dataset": "rows.csv", "prompt": "{{ question }}", "target": "answer"}
-    content = {**manifest(server.url), "adjustment": None}
-    content["tasks"] = {"long": {**task, "strategies": ["direct"]}}
-    server.respond = lambda r: Reply("Answer: yes", input_tokens=min(len(r.prompt) // 4, ceiling))
+    tasks = {"long": {**task, "strategies": ["direct"]}}
+    return {**manifest(server.url), "adjustment": None, "tasks": tasks}
+
+
+def counting(ceiling):
+    def respond(request):
+        tokens = request.prompt.count("word") + request.prompt.count("Read") * 6
+        return Reply("Answer: yes", input_tokens=min(tokens, ceiling))
+
+    return respond
+
+
+@pytest.mark.parametrize(
+    ("ceiling", "cut"), [(2048, [2100, 4000, 9000]), (2050, [2060] * 3), (3000, [9000] * 3)]
+)
+def test_prompts_that_a_server_cuts_fail_until_it_is_mended(workspace, server, ceiling, cut):
+    content = long_prompts(workspace, server, [*cut, 400, 1200, 1900])
+    server.respond = counting(ceiling)
     assert workspace.run(content).provenance["trials"]["failed"] == 3
-    ceiling = 100_000
+    assert server.served == 7  # one more shows that the count can't rise
+    server.respond = counting(100_000)
     assert workspace.run(content).complete
-    assert server.served == 9
+    assert server.served == 10
+
+
+def test_whole_prompts_of_a_round_length_are_not_taken_for_cut_ones(workspace, server):
+    server.respond = counting(100_000)
+    assert workspace.run(long_prompts(workspace, server, [2048] * 6)).complete
+    assert server.served == 7
 
 
 def test_tools_are_not_sent_to_a_chat_template_that_has_none(workspace, server):

@@ -41,6 +41,9 @@ class CallStore(Protocol):
 
     def release(self, call: Reservation, loss: Loss | None) -> None: ...
 
+    def count_unreserved(self, call: Reservation) -> None:
+        """Count a call that left no reply to store."""
+
     async def keep(self, row: CacheRow, call: Reservation) -> StoredReply | None:
         """Returns once the reply is on disk. If another run stored one first, that one counts."""
 
@@ -107,6 +110,10 @@ class LocalCallStore:
         self.budget.unpriced += loss == "unpriced"
         self.budget.release(call.usd, maybe_billed=loss == "worst")
         self._count_in_flight(call, -1)
+
+    def count_unreserved(self, call: Reservation) -> None:
+        self.hold(call)
+        self.release(call, "worst")
 
     async def keep(self, row: CacheRow, call: Reservation) -> StoredReply | None:
         self.enter(row, call)

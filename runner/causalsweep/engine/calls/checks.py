@@ -1,28 +1,32 @@
 """Catches replies that a server's set-up has spoilt, so that they are not charged to the model."""
 
+import asyncio
 import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from causalsweep.providers.types import Completion, Fault, Question
 
 _LEAST_CONTEXT = 1024
 _SLACK_TOKENS = 4
-_LEAST_CHARACTERS_PER_TOKEN = 2.5
+_CHARACTERS_PER_TOKEN = (2, 8)  # the fewest in a prompt that was cut, and the most in a whole one
+_PADDING = "Read all of the question. " * 8 + "\n\n"
 _CALL_MARK = r"<tool_call>|\[TOOL_CALLS\]|<function=|<\|python_tag\|>|\{\s*\"name\"\s*:"
 
 
 class ReplyChecks:
     """One model's. A reply that fails a check is not stored, so the next run asks again."""
 
-    def __init__(self) -> None:
+    def __init__(self, count_tokens: Callable[[Question], Awaitable[int | None]]) -> None:
+        self._count_tokens = count_tokens
         self._calls_tools = False
         self._ceiling: int | None = None
-        self._most_tokens = 0
-        self._length_at_most = 0
-        self._highest_ratio = 0.0  # characters per token, in prompts that were read whole
+        self._most_tokens = self._length_at_most = 0
+        self._turn = asyncio.Lock()
 
-    def check(self, question: Question, completion: Completion) -> None:
-        tokens = completion.usage.input_tokens
-        if tokens and self._was_cut(len(question.text), tokens):
+    async def check(self, question: Question, completion: Completion) -> None:
+        tokens = completion.usage.input_tokens or 0
+        if tokens >= _LEAST_CONTEXT and await self._was_cut(question, tokens):
             raise Fault(
                 "rejected",
                 f"the server cuts prompts at about {self._ceiling:,} tokens. Raise its context "
@@ -38,21 +42,28 @@ class ReplyChecks:
                 maybe_billed=True,
             )
 
-    def _was_cut(self, length: int, tokens: int) -> bool:
-        """Whether the count of input tokens has stalled, while prompts grow longer."""
-        ratio = length / tokens
-        if tokens >= max(self._most_tokens - _SLACK_TOKENS, _LEAST_CONTEXT):
-            if self._ceiling and tokens <= self._ceiling + _SLACK_TOKENS:
-                return True
+    async def _was_cut(self, question: Question, tokens: int) -> bool:
+        """If the count looks like a ceiling, one longer prompt shows whether it can rise."""
+        if tokens < self._most_tokens - _SLACK_TOKENS:
+            return False
+        async with self._turn:
+            length, most = len(question.text), self._most_tokens
+            if tokens > most + _SLACK_TOKENS:
+                self._ceiling = None
+            if self._ceiling or tokens < most - _SLACK_TOKENS:
+                return tokens >= most - _SLACK_TOKENS
+            fewest, too_many = (tokens * each for each in _CHARACTERS_PER_TOKEN)
             is_round = (tokens + _SLACK_TOKENS) % _LEAST_CONTEXT <= 2 * _SLACK_TOKENS
-            stalled = tokens == self._most_tokens and not 0.8 < length / self._length_at_most < 1.25
-            usual = self._highest_ratio or _LEAST_CHARACTERS_PER_TOKEN
-            if (is_round and ratio > usual) or (stalled and ratio > _LEAST_CHARACTERS_PER_TOKEN):
-                self._ceiling = self._most_tokens = tokens
-                return True
-            self._ceiling, self._most_tokens, self._length_at_most = None, tokens, length
-        self._highest_ratio = max(self._highest_ratio, ratio)
-        return False
+            stalled = tokens == most and not 0.9 < length / self._length_at_most < 1.1
+            if length > too_many or (length > fewest and (is_round or stalled)):
+                padded = replace(question, prompt=_PADDING + question.prompt, prefix="")
+                longer = await self._count_tokens(padded)
+                if longer is not None and longer <= tokens + _SLACK_TOKENS:
+                    self._ceiling = tokens
+                else:
+                    tokens = longer or tokens + 2 * _SLACK_TOKENS
+            self._most_tokens, self._length_at_most = max(tokens, most), length
+            return self._ceiling is not None
 
 
 def _calls_in_text(question: Question, completion: Completion) -> bool:

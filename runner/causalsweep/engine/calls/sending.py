@@ -11,7 +11,7 @@ from causalsweep.engine.calls.target import CHARACTERS_PER_TOKEN, Call, output_c
 from causalsweep.engine.http.transport import Attempt, Transport
 from causalsweep.engine.limits.gate import Gate, Ticket
 from causalsweep.engine.limits.pacing import now
-from causalsweep.providers.types import Completion, Fault
+from causalsweep.providers.types import Completion, Fault, Question
 from causalsweep.store.replies import Effort, StoredReply, pack
 
 _STALE_TICKET_S = 1.0
@@ -35,7 +35,7 @@ class Sender:
         self._overruns = overruns
         self._stream = context.target.endpoint.streams(context.target.model)
         self._policy = RetryPolicy(context, gate)
-        self._checks = ReplyChecks()
+        self._checks = ReplyChecks(self._count_tokens)
 
     async def buy(self, call: Call) -> StoredReply:
         history = self._policy.begin(call)
@@ -115,7 +115,7 @@ class Sender:
             completion = await self._transport.complete(body, attempt, stream=self._stream)
             if self._policy.is_worth_retrying(history, completion):
                 raise Flagged("retry", "the prompt was flagged by a content filter")
-            self._checks.check(history.call.question, completion)
+            await self._checks.check(history.call.question, completion)
         except Fault as fault:
             attempt.failed(fault, now() - sent_at)
             self._store.release(reserved, self._loss(attempt) if fault.maybe_billed else None)
@@ -128,6 +128,21 @@ class Sender:
         effort.latency_s, effort.first_token_s = attempt.latency_s, attempt.first_token_s
         effort.client_lag_s = self._transport.clock.lag_s
         return attempt, completion
+
+    async def _count_tokens(self, question: Question) -> int | None:
+        """Sends a prompt, within another call's slot, only to see how many tokens are read."""
+        target, cost = self._context.target, None
+        try:
+            body = target.body(target.call(question, 0, 0))
+            completion = await self._transport.complete(body, Attempt(), stream=self._stream)
+            cost = target.cost(completion, batch=False)
+        except Fault as fault:
+            fault.maybe_billed = True  # the reply that was being checked is lost
+            raise
+        finally:
+            usd = target.worst_case(question) if cost is None else cost
+            self._store.count_unreserved(Reservation(target.model.id, usd))
+        return completion.usage.input_tokens
 
     def _loss(self, attempt: Attempt) -> Loss:
         if self._context.target.pricing is None:

@@ -82,6 +82,9 @@ class RemoteCallStore:
     def release(self, call: Reservation, loss: Loss | None) -> None:
         self.report.releases.append((call, loss))
 
+    def count_unreserved(self, call: Reservation) -> None:
+        self.release(call, "worst")
+
     async def keep(self, row: CacheRow, call: Reservation) -> StoredReply | None:
         self._buying.pop(row.key, None)
         self.report.replies.append((tuple(row), call))
