@@ -10,6 +10,7 @@ import typer
 from causalsweep import __version__
 from causalsweep.cli import (
     allow,
+    bundles,
     cache,
     exchange,
     graph,
@@ -47,6 +48,8 @@ for command in (
     reporting.report,
     show.show,
     reporting.compare,
+    bundles.bundle,
+    bundles.reproduce,
     exchange.cases,
     exchange.score,
     graph.graph,

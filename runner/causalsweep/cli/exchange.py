@@ -40,7 +40,11 @@ def cases(
 def score(
     manifest: ManifestArgument,
     replies: Annotated[
-        Path, typer.Argument(metavar="REPLIES", help="Rows with `id`, `model` and `reply`.")
+        Path,
+        typer.Argument(
+            metavar="REPLIES",
+            help="Rows with `id`, `model` and `reply`, an Inspect log, or a batch's output.",
+        ),
     ],
     name: Annotated[
         str | None,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
+from causalsweep.core.files import replacing
 from causalsweep.core.streams import open_standard_streams
 from causalsweep.manifest.load import ManifestSource
 from causalsweep.report.run_status import open_batches_usd
@@ -140,6 +141,7 @@ def _forget_rescoring(folder: Path) -> bool:
 
 
 def _publish(opened: "Run", tasks: list[Layout], *, report: bool) -> Published:
+    from causalsweep.report.methods import methods_files
     from causalsweep.report.own_files import write_case_files
     from causalsweep.report.publish import publish
     from causalsweep.report.results import Results
@@ -147,7 +149,11 @@ def _publish(opened: "Run", tasks: list[Layout], *, report: bool) -> Published:
     opened.export(opened.folder, tasks)
     write_case_files(opened.store, tasks, opened.folder)
     results = Results(opened.folder)
-    return Published(results, publish(results, tasks, opened.trials if report else None))
+    tables = publish(results, tasks, opened.trials if report else None)
+    for name, text in methods_files(results, [table.frame for table in tables.values()]).items():
+        with replacing(opened.folder / name) as scratch:
+            scratch.write_text(text, "utf-8")
+    return Published(results, tables)
 
 
 async def _checked_sweep(source: ManifestSource, observer: Observer, *, to_buy: bool) -> Sweep:

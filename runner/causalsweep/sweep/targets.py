@@ -61,7 +61,8 @@ def _endpoints(file: ManifestFile, problems: Problems) -> dict[str, Endpoint]:
 def _target(file: ManifestFile, model: ModelSettings, endpoint: Endpoint) -> Target:
     identity = endpoint_identity(endpoint)
     if endpoint.preset == "local":
-        identity = f"local:{endpoint.api}:{local_models.model_identity(model.id, file.folder)}"
+        files = model.id if file.is_bundled else local_models.model_identity(model.id, file.folder)
+        identity = f"local:{endpoint.api}:{files}"
         # The server gets a slot for each call, since a wait there would count as latency.
         given = filter(None, (model.concurrency, endpoint.settings.concurrency))
         slots = min(min(given, default=DEFAULT_SLOTS), MOST_SLOTS)

@@ -3,6 +3,7 @@
 import ast
 import glob
 import hashlib
+import os
 import re
 import sys
 import time
@@ -50,6 +51,18 @@ def strings_in(folder: Path, references: Iterable[str], settings: bytes) -> set[
 def version_of(path: Path) -> str:
     """A digest of a Python file, the modules of the user that it imports, and the files named."""
     return _digest([path, *(file for files in _own_imports(path).values() for file in files)], path)
+
+
+def files_used(path: Path) -> list[Path]:
+    """The user's modules that a Python file imports, and the data beside it that they name in full.
+
+    Hidden files and manifests are left out, since they may hold secrets.
+    """
+    sources = [path, *(file for files in _own_imports(path).values() for file in files)]
+    names = {Path(name) for source in sources for name in _parsed(_content(source))[1]}
+    visible = (n for n in names if not (n.anchor or any(part[0] == "." for part in n.parts)))
+    named = (path.parent / name for name in sorted(visible) if name.suffix != ".toml")
+    return [*sources, *filter(os.path.isfile, named)]
 
 
 def refresh_imports(path: Path) -> None:

@@ -12,12 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.text import count
 from causalsweep.manifest.load import ManifestSource, load_manifest
-from causalsweep.providers.types import Completion, Question, Usage
+from causalsweep.providers.types import Completion, Question
 from causalsweep.store.cache_files import add_replies
 from causalsweep.store.replies import CacheRow, Effort, StoredReply, pack
 from causalsweep.store.run_store import RunStore
@@ -29,18 +27,18 @@ from causalsweep.sweep.exchange.cases import (
     outside_models,
     prompts_of,
 )
+from causalsweep.sweep.exchange.reply_files import read_replies
 from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.execution.running import Options, Ready
 from causalsweep.sweep.grid import Grid
 from causalsweep.sweep.prepare import Sweep, prepare
 from causalsweep.task_api.catalog import built_in_settings, task_tables
 from causalsweep.task_api.layout import BASELINE
-from causalsweep.task_api.records import read_records, stop_if_many
+from causalsweep.task_api.records import stop_if_many
 
-Replies = Mapping[str, Mapping[str, str]]
-"""By id, and then by model."""
+Replies = Mapping[str, Mapping[tuple[str, int], Completion]]
+"""By id, and then by model and repeat."""
 
-_FIELDS = ("id", "model", "reply")
 _REPLACED = ("strategies", "stop", "reask")
 
 
@@ -58,33 +56,28 @@ async def ready_to_score(
     sweep = await _narrowed(whole, replies, strategies, name)
     folder = results / sweep.file.manifest.name
     _check_may_replace(folder)
-    if missing := len(prompts) * len(sweep.grid.targets) - sum(map(len, replies.values())):
+    wanted = len(prompts) * len(sweep.grid.targets) * sweep.grid.repeats
+    if missing := wanted - sum(map(len, replies.values())):
         observer.tell(f"Warning: {path} lacks a reply {missing:,} times. Those trials are failed.")
     add_replies(folder / "replies", _rows(sweep.grid, prompts, replies, observer))
     return Ready(sweep, Options(results, folder / "replies", offline=True, replace=True), None)
 
 
 def _read(path: Path) -> Replies:
-    replies: dict[str, dict[str, str]] = {}
+    replies: dict[str, dict[tuple[str, int], Completion]] = {}
     problems = Problems()
-    for place, row in read_records(path, _FIELDS):
-        if missing := [field for field in _FIELDS if field not in row]:
-            raise InputError(
-                *problems.found,
-                f"{path}, {place}: there is no field `{missing[0]}`. Give each row the `id` that "
-                "`causalsweep cases` wrote, your name for the `model`, and the `reply`.",
-            )
-        if wrong := [field for field in _FIELDS if not isinstance(row.get(field), str)]:
-            problems.add(f"{path}, {place}: give `{wrong[0]}` as text, or remove the row.")
-        elif row["model"].strip().lower() in ("", BASELINE):
-            problems.add(f"{path}, {place}: {row['model']!r} can't name a model. Choose another.")
-        elif row["model"] in replies.setdefault(str(row["id"]), {}):
+    for given in read_replies(path):
+        if isinstance(given, str):
+            problems.add(f"{path}, {given}")
+        elif (model := given.model).strip().lower() in ("", BASELINE):
+            problems.add(f"{path}, {given.place}: {model!r} can't name a model. Choose another.")
+        elif (model, given.repeat) in replies.setdefault(given.id, {}):
             problems.add(
-                f"{path}, {place}: a second reply of {row['model']!r} to {row['id']!r}. Keep one, "
+                f"{path}, {given.place}: a second reply of {model!r} to {given.id!r}. Keep one, "
                 "or give the second another model name."
             )
         else:
-            replies[row["id"]][str(row["model"])] = row["reply"].encode(errors="replace").decode()
+            replies[given.id][model, given.repeat] = given.completion
         stop_if_many(problems, path)
     problems.raise_if_any()
     if not replies:
@@ -130,9 +123,10 @@ async def _narrowed(
             given["strategies"] = [listed[position] for position in sorted(strategies[task])]
         table["reask"] = False  # There is no model to ask.
         table.update({"strategies": given["strategies"]} if "strategies" in given else {})
-    content |= outside_models(dict.fromkeys(model for by in replies.values() for model in by))
+    models, repeats = zip(*(key for by in replies.values() for key in by), strict=True)
+    content |= {**outside_models(dict.fromkeys(models)), "repeats": max(repeats) + 1}
     # Other replies under the same name are then a changed run, whose trials are scored again.
-    content["cache_tag"] = hashlib.sha256(orjson.dumps(replies)).hexdigest()[:16]
+    content["cache_tag"] = hashlib.sha256(ascii(replies).encode()).hexdigest()[:16]
     content["name"] = name or content["name"]
     problems = Problems()
     file = load_manifest(content, built_in_settings(), problems)
@@ -157,13 +151,12 @@ def _rows(
     unused = 0
     for given, by_model in replies.items():
         prompt = prompts[given]
-        for model, text in by_model.items():
-            call = targets[model].call(
-                Question(prompt.text, logprobs=prompt.logprobs), 0, prompt.sample
-            )
+        for (model, repeat), completion in by_model.items():
+            question, text = Question(prompt.text, logprobs=prompt.logprobs), completion.text
+            call = targets[model].call(question, repeat, prompt.sample)
             unused += first.setdefault(call.key, text) != text
-            certain = {text.strip(): 0.0} if prompt.logprobs else None
-            completion = Completion(text, "ok", Usage(), logprobs=certain)
+            if prompt.logprobs and not completion.logprobs:
+                completion = replace(completion, logprobs={text.strip(): 0.0})
             reply = StoredReply(call.key, OUTSIDE, now, None, call.request, completion, Effort())
             yield pack(reply, targets[model].identity, model)
     if unused:

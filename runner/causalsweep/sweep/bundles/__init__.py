@@ -1,0 +1,1 @@
+"""One zip from which a run can be made again, with no key and no network."""

@@ -1,0 +1,208 @@
+"""A bundle's format, and the run that is made from one."""
+
+import hashlib
+import json
+import math
+import platform
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import chdir, closing
+from dataclasses import replace
+from importlib.metadata import version
+from itertools import starmap, zip_longest
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from causalsweep import __version__
+from causalsweep.core.errors import InputError, Problems, reason_of
+from causalsweep.core.files import MEGABYTE
+from causalsweep.manifest.load import ManifestFile, load_manifest
+from causalsweep.report.exported import layouts_of
+from causalsweep.report.results import Results
+from causalsweep.report.tables.loading import scan_task
+from causalsweep.store.cache_files import import_replies
+from causalsweep.store.database import store_errors
+from causalsweep.store.run_store import RunStore, Start
+from causalsweep.sweep.bundles.contents import with_paths
+from causalsweep.sweep.commands import run_ready
+from causalsweep.sweep.execution.progress import Interrupts, Observer
+from causalsweep.sweep.execution.running import Options, Ready
+from causalsweep.sweep.prepare import prepare
+from causalsweep.sweep.sections import files_named
+from causalsweep.task_api.catalog import built_in_settings
+from causalsweep.task_api.layout import Row
+
+INDEX, REPLIES, FILES = "bundle.json", "replies.jsonl", "files"
+DECISIONS = ("stopped_early", "stop_grounds", "search_gaps")
+"""The facts on which it depended, besides the replies, which trials a run got."""
+_PARTS = (f"{FILES}/", "trials/", "tables/", "methods.")
+_MOST_BYTES = 4096 * MEGABYTE
+_ALWAYS_FITS_BYTES = 64 * MEGABYTE
+_MOST_GROWTH = 200
+_MOST_FILES = 20_000
+
+
+class Index(BaseModel):
+    format: Literal[1] = 1
+    versions: dict[str, str]
+    manifest: Row
+    limit: int | None
+    starts: list[Start]
+    """The run's starts, on which its spending and timeline rest."""
+    decisions: Row
+    sha256: dict[str, str]
+
+
+class NeedsCode(InputError):
+    """The bundle has Python of its own, which was not allowed to run."""
+
+
+def manifest_file(manifest: Row, folder: Path) -> ManifestFile:
+    file = load_manifest(manifest, built_in_settings(), Problems())
+    return replace(file, folder=folder, name=INDEX, is_bundled=True)
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("networkx", "numpy", "polars", "scipy")}
+    return {"causalsweep": __version__, "python": platform.python_version(), **libraries}
+
+
+def checksums(root: Path) -> dict[str, str]:
+    files = (path for path in sorted(root.rglob("*")) if path.is_file() and path != root / INDEX)
+    return {
+        path.relative_to(root).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in files
+    }
+
+
+def scores_of(results: Results) -> Iterator[tuple[str, str]]:
+    """Every trial's scores and every table, each as a file of JSON lines."""
+    for task in layouts_of(results):
+        kept = ("trial", "model", "strategy", "case_id", "status", *task.scores)
+        yield (
+            f"trials/{task.name}.jsonl",
+            scan_task(results, task).select(kept).collect().write_ndjson(),
+        )
+    for name in results.tables:
+        yield f"tables/{name}.jsonl", results.table(name).write_ndjson()
+
+
+async def reproduce(
+    bundle: Path, out: Path, observer: Observer, *, run_code: bool, report: bool
+) -> tuple[Results, list[str]]:
+    """Gives the new run, and a sentence for each difference. A refusal leaves no folder."""
+    out = out.absolute()
+    with _opened(bundle) as opened:
+        if out.exists():
+            raise InputError(f"{out} exists. Give --out a new folder.")
+        with store_errors(out):
+            out.mkdir()
+        try:
+            index, changed = _unpack(opened, out)
+            with chdir(out / FILES):  # the bundle's Python may name its files from there
+                ready = await _ready(index, out, run_code)
+                results = (await run_ready(ready, observer, Interrupts(), report=report)).results
+            if (
+                changed := [*changed, *_differences(index, out, results)]
+            ) and versions() != index.versions:
+                changed.append(
+                    f"The bundle was made with {index.versions}, and here are {versions()}."
+                )
+            return results, changed
+        except BaseException:
+            shutil.rmtree(out, ignore_errors=True)
+            raise
+
+
+def _damaged(bundle: object, why: str) -> InputError:
+    return InputError(f"{bundle}: not a whole bundle ({why}). Check the path, or get a new copy.")
+
+
+def _opened(bundle: Path) -> zipfile.ZipFile:
+    try:
+        with zipfile.ZipFile(bundle) as opened:
+            entries, size = opened.infolist(), bundle.stat().st_size
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile) as error:
+        raise _damaged(bundle, reason_of(error)) from None
+    most = min(max(_ALWAYS_FITS_BYTES, _MOST_GROWTH * size), _MOST_BYTES)
+    if sum(entry.file_size for entry in entries) > most or len(entries) > _MOST_FILES:
+        limit = f"{most // MEGABYTE:,} MB or {_MOST_FILES:,} files"
+        raise InputError(f"{bundle} is too large when unpacked: over {limit}. Check its source.")
+    for entry in entries:
+        parts = entry.filename.replace("\\", "/").split("/")
+        is_link = entry.external_attr >> 28 == 0o12
+        if is_link or ".." in parts or not parts[0] or ":" in parts[0]:
+            raise InputError(f"{bundle}: {entry.filename!r} leaves its folder. Don't use the file.")
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise _damaged(bundle, "it was packed in another way")  # whose growth has no bound
+    return zipfile.ZipFile(bundle)
+
+
+def _unpack(bundle: zipfile.ZipFile, out: Path) -> tuple[Index, list[str]]:
+    try:
+        index = Index.model_validate_json(bundle.read(INDEX))
+        # Nothing else is unpacked, since a store in the zip would be taken for the run's own.
+        bundle.extractall(out, [INDEX, REPLIES, *(n for n in index.sha256 if n.startswith(_PARTS))])
+    except ValueError:
+        raise _damaged(bundle.filename, f"{INDEX} is damaged, or of a newer version") from None
+    except (KeyError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise _damaged(bundle.filename, reason_of(error)) from None
+    (out / FILES).mkdir(exist_ok=True)
+    changed = (name for name, digest in checksums(out).items() if index.sha256.get(name) != digest)
+    return index, [f"{name} has been changed since it was bundled." for name in changed]
+
+
+async def _ready(index: Index, out: Path, run_code: bool) -> Ready:
+    def check_inside(path: Path) -> None:
+        if not path.is_relative_to(out / FILES):
+            raise InputError(f"{INDEX} names {path}, which leaves its folder. Don't use the file.")
+
+    file, problems = manifest_file(index.manifest, out / FILES), Problems()
+    with_paths(index.manifest, file.folder, check_inside)
+    sweep = await prepare(file, problems, run_code=run_code)
+    if (
+        not run_code
+        and (sweep.code or problems.found)
+        and all("--run-code" in p for p in problems.found)
+    ):
+        code = ", ".join(files_named(file.manifest) or sweep.code or file.manifest.tasks)
+        raise NeedsCode(f"the bundle runs Python ({code}). If you trust it, add --run-code.")
+    problems.raise_if_any()
+    ready = Ready(sweep, Options(out / "results", out / "cache", index.limit, offline=True), None)
+    import_replies(ready.options.cache, out / REPLIES)
+    with closing(RunStore(ready.folder, write=True)) as store:
+        store.add_starts(index.starts)
+        store.set_facts({k: v for k, v in index.decisions.items() if k in DECISIONS})
+    return ready
+
+
+def _differences(index: Index, out: Path, results: Results) -> Iterator[str]:
+    made = dict(scores_of(results))
+    for name in (name for name in index.sha256 if name.startswith(("trials/", "tables/"))):
+        try:
+            bundled = [dict(json.loads(line)) for line in (out / name).read_bytes().splitlines()]
+        except (ValueError, TypeError):
+            raise _damaged(name, "it is not JSON lines") from None
+        again = map(json.loads, made.get(name, "").encode().splitlines())
+        if changes := list(
+            filter(None, starmap(_change, zip_longest(bundled, again, fillvalue={})))
+        ):
+            yield f"{name}: {len(changes):,} of {len(bundled):,} rows differ. First {changes[0]}."
+
+
+def _change(old: Row, new: Row) -> str | None:
+    if not (columns := [name for name in old or new if not _same(old.get(name), new.get(name))]):
+        return None
+    row = ", ".join(f"{name} {old[name]}" for name in ("trial", "model", "strategy") if name in old)
+    was, now = (values.get(columns[0]) for values in (old, new))
+    return f"{row or 'row'}: {columns[0]} was {was!s:.60}, and is {now!s:.60}"
+
+
+def _same(old: Any, new: Any) -> bool:
+    """Machines differ in a number's last digits."""
+    are_floats = isinstance(old, float) and isinstance(new, float)
+    return math.isclose(old, new, rel_tol=1e-6, abs_tol=1e-9) if are_floats else bool(old == new)
