@@ -13,6 +13,7 @@ from benchmarks.parts import (
     andes,
     cluster,
     inflight,
+    interventions,
     limiters,
     limits,
     memory,
@@ -36,6 +37,7 @@ PARTS = {
     "memory": memory,
     "inflight": inflight,
     "andes": andes,
+    "interventions": interventions,
     "report": report,
     "cluster": cluster,
     "sizes": sizes,
@@ -72,7 +74,7 @@ def main() -> int:
 
 
 def _arguments() -> argparse.Namespace:
-    summaries = (f"  {name:9} {str(part.__doc__).splitlines()[0]}" for name, part in PARTS.items())
+    summaries = (f"  {name:13} {str(part.__doc__).splitlines()[0]}" for name, part in PARTS.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from causalsweep.core.asking import NoAnswer as NoAnswer
     from causalsweep.core.asking import ToolError as ToolError
     from causalsweep.core.errors import InputError as InputError
+    from causalsweep.graphs.algorithms.linear_system import random_system as random_system
     from causalsweep.graphs.algorithms.queries import canonical_set as canonical_set
     from causalsweep.graphs.algorithms.queries import identify as identify
     from causalsweep.graphs.algorithms.queries import is_valid_adjustment as is_valid_adjustment
@@ -48,6 +49,7 @@ _HOMES = {
     "is_valid_adjustment": "graphs.algorithms.queries",
     "identify": "graphs.algorithms.queries",
     "is_valid_formula": "graphs.algorithms.queries",
+    "random_system": "graphs.algorithms.linear_system",
     "score_discovery": "tasks.discovery.scoring",
     "problems": "sweep.problems",
     "grade": "sweep.problems",

@@ -5,7 +5,7 @@ import re
 import tomllib
 from math import prod
 
-from tests.support import identification_solver, question_solver
+from tests.support import identification_solver, intervention_solver, question_solver
 from tests.support.commands import CANCER, knowing
 from tests.support.manual import write_files
 
@@ -13,6 +13,13 @@ TABLES = {
     "adjustment": {"strategies": ["simple"], "sizes": [5], "cases": 5, "sampling": "stratified"},
     "discovery": {**CANCER, "sizes": []},
     "identification": {"strategies": ["simple"], "sizes": [4], "cases": 5},
+    "interventions": {
+        "strategies": ["given"],
+        "sizes": [3],
+        "cases": 5,
+        "experiments": 4,
+        "units": 2000,
+    },
     "questions": {"strategies": ["simple"], "sizes": [4], "cases": 5},
 }
 """A table for each built-in task, on which `respond` is always right."""
@@ -48,6 +55,8 @@ def responder():
     on_graphs = knowing()
 
     def respond(request):
+        if intervention_solver.OPENING in str(request.messages[0]):
+            return intervention_solver.play(request)
         question, _, _ = request.prompt.partition("By how much does raising")
         if question != request.prompt:
             effect = prod(map(float, re.findall(r"raises X\d+ by (-?\d\.\d)", question)))

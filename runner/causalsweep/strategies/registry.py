@@ -35,6 +35,8 @@ class Arm:
     code: tuple[str, ...] = ()
     """Where the user's Python that it runs comes from."""
     needs_temperature: bool = False
+    root: str = ""
+    """The name of the innermost `base`, or else its own."""
 
 
 def register(function: Strategy, name: str) -> None:
@@ -108,15 +110,18 @@ def _resolve(
     else:
         return Arm(name, None, (name,))
     options, samples = _checked(options, strategy, name), strategy in deliberation.SAMPLING
+    root = name.lower()
     if "base" in options:
         if depth == _DEEPEST_BASE:
             raise InputError(f"base: strategies can be nested {_DEEPEST_BASE} deep at most.")
         inner = _resolve(task, _as_entry(options["base"]), context, run_code, depth + 1)
         if inner.strategy is None:
             return inner
+        if reason := task.refusals.get((name.lower(), root := inner.root)):
+            raise InputError(f"{name} can't rest on {root}: {reason}")
         options["base"], code = inner.strategy, (*code, *inner.code)
         samples |= inner.needs_temperature
-    return Arm(name, partial(strategy, **options) if options else strategy, code, samples)
+    return Arm(name, partial(strategy, **options) if options else strategy, code, samples, root)
 
 
 def _users(name: str, task: AnyTask, folder: Path) -> Strategy:

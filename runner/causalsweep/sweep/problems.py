@@ -100,6 +100,7 @@ def _load(name: str, table: Row, context: Context) -> tuple[AnyTask, Any]:
         task = built_in(name)
         table = {"strategies": list(task.strategies)[:1], **table}
         settings = load_table(task.settings, table, name)
+        task = task.for_table(dict(settings))
     task = with_headline(task, settings.headline)
     if task.headline.bounds != (0, 1) or task.headline.better != "higher":
         raise InputError(f"{name}: {task.headline.column} is no reward. Remove `headline`.")
@@ -161,13 +162,6 @@ def _opened(key: str) -> tuple[AnyTask, Any, Any]:
     name, headline, scoring, record = orjson.loads(unpacker.decompress(packed, _LARGEST_KEY))
     if not unpacker.eof or unpacker.unused_data or name not in (*BUILT_IN, _DATASET):
         raise ValueError(key)
-    task, settings = _grader(name, headline, tuple(scoring.items()))
-    assert task.restore is not None
-    return task, settings, task.restore(record)
-
-
-@lru_cache(maxsize=64)
-def _grader(name: str, headline: str, scoring: tuple[tuple[str, Any], ...]) -> tuple[AnyTask, Any]:
-    task = dataset_module().GRADER if name == _DATASET else built_in(name)
-    numbers: Row = {key: float(value) for key, value in scoring}
-    return with_headline(task, headline), task.settings.model_construct(**numbers)
+    task: Any = dataset_module().GRADER if name == _DATASET else built_in(name).for_table(record)
+    settings = task.settings.model_construct(**{key: float(scoring[key]) for key in scoring})
+    return with_headline(task, headline), settings, task.restore(record)

@@ -64,6 +64,7 @@ def load_sections(
     for place, table in tables.items():
         with problems.at(file.name):
             task, settings = _load(place, table, manifest, context, run_code)
+            task = task.for_table(dict(settings))
             with located(f"{place}.headline"):
                 sections.append(Section(with_headline(task, settings.headline), settings, place))
     return sections

@@ -1,12 +1,14 @@
 """Runs one trial's strategy, and scores it into the rows that are stored."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 import orjson
 
 from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
+from causalsweep.core.offload import Closed, SecondProcess
 from causalsweep.engine.calls.stopping import CallFailed
 from causalsweep.engine.calls.target import Call
 from causalsweep.engine.calls.trial_ask import Replier, TrialAsk
@@ -19,8 +21,15 @@ from causalsweep.task_api.scoring import scored, scored_baselines
 from causalsweep.task_api.user_code import blaming_code, own_traceback
 
 
-async def run_trial(grid: Grid, trial: Trial, replier: Replier, *, judged: bool = True) -> TrialRow:
-    """Only `Halted` and cancellation get out: any other trouble is this trial's alone."""
+async def run_trial(
+    grid: Grid,
+    trial: Trial,
+    replier: Replier,
+    *,
+    judged: bool = True,
+    process: SecondProcess | None = None,
+) -> TrialRow:
+    """Only `Halted`, `Closed` and cancellation get out: other trouble is this trial's alone."""
     block = grid.blocks[trial.block]
     task, arm, model = block.task, block.arms[trial.arm], replier.target.model.label
     case = case_of(block, trial.case)
@@ -35,10 +44,13 @@ async def run_trial(grid: Grid, trial: Trial, replier: Replier, *, judged: bool 
     }
     try:
         outcome = await attempt(block, arm, case, ask, judged=judged)
+        if task.review:
+            outcome = replace(outcome, notes=ask.notes | await task.review(case, outcome, process))
         columns = scored(task, case, outcome, block.settings, labels)
         stored = _stored(block, case, outcome)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        if (running := asyncio.current_task()) and running.cancelling():
+        running = asyncio.current_task()
+        if isinstance(error, Closed) or (running and running.cancelling()):
             raise
         outcome = Outcome("failed", step=ask.last_step, error=_described(error))
         columns = scored(task, case, outcome, block.settings, labels)

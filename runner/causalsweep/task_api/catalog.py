@@ -90,7 +90,7 @@ def stored_layouts(manifest: Mapping[str, Any], stored: Iterable[Row]) -> list[L
         if kind not in BUILT_IN:
             found.append(from_json(layouts[name]))
             continue
-        task = renamed(built_in(kind), name)
+        task = renamed(built_in(kind).for_table(table), name)
         if own := layouts.get(name):  # ranked and clustered as when its rows were written
             task = with_headline(replace(task, cluster=own["cluster"]), own["metrics"][0]["column"])
         found.append(task)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from random import Random
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from causalsweep.core.asking import Ask, Strategy
 from causalsweep.core.errors import InputError
@@ -111,6 +111,10 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     )
     bases: Mapping[str, str] = field(default_factory=dict)
     """The default `base` of each shared strategy. Otherwise it is the task's first strategy."""
+    refusals: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """Why a shared strategy can't rest on one of the task's own, by the names of the two."""
+    review: Callable[[CaseT, Outcome, SecondProcess | None], Awaitable[Row]] | None = None
+    """More notes on a finished trial, for `score`. It does heavy work in the process, if given."""
     shows_graph: bool = False
     """Whether prompts show a case's `nodes` and `edges`, so that `with_tools` may look them up."""
     scores_unanswered: bool = False
@@ -146,6 +150,10 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     def frames(self) -> Mapping[str, Frame]:
         """Its further Parquet files, by name. They need `restore`."""
         return {}
+
+    def for_table(self, table: Row) -> Self:
+        """The task with the metrics that its table, or the `record` of a case, calls for."""
+        return self
 
     def from_template(self, template: str) -> Strategy:
         """The single-prompt strategy that renders the named template."""

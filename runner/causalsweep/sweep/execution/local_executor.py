@@ -93,7 +93,7 @@ class LocalExecutor:
                 return
             try:
                 await self._prepare(trial, "prompts")
-                row = await run_trial(self._grid, trial, client)
+                row = await run_trial(self._grid, trial, client, process=self._process)
                 if not sink.has_case(trial.case_number):
                     await self._prepare(trial, "baselines")
                 if not sink.has_case(trial.case_number):  # another trial may have come first

@@ -1,0 +1,1 @@
+"""Interventions: the model finds the causes in a hidden system by experiment."""

@@ -1,0 +1,141 @@
+"""A trial's columns, and the trial in words and as a drawing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations
+from typing import Any
+
+from causalsweep.core.offload import SecondProcess
+from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.layout import Row
+from causalsweep.task_api.view import Drawing, EdgeMark, NodeMark, compared, why_unanswered
+from causalsweep.tasks.interventions.case import InterventionCase, written
+
+Edges = Iterable[Sequence[str]]
+_MOST_LISTED = 6
+
+
+async def review(case: InterventionCase, outcome: Outcome, process: SecondProcess | None) -> Row:
+    """The reference's answer from the trial's own experiments."""
+    if not (lab := outcome.notes.get("lab")):
+        return {}
+    solution = await case.problem.solve(tuple(map(tuple, lab["design"])), process)
+    return {"same_data": case.named(solution)}
+
+
+def score(case: InterventionCase, outcome: Outcome, settings: Any) -> Row:
+    row = _judged(case, outcome.answer)
+    if outcome.status == "ok":
+        row["predicted"] = written(outcome.answer)
+    if not case.ends:
+        row["cyclic"] = _has_cycle(outcome.answer or [])
+        if case.suggested:
+            row["names_f1"] = _f1(outcome.answer or [], case.suggested)
+    if lab := outcome.notes.get("lab"):
+        used = len(lab["design"])
+        row |= {"experiments": used, "budget_used": used / case.problem.experiments}
+        row["bad_moves"] = len(lab["corrections"])
+    if "same_data" in outcome.notes:
+        headline = "correct" if case.ends else "f1"
+        row[f"same_data_{headline}"] = _judged(case, outcome.notes["same_data"])[headline]
+    return row
+
+
+def _judged(case: InterventionCase, answer: Any) -> Row:
+    if case.ends:  # the cap keeps one wild number from deciding a mean
+        error = 1.0 if answer is None else round(min(abs(answer - case.truth), 1.0), 9)
+        return {"correct": error <= case.problem.tolerance, "absolute_error": error}
+    wrong = _pairs(answer or []) ^ _pairs(case.truth)
+    return {"f1": _f1(answer or [], case.truth), "shd": len(set(map(frozenset, wrong)))}
+
+
+def _pairs(edges: Edges) -> set[tuple[str, str]]:
+    return {(cause, effect) for cause, effect in edges}
+
+
+def _f1(answer: Edges, truth: Edges) -> float:
+    said, true = _pairs(answer), _pairs(truth)
+    return 2 * len(said & true) / (len(said) + len(true))
+
+
+def _has_cycle(edges: Edges) -> bool:
+    try:
+        TopologicalSorter(_causes(edges)).prepare()
+    except CycleError:
+        return True
+    return False
+
+
+def _causes(edges: Edges) -> dict[str, list[str]]:
+    causes = defaultdict(list)
+    for cause, effect in edges:
+        causes[effect].append(cause)
+    return causes
+
+
+def explain(case: InterventionCase, outcome: Outcome, settings: Any) -> list[str]:
+    said, system = [], case.problem.system
+    if lab := outcome.notes.get("lab"):
+        said.append(f"Experiments used: {len(lab['design'])} of {case.problem.experiments}.")
+        said += (_experiment(case, number, chosen) for number, chosen in enumerate(lab["design"]))
+        said += (f"A bad move was corrected: {problem}." for problem in lab["corrections"])
+    if case.nodes != system.names:
+        places = (f"{shown} = {real}" for shown, real in zip(case.nodes, system.names, strict=True))
+        said.append(f"{'Misleading names' if case.suggested else 'Shown as'}: {', '.join(places)}.")
+    truth = f"effect of {' on '.join(case.ends)} is" if case.ends else "edges are"
+    said.append(f"The true {truth} {written(case.truth)}.")
+    is_answered = outcome.status == "ok"
+    said += _verdict(case, outcome.answer) if is_answered else [f"{why_unanswered(outcome)}."]
+    if (same := outcome.notes.get("same_data")) is not None:
+        gets = written(same) if case.ends else f"F1 {_f1(same, case.truth):.2f}"
+        said.append(f"From the same experiments, the reference search gets {gets}.")
+    return said
+
+
+def _experiment(case: InterventionCase, number: int, chosen: list[int]) -> str:
+    """In short, since the whole results are in the trial's calls."""
+    found, names = case.problem.run(number, chosen), case.nodes
+    pairs = (p for p in combinations(range(len(names)), 2) if not chosen or {*p} & {*chosen})
+    ranked = sorted(pairs, key=lambda pair: -abs(found.correlations[pair]))[:_MOST_LISTED]
+    strongest = (f"{names[a]} with {names[b]} {found.correlations[a, b]:z.2f}" for a, b in ranked)
+    return (
+        f"Experiment {number + 1} randomised {', '.join(names[n] for n in chosen) or 'nothing'}. "
+        f"{'Their' if chosen else 'The'} strongest correlations: {', '.join(strongest)}."
+    )
+
+
+def _verdict(case: InterventionCase, answer: Any) -> list[str]:
+    row = _judged(case, answer)
+    if case.ends:
+        side = "within" if row["correct"] else "outside"
+        return [f"The answer, {written(answer)}, is {side} {case.problem.tolerance} of it."]
+    said, true = _pairs(answer), _pairs(case.truth)
+    turned = {(a, b) for a, b in said - true if (b, a) in true}
+    kinds = {
+        "Reversed": turned,
+        "False": said - true - turned,
+        "Missed": {(a, b) for a, b in true - said if (b, a) not in turned},
+    }
+    return [
+        f"The answer has F1 {row['f1']:.2f} and SHD {row['shd']}."
+        + " It holds a cycle." * _has_cycle(answer),
+        *(f"{kind}: {written(sorted(edges))}." for kind, edges in kinds.items() if edges),
+    ]
+
+
+def draw(case: InterventionCase, outcome: Outcome, settings: Any) -> Drawing:
+    system = case.problem.system
+    hidden = [f"hidden cause {number + 1}" for number in range(len(system.hidden))]
+    nodes = [*case.nodes, *hidden]
+    edges: dict[tuple[str, str], EdgeMark] = {
+        (nodes[a], nodes[b]): "" for a, b, _ in system.effects
+    }
+    if not case.ends and outcome.status == "ok":
+        said, true = _pairs(outcome.answer), _pairs(case.truth)
+        drawn = ((a, b) for a, b in sorted(said | true) if a != b and {a, b} <= set(case.nodes))
+        edges |= {edge: compared(edge in said, edge in true) for edge in drawn}
+    marks: dict[str, list[NodeMark]] = {name: ["latent"] for name in hidden}
+    if case.ends:
+        marks |= {case.ends[0]: ["treatment"], case.ends[1]: ["outcome"]}
+    return Drawing(nodes, [(a, b, mark) for (a, b), mark in edges.items()], marks)
