@@ -72,7 +72,14 @@ def test_ways_to_ask_for_an_experiment(workspace, server, reply, randomised):
 
 
 @pytest.mark.parametrize(
-    "bad", ["Experiment: X0, X1, X2, X3", "Experiment: X0, X9", "Experiment: X9", "Hm, let me see."]
+    "bad",
+    [
+        "Experiment: X0, X1, X2, X3",
+        "Experiment: X0, X9",
+        "Experiment: X9",
+        "Hm, let me see.",
+        "Experiment: X0,X1\n\nAnswer: X0 -> X2",
+    ],
 )
 def test_a_bad_move_is_corrected_and_costs_no_experiment(workspace, server, bad):
     row = trial(workspace, server, bad, "Experiment: X0", "Answer: none")

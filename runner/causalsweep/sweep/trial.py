@@ -20,6 +20,9 @@ from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.scoring import scored, scored_baselines
 from causalsweep.task_api.user_code import blaming_code, own_traceback
 
+OUTSIDE_URL = "https://replies.invalid/v1"
+"""The address of replies that were made elsewhere. They go by their prompts alone."""
+
 
 async def run_trial(
     grid: Grid,
@@ -68,7 +71,8 @@ async def run_trial(
 
 
 async def ask_for(grid: Grid, trial: Trial, case: Any, replier: Replier) -> TrialAsk:
-    variant = await grid.variant(trial, case)
+    is_outside = replier.target.endpoint.base_url == OUTSIDE_URL
+    variant = "" if is_outside else await grid.variant(trial, case)
     return TrialAsk(replier, trial.number, trial.repeat, variant, grid.all_targets)
 
 

@@ -96,7 +96,7 @@ class System:
         for cause, effect, weight in self.effects:
             weights[cause, effect] = weight
         weights[:, list(randomised)], noise[list(randomised)] = 0, 1
-        return (np.sqrt(noise)[:, None] * path_sums(weights))[:, : len(self.names)]
+        return np.multiply(np.sqrt(noise)[:, None], path_sums(weights))[:, : len(self.names)]
 
 
 def path_sums(weights: Matrix) -> Matrix:

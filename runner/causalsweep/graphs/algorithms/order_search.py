@@ -33,7 +33,9 @@ class Experiment:
     @classmethod
     def of(cls, randomised: Sequence[int], rows: Matrix) -> "Experiment":
         deviations, correlations = rows.std(axis=0, ddof=1), np.corrcoef(rows, rowvar=False)
-        return cls(tuple(randomised), len(rows), deviations.round(2), correlations.round(2))
+        return cls(
+            tuple(randomised), len(rows), deviations.round(2), np.array(correlations).round(2)
+        )
 
     @property
     def covariance(self) -> Matrix:

@@ -20,7 +20,7 @@ from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.grid import Block, Grid
 from causalsweep.sweep.prepare import Sweep, prepare
 from causalsweep.sweep.sections import files_named
-from causalsweep.sweep.trial import case_of
+from causalsweep.sweep.trial import OUTSIDE_URL, case_of
 from causalsweep.task_api.catalog import built_in_settings, task_tables
 from causalsweep.task_api.user_code import blaming_code
 
@@ -61,7 +61,7 @@ async def load_without_models(
 
 def outside_models(names: Iterable[str]) -> Mapping[str, Any]:
     return {
-        "providers": {OUTSIDE: {"base_url": "https://replies.invalid/v1"}},
+        "providers": {OUTSIDE: {"base_url": OUTSIDE_URL}},
         "models": [{"provider": OUTSIDE, "id": name} for name in names],
         "budget_usd": None,
         "repeats": 1,

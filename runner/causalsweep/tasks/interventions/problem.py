@@ -62,7 +62,8 @@ class Problem:
         own = record["system"]
         effects, ends = tuple(map(tuple, own["effects"])), record["ends"]
         system = System(tuple(own["names"]), effects, tuple(own["noise"]), own["seed"])
-        return cls(**record | {"system": system, "ends": ends and tuple(ends)})
+        fields: Row = record | {"system": system, "ends": ends and tuple(ends)}
+        return cls(**fields)
 
     @property
     def tolerance(self) -> float:

@@ -1,5 +1,6 @@
 """The `[interventions]` table, and its pools of systems."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -88,12 +89,13 @@ class InterventionPool(Pool[InterventionCase, InterventionSettings]):
             shown = show(graph, level, seed=seed, hint_share=self.settings.hint_share)
             if not misleads or all(a != b for a, b in zip(shown.names, real, strict=True)):
                 break
+        words = re.sub(r"\n  States: .*", "", shown.text)  # every variable is continuous here
         return InterventionCase(
             problem,
             tuple(shown.names if misleads else map(shown.names.__getitem__, real)),
             level > ("L0" if self.source else "L1"),
             self.source.network.edges if self.source and misleads else None,
-            variables=shown.text if shown.text.count("\n") > len(real) else "",
+            variables=words if words.count("\n") > len(real) else "",
             templates=self.context.templates,
         )
 

@@ -19,6 +19,7 @@ _MOVE = re.compile(
     r"\b(?:(experiment)(?: ?#?\d{1,2})?|answer)[*_\"]{0,3} ?[:：]|\banswer(?: is\b|>|\W{0,3}$)",
     re.I | re.M,
 )
+_REQUEST = re.compile(r"^\W{0,6}experiment[*_]{0,2}:", re.I | re.M)
 
 
 async def explore(case: InterventionCase, ask: Ask) -> Any:
@@ -36,13 +37,13 @@ async def explore(case: InterventionCase, ask: Ask) -> Any:
             news = lab.run([])  # so that `plan` counts the whole budget
             continue
         try:
-            randomise = _chosen(reply) if choice else _proposed(case, reply)
+            randomise = _chosen(reply) if choice else _proposed(case, reply, left)
             if randomise is None and not choice:
                 return lab.answer(reply)
         except NoAnswer:
             if not left or not reply.strip():  # hosts refuse a dialogue with an empty turn
                 raise
-            news = lab.correct("I could not read an experiment or an answer in your reply")
+            news = lab.correct("I could not read your reply as exactly one experiment or answer")
             continue
         if is_ready or not lab.has_patience:
             raise NoAnswer("unparsed", reply.step)
@@ -50,13 +51,14 @@ async def explore(case: InterventionCase, ask: Ask) -> Any:
         news = "" if randomise is None else lab.run(randomise)
 
 
-def _proposed(case: InterventionCase, reply: Reply) -> list[str] | None:
+def _proposed(case: InterventionCase, reply: Reply, left: int) -> list[str] | None:
     """The variables to randomise, or None if the reply's last move is no experiment."""
     text = without_reasoning(reply)[-MOST_CHARACTERS:]
     moves = list(_MOVE.finditer(text))
-    if not moves or not moves[-1][1]:
-        return None
-    if "\\boxed" in (rest := text[moves[-1].end() :]).partition("\n")[2]:
+    rest = text[moves[-1].end() :] if moves and moves[-1][1] else None
+    if rest is None or "\\boxed" in rest:
+        if left and _REQUEST.search(text):  # it answered without waiting for the results
+            raise NoAnswer("unparsed", reply.step)
         return None
     parse = partial(_variables, Names(case.nodes))
     return read_answer(f"Experiment: {rest.lstrip('*_')}", parse, "Experiment")
