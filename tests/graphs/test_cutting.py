@@ -7,10 +7,9 @@ import networkx as nx
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.cutting import cut
 from causalsweep.graphs.algorithms.dag import random_dag
 from causalsweep.graphs.network import Network
-from causalsweep.graphs.sources import find_network
+from causalsweep.graphs.sources import cut, find_network
 
 
 def is_a_part(network, nodes):
@@ -48,10 +47,14 @@ def test_a_size_is_refused_only_if_no_part_has_it(seed):
 
 @pytest.mark.parametrize(
     ("name", "size", "offered"),
-    [("asia", 4, "1 to 3, 5 to 8"), ("sachs", 9, "1 to 8, 11"), ("cancer", 10**12, "1, 3 to 5")],
+    [
+        ("asia", 4, [1, 2, 3, 5, 6, 7, 8]),
+        ("sachs", 9, [*range(1, 9), 11]),
+        ("cancer", 10**12, [1, 3, 4, 5]),
+    ],
 )
 def test_an_impossible_size_is_refused_with_the_possible_ones(name, size, offered):
-    with pytest.raises(InputError, match=rf"'{name}' can't be cut to {size} .*had: {offered}\.$"):
+    with pytest.raises(InputError, match=rf"'{name}'.* {size} .*: {str(offered)[1:-1]}\.$"):
         cut(find_network(name, Path()), size, "0")
 
 

@@ -79,7 +79,7 @@ def native(**changes):
 
 def test_our_own_format_keeps_everything(tmp_path):
     network = read(tmp_path, "g.json", native())
-    assert (network.name, network.nodes, network.edges) == ("mine", ("b", "a"), (("a", "b"),))
+    assert (network.name, network.nodes, network.edges) == ("g", ("b", "a"), (("a", "b"),))
     assert (network.metadata.domain, network.metadata.context) == ("f", "c")
     assert network.metadata.variables["a"] == Variable("A", "r", ("x", "y"), "d")
     assert network.tables["b"] == ProbabilityTable(("a",), ((1, 0), (0.3, 0.7)))

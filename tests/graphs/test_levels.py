@@ -144,7 +144,7 @@ def test_our_hints_build_on_an_own_l2_file():
 
 
 def test_an_own_l3_file_replaces_our_hints():
-    source = Source(CHAIN, {"L3": Metadata(context="Rain makes\n  mud.")})
+    source = Source(CHAIN, {"L3": Metadata(context="Rain makes mud.")})
     shown = show(source, "L3", seed="0", hint_share=1)
     assert shown.text == "Context: Rain makes mud.\n" + text(source, "L1")
     assert not shown.hinted
@@ -160,7 +160,7 @@ def test_an_own_l3_file_replaces_our_hints():
     ],
 )
 def test_an_own_file_that_adds_nothing_is_refused(own, level, blamed):
-    with pytest.raises(InputError, match=f"level {level}: its {blamed} metadata file says no more"):
+    with pytest.raises(InputError, match=f"level {level}.* {blamed} = "):
         text(Source(CHAIN, own), level)
 
 

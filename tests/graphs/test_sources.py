@@ -57,7 +57,7 @@ def test_a_name_tells_two_files_with_one_stem_apart(load):
     ],
 )
 def test_a_label_that_is_taken_is_refused(load, second):
-    with pytest.raises(InputError, match=r"is taken by .* name = "):
+    with pytest.raises(InputError, match=r"label .* name = "):
         load("mine.json", second)
 
 

@@ -4,9 +4,9 @@ import networkx as nx
 import pytest
 
 import causalsweep as cs
-from causalsweep.graphs.algorithms.formulas import tables
+from causalsweep.graphs.algorithms.formulas import evaluating
 from causalsweep.task_api.case import Outcome
-from causalsweep.tasks.identification.reading import read_districts, read_nodes, read_verdict
+from causalsweep.tasks.identification.case import read_districts, read_nodes, read_verdict
 from causalsweep.tasks.identification.task import TASK
 from tests.support.identification_cases import BACK_DOOR, BOW, FRONT_DOOR, NAPKIN, case_of
 
@@ -151,7 +151,7 @@ def _copies(count):
     ids=["long", "deep sums", "deep ratios", "wide", "costly sums", "many steps"],
 )
 def test_a_formula_past_a_limit_is_unparsed_before_any_arithmetic(answer, monkeypatch):
-    monkeypatch.delattr(tables.Plan, "run")
+    monkeypatch.delattr(evaluating.Plan, "run")
     with pytest.raises(cs.NoAnswer, match="unparsed"):
         case_of(BACK_DOOR).answer(f"Answer: {answer}")
 

@@ -9,8 +9,7 @@ import networkx as nx
 import pytest
 
 from causalsweep.core.templates import shipped_templates
-from causalsweep.graphs.algorithms.dag import random_dag
-from causalsweep.graphs.algorithms.structure import structure_hash
+from causalsweep.graphs.algorithms.dag import random_dag, structure_hash
 from causalsweep.task_api.catalog import built_in
 from causalsweep.task_api.task import Context
 from tests.support.sweeps import manifest

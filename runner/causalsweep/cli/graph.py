@@ -100,7 +100,7 @@ def _adjustment_sets(network: "Network", x: str, y: str, hidden: tuple[str, ...]
 def _formula(network: "Network", x: str, y: str, hidden: tuple[str, ...]) -> dict[str, Any]:
     from causalsweep.graphs.algorithms.adjustment import Query
     from causalsweep.graphs.algorithms.dag import Dag
-    from causalsweep.graphs.algorithms.estimands import estimand
+    from causalsweep.graphs.algorithms.identification import estimand
 
     try:
         formula = estimand(Query.of(Dag.of(network.nodes, network.edges), x, y, hidden))

@@ -1,6 +1,9 @@
 """Keeps text from users and models inert on a terminal and in a spreadsheet."""
 
+import csv
+import io
 import re
+from collections.abc import Iterable
 
 # C0 and C1 controls other than tab and newline, and the marks that reorder text.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -17,6 +20,12 @@ def as_cell(text: str) -> str:
 def from_cell(cell: str) -> str:
     """`cell` without the apostrophe that `as_cell` put before it."""
     return cell[1:] if cell[:1] == "'" and re.match(FORMULA, cell[1:]) else cell
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def printable(text: str) -> str:

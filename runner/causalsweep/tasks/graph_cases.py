@@ -9,8 +9,7 @@ from typing import Any
 
 from causalsweep.core.templates import Templates, shipped_templates
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, Edge
-from causalsweep.graphs.algorithms.structure import structure_hash
+from causalsweep.graphs.algorithms.dag import Dag, Edge, structure_hash
 from causalsweep.graphs.encodings import Encoding, encode
 from causalsweep.task_api.case import Case
 from causalsweep.task_api.layout import Row

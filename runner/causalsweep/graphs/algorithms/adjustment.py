@@ -1,13 +1,11 @@
 """The adjustment criterion on bit masks (Perković, Textor, Kalisch and Maathuis, JMLR 2018)."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
-from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.dag import Dag, members
-
-MAX_LISTED_NODES = 16
+from causalsweep.graphs.algorithms.dag import Dag, joined, members
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,17 +42,17 @@ class Query:
         causal = self.causal()
         # A forbidden ancestor of X or Y lies on a causal path, so the rest need not be found.
         z = self.dag.ancestors(self.ends) & ~(causal | self.ends | self.latent)
-        return z if self._separates(z, causal) else None
+        return z if self.separates(z, causal) else None
 
     def minimal(self) -> int | None:
         """A valid set from which no node can be dropped, or None if no set is valid."""
         if (z := self.canonical()) is None:
             return None
         causal = self.causal()
-        if self._separates(0, causal):
+        if self.separates(0, causal):
             return 0
         for node in members(z):
-            if self._separates(z & ~(1 << node), causal):
+            if self.separates(z & ~(1 << node), causal):
                 z &= ~(1 << node)
         return z
 
@@ -64,31 +62,24 @@ class Query:
     def validity_test(self) -> Callable[[int], bool]:
         """`is_valid`, for many sets."""
         causal, barred = self.causal(), ~self.allowed()
-        return lambda z: not z & barred and self._separates(z, causal)
+        return lambda z: not z & barred and self.separates(z, causal)
 
     def separates(self, z: int, without: int | None = None) -> bool:
         """Whether `z` d-separates X from Y once the edges from X into `without` are gone.
 
-        By default those are the first edge of every causal path.
+        By default those are the first edge of every causal path. This is Shachter's Bayes ball, in
+        linear time: it enters a node at most once from each side.
         """
-        return self._separates(z, self.causal() if without is None else without)
-
-    def _separates(self, z: int, causal: int) -> bool:
-        """Shachter's Bayes ball, in linear time: it enters a node at most once from each side."""
         parents, children = self.dag.parents, self.dag.children
-        rising, falling = parents[self.x], children[self.x] & ~causal
+        cut = self.causal() if without is None else without
+        rising, falling = parents[self.x], children[self.x] & ~cut
         risen = fallen = 1 << self.x
         while waiting := rising | falling:
             if waiting >> self.y & 1:
                 return False
             risen, fallen = risen | rising, fallen | falling
-            to_parents, to_children = rising & ~z | falling & z, waiting & ~z
-            rising = falling = 0
-            for node in members(to_parents):
-                rising |= parents[node]
-            for node in members(to_children):
-                falling |= children[node]
-            rising, falling = rising & ~risen, falling & ~fallen
+            rising = joined(parents, rising & ~z | falling & z) & ~risen
+            falling = joined(children, waiting & ~z) & ~fallen
         return True
 
     def open_path(self, z: int) -> list[int] | None:
@@ -111,15 +102,9 @@ class Query:
         return None
 
     def all_sets(self) -> list[int]:
-        """Every valid set, smallest first."""
-        allowed, causal = self.allowed(), self.causal()
-        if allowed.bit_count() > MAX_LISTED_NODES:
-            raise InputError(
-                f"{allowed.bit_count()} nodes could be adjusted for, and sets are listed for up to "
-                f"{MAX_LISTED_NODES}. Use the canonical set, or test a set of your own."
-            )
-        valid = (z for z in _subsets(allowed) if self._separates(z, causal))
-        return sorted(valid, key=lambda z: (z.bit_count(), z))
+        """Every valid set, smallest first. It tries each subset of the allowed nodes."""
+        subsets = map(sum, product(*((0, 1 << node) for node in members(self.allowed()))))
+        return sorted(filter(self.validity_test(), subsets), key=lambda z: (z.bit_count(), z))
 
     def minimal_sets(self) -> list[int]:
         """The valid sets with no valid proper subset, smallest first."""
@@ -128,11 +113,3 @@ class Query:
             if all(smaller & ~z for smaller in minimal):
                 minimal.append(z)
         return minimal
-
-
-def _subsets(mask: int) -> Iterator[int]:
-    subset = mask
-    while subset:
-        yield subset
-        subset = subset - 1 & mask
-    yield 0

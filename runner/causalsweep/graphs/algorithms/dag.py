@@ -1,9 +1,10 @@
 """A DAG on integer bit masks: node `i` is bit `1 << i`, so a set of nodes is one int."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 Edge = tuple[str, str]
@@ -88,6 +89,11 @@ def pick(rng: Random, options: Sequence[T]) -> T:
     return options[int(rng.random() * len(options))]
 
 
+def some(rng: Random, options: Sequence[T], count: int | None = None) -> list[T]:
+    """`rng.sample`, likewise. With no `count`, all the options in a random order."""
+    return [options[place] for place in shuffled(rng, len(options))[:count]]
+
+
 def random_dag(rng: Random, size: int, edge_probability: float) -> Dag:
     """Nodes `X0`, `X1`, ... in a random order, each forward pair joined with that probability."""
     order, draw = shuffled(rng, size), rng.random
@@ -98,3 +104,27 @@ def random_dag(rng: Random, size: int, edge_probability: float) -> Dag:
                 parents[target] |= 1 << source
                 children[source] |= 1 << target
     return Dag(tuple(f"X{node}" for node in range(size)), tuple(parents), tuple(children))
+
+
+def structure_hash(dag: Dag, roles: Sequence[int] = (), about: str = "") -> str:
+    """Equal for two graphs if relabelling one gives the other, and keeps each mask in `roles`.
+
+    `about` is whatever else must be equal. This is Weisfeiler-Lehman colour refinement, so a few
+    very regular graphs share a hash although they differ. networkx's hash changes between its
+    releases, and ours is stored.
+    """
+    sides = [[list(members(mask)) for mask in masks] for masks in (dag.parents, dag.children)]
+    nodes = range(len(dag.names))
+    signatures: list[Any] = [tuple(role >> node & 1 for role in roles) for node in nodes]
+    digest, known = hashlib.sha256(about.encode()), 0
+    while True:
+        ordered = sorted(signatures)
+        digest.update(ascii(ordered).encode())
+        ranks = {signature: rank for rank, signature in enumerate(dict.fromkeys(ordered))}
+        if len(ranks) == known:
+            return digest.hexdigest()[:16]
+        known, colours = len(ranks), [ranks[signature] for signature in signatures]
+        signatures = [
+            (colours[node], *(tuple(sorted(colours[n] for n in side[node])) for side in sides))
+            for node in nodes
+        ]

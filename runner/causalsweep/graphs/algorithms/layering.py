@@ -10,6 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from math import ceil, sqrt
+from statistics import fmean
+
+from scipy.optimize import isotonic_regression
 
 from causalsweep.graphs.algorithms.dag import Edge, members, reach
 
@@ -51,7 +54,13 @@ def layered(nodes: Sequence[str], edges: Iterable[Edge], extra: Iterable[Edge] =
         passed = range(layer[source] + step, layer[target], step)
         chains.append([source, *range(len(layer), len(layer) + len(passed)), target])
         layer += passed
-    above, below = _neighbours(layer, chains)
+    above: Links = [[] for _ in layer]
+    below: Links = [[] for _ in layer]
+    for link in (link for chain in chains for link in pairwise(chain)):
+        upper, lower = sorted(link, key=layer.__getitem__)
+        if layer[upper] != layer[lower]:
+            above[lower].append(upper)
+            below[upper].append(lower)
     sweeps = min(_SWEEPS, max(2, _MOST_STEPS // max(1, len(layer))))
     rows = _ordered(layer, above, below, sweeps)
     widths = [1.0] * len(nodes) + [_BEND_WIDTH] * (len(layer) - len(nodes))
@@ -93,17 +102,6 @@ def _layers(size: int, edges: Iterable[tuple[int, int]]) -> list[int]:
     return [used.index(at) for at in layer]
 
 
-def _neighbours(layer: Sequence[int], chains: Links) -> tuple[Links, Links]:
-    above: Links = [[] for _ in layer]
-    below: Links = [[] for _ in layer]
-    for link in (link for chain in chains for link in pairwise(chain)):
-        upper, lower = link if layer[link[0]] < layer[link[1]] else link[::-1]
-        if layer[upper] != layer[lower]:
-            above[lower].append(upper)
-            below[upper].append(lower)
-    return above, below
-
-
 def _ordered(layer: Sequence[int], above: Links, below: Links, sweeps: int) -> Links:
     """Sorts each row by where its neighbours are, down and up, and keeps the fewest crossings."""
     rows: Links = [[] for _ in set(layer)]
@@ -114,7 +112,7 @@ def _ordered(layer: Sequence[int], above: Links, below: Links, sweeps: int) -> L
     for sweep in range(sweeps):
         links = below if sweep % 2 else above
         for row in reversed(rows) if sweep % 2 else rows:
-            wish = {node: _mean([place[n] for n in links[node] or [node]]) for node in row}
+            wish = {node: fmean([place[n] for n in links[node] or [node]]) for node in row}
             if sweep % 4 > 1:  # lets ties fall the other way
                 row.reverse()
             row.sort(key=wish.__getitem__)
@@ -138,24 +136,12 @@ def _spread(rows: Links, widths: Sequence[float], links: Links, sweeps: int) -> 
     for row in [*rows, *reversed(rows)] * sweeps:
         ends = accumulate(widths[node] for node in row)
         packed = [end - widths[node] / 2 for node, end in zip(row, ends, strict=True)]
-        wishes = (_mean([x[other] for other in links[node]] or [0]) for node in row)
-        shifts = _rising(wish - at for wish, at in zip(wishes, packed, strict=True))
-        for node, at, shift in zip(row, packed, shifts, strict=True):
+        wishes = (fmean([x[other] for other in links[node]] or [0]) for node in row)
+        shifts = isotonic_regression([wish - at for wish, at in zip(wishes, packed, strict=True)])
+        for node, at, shift in zip(row, packed, shifts.x.tolist(), strict=True):
             x[node] = at + shift
     left = min((at - width / 2 for at, width in zip(x, widths, strict=True)), default=0)
     return [round(at - left, 3) for at in x]
-
-
-def _rising(values: Iterable[float]) -> list[float]:
-    """The nearest sequence that never falls, by pooling adjacent violators."""
-    pools: list[tuple[float, int]] = []
-    for total in values:
-        size = 1
-        while pools and pools[-1][0] / pools[-1][1] > total / size:
-            earlier, more = pools.pop()
-            total, size = total + earlier, size + more
-        pools.append((total, size))
-    return [total / size for total, size in pools for _ in range(size)]
 
 
 def _routes(chains: Links, x: Sequence[float], layer: Sequence[int]) -> list[list[Point]]:
@@ -182,7 +168,3 @@ def _routes(chains: Links, x: Sequence[float], layer: Sequence[int]) -> list[lis
             bends = [(start[0] + (stop[0] - start[0]) * part, dip) for part in (0.15, 0.85)]
         routes.append([(round(a, 3), round(b, 3)) for a, b in (start, *bends, stop)])
     return routes
-
-
-def _mean(values: Sequence[float]) -> float:
-    return sum(values) / len(values)

@@ -2,16 +2,15 @@
 
 import warnings
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from causalsweep.core.errors import InputError, did_you_mean
+from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, members
-from causalsweep.graphs.algorithms.estimands import estimand
 from causalsweep.graphs.algorithms.formulas.grading import FormulaLimits, grade
 from causalsweep.graphs.algorithms.formulas.tree import Unreadable
-from causalsweep.graphs.marks import is_latent
+from causalsweep.graphs.algorithms.identification import estimand
+from causalsweep.graphs.fields import is_latent
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -27,8 +26,7 @@ def canonical_set(
     It holds the ancestors of `x` or `y` that are neither latent nor forbidden. Nodes that the
     graph marks as latent count as well as those in `latent`.
     """
-    found = _query(dag, x, y, latent).canonical()
-    nodes = list(dag)
+    found, nodes = _query(dag, x, y, latent).canonical(), list(dag)
     return None if found is None else frozenset(nodes[node] for node in members(found))
 
 
@@ -53,7 +51,7 @@ def identify(
 
     Nodes that the graph marks as latent count as well as those in `latent`.
     """
-    return estimand(_named_query(dag, x, y, latent))
+    return estimand(_query(dag, x, y, latent))
 
 
 def is_valid_formula(
@@ -64,7 +62,7 @@ def is_valid_formula(
     It may be plain text, LaTeX or Unicode. Text that is no formula raises `InputError`. Nodes
     that the graph marks as latent count as well as those in `latent`.
     """
-    query = _named_query(dag, x, y, latent)
+    query = _query(dag, x, y, latent)
     if not isinstance(formula, str):
         raise InputError(f"the formula is {formula!r:.60}. Give it as text, such as 'P(y | x)'.")
     try:
@@ -76,8 +74,8 @@ def is_valid_formula(
         ) from None
 
 
-def latent_nodes(graph: "nx.DiGraph", latent: Iterable[Hashable] = ()) -> frozenset[Any]:
-    """The nodes in `latent`, and those that the graph or their own attributes mark as latent."""
+def _marked_latent(graph: "nx.DiGraph") -> set[Hashable]:
+    """The nodes that the graph or their own attributes mark as latent."""
     listed = _several(graph.graph.get("latent") or ())
     if absent := [node for node in listed if node not in graph]:
         # Harmless in a subgraph, but after renaming the node would count as observed.
@@ -87,7 +85,7 @@ def latent_nodes(graph: "nx.DiGraph", latent: Iterable[Hashable] = ()) -> frozen
             stacklevel=2,
         )
     marked = (node for node, fields in graph.nodes(data=True) if is_latent(fields))
-    return frozenset((*_known(graph, latent, "latent"), *listed, *marked)).difference(absent)
+    return {*listed, *marked}.difference(absent)
 
 
 def _query(graph: "nx.DiGraph", x: Hashable, y: Hashable, latent: Iterable[Hashable]) -> Query:
@@ -101,7 +99,7 @@ def _query(graph: "nx.DiGraph", x: Hashable, y: Hashable, latent: Iterable[Hasha
             f"the graph has a cycle: {' -> '.join([*cycle, cycle[0]])}. Remove one of its edges."
         )
     treatment, outcome = _mask(graph, [x], "x"), _mask(graph, [y], "y")
-    hidden = _mask(graph, latent_nodes(graph, latent), "latent")
+    hidden = _mask(graph, [*_several(latent), *_marked_latent(graph)], "latent")
     if treatment == outcome:
         raise InputError(f"x and y are both {x!r}. Give two different nodes.")
     if hidden & (treatment | outcome):
@@ -109,40 +107,24 @@ def _query(graph: "nx.DiGraph", x: Hashable, y: Hashable, latent: Iterable[Hasha
             f"{x if hidden & treatment else y!r} is latent, but x and y must be observed. "
             "Take it out of `latent`, or remove its mark from the graph."
         )
-    codes = {node: str(position) for position, node in enumerate(graph)}
-    dag = Dag.of(codes.values(), ((codes[a], codes[b]) for a, b in graph.edges()))
-    return Query(dag, int(codes[x]), int(codes[y]), hidden)
-
-
-def _named_query(
-    graph: "nx.DiGraph", x: Hashable, y: Hashable, latent: Iterable[Hashable]
-) -> Query:
-    query = _query(graph, x, y, latent)
-    names = tuple(map(str, graph))
+    names = list(map(str, graph))
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"two nodes are both written {twice!r} in a formula. Rename one of them.")
-    return replace(query, dag=replace(query.dag, names=names))
+        raise InputError(f"two nodes are both written {twice!r}. Rename one of them.")
+    dag = Dag.of(names, ((str(a), str(b)) for a, b in graph.edges()))
+    return Query(dag, treatment.bit_length() - 1, outcome.bit_length() - 1, hidden)
 
 
 def _mask(graph: "nx.DiGraph", nodes: Iterable[Hashable], argument: str) -> int:
-    chosen = set(_known(graph, nodes, argument))
+    problems, given = Problems(), _several(nodes)
+    for node in (node for node in given if node not in graph):
+        hint = did_you_mean(str(node), map(str, graph))
+        problems.add(f"{argument}: {node!r} is not in the graph. {hint}")
+    problems.raise_if_any()
+    chosen = set(given)
     return sum(1 << position for position, node in enumerate(graph) if node in chosen)
 
 
 def _several(nodes: Iterable[Hashable]) -> list[Hashable]:
     """A lone node stands for a list of one, and not for its letters."""
     return [nodes] if isinstance(nodes, str) or not isinstance(nodes, Iterable) else list(nodes)
-
-
-def _known(graph: "nx.DiGraph", nodes: Iterable[Hashable], argument: str) -> list[Hashable]:
-    given = _several(nodes)
-    if unknown := [node for node in given if node not in graph]:
-        raise InputError(
-            *(
-                f"{argument}: {node!r} is not in the graph. "
-                + did_you_mean(str(node), map(str, graph))
-                for node in unknown
-            )
-        )
-    return given

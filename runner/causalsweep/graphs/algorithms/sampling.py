@@ -28,17 +28,13 @@ def sample_rows(network: Network, n: int, seed: str) -> list[tuple[int, ...]]:
             "be drawn from it. Give a file with tables, such as BIF."
         )
     column = {node: position for position, node in enumerate(network.nodes)}
-    causes_first = TopologicalSorter(
-        {node: sorted(tables[node].parents) for node in sorted(column)}
-    )
-    steps = [
-        (
-            column[node],
-            [(column[parent], len(tables[parent].rows[0])) for parent in tables[node].parents],
-            [_thresholds(row) for row in tables[node].rows],
-        )
-        for node in causes_first.static_order()
-    ]
+    causes = {node: sorted(tables[node].parents) for node in sorted(column)}
+    steps = []
+    for name in TopologicalSorter(causes).static_order():
+        parents = [(column[one], len(tables[one].rows[0])) for one in tables[name].parents]
+        # Where each state ends in [0, 1]. Scaled, because published rows are rounded.
+        sums = (list(accumulate(row)) for row in tables[name].rows)
+        steps.append((column[name], parents, [[end / ends[-1] for end in ends] for ends in sums]))
     draw = Random(f"{seed}/rows").random
     record, records = [0] * len(column), []
     for _ in range(n):
@@ -49,12 +45,6 @@ def sample_rows(network: Network, n: int, seed: str) -> list[tuple[int, ...]]:
             record[node] = bisect_right(thresholds[row], draw())
         records.append(tuple(record))
     return records
-
-
-def _thresholds(row: tuple[float, ...]) -> list[float]:
-    """Where each state ends in [0, 1]. Scaled, because published rows are rounded."""
-    sums = list(accumulate(row))
-    return [partial / sums[-1] for partial in sums]
 
 
 def with_random_tables(network: Network, seed: str) -> Network:

@@ -6,8 +6,8 @@ from typing import Any
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.spelling import keyword, quoted
+from causalsweep.graphs.fields import flattened
 from causalsweep.graphs.formats.draft import NO_EDGE
-from causalsweep.graphs.marks import flattened
 
 YES = {"true", "t", "yes", "y", "x"}
 NO = {"false", "f", "no", "n"}

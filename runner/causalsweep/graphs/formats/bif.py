@@ -8,8 +8,7 @@ from itertools import product
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import check_limit
 from causalsweep.core.spelling import listed, quoted, tidy
-from causalsweep.graphs.formats.draft import MAX_PROBABILITIES, Draft
-from causalsweep.graphs.formats.scanner import Scanner
+from causalsweep.graphs.formats.draft import MAX_PROBABILITIES, Draft, Scanner
 from causalsweep.graphs.network import ProbabilityTable
 
 Row = tuple[float, ...]

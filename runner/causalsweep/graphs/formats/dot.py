@@ -1,6 +1,7 @@
 """DOT and dagitty, which share a grammar: nodes, chains of edges, groups and `[attributes]`."""
 
 import html
+import json
 import re
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -8,11 +9,10 @@ from itertools import pairwise
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import check_limit
 from causalsweep.core.spelling import keyword, quoted, tidy
-from causalsweep.graphs.fields import check_nesting
+from causalsweep.graphs.fields import check_nesting, is_latent, mark_of
 from causalsweep.graphs.formats.arrows import arrow_by_heads, denies
-from causalsweep.graphs.formats.draft import NO_EDGE, Draft, undirected
-from causalsweep.graphs.formats.scanner import Scanner
-from causalsweep.graphs.marks import is_latent, mark_of
+from causalsweep.graphs.formats.draft import NO_EDGE, Draft, Scanner, undirected
+from causalsweep.graphs.network import Network
 
 Attributes = dict[str, str]
 
@@ -110,7 +110,8 @@ class _Reader:
         if self.scanner.sees("{"):
             self._block(inner := _Scope(scope.depth + 1, scope.defaults | {"graph": {}}))
             if mark_of(inner.defaults["graph"].get("label", "")) == "latent":
-                for name in (name for name in inner.members if not self._is_latent(name)):
+                nodes = self.draft.nodes
+                for name in (name for name in inner.members if not is_latent(nodes[name], name)):
                     raise InputError(f"a label marks no node. Give {quoted(name)} `[latent=true]`.")
             scope.members |= inner.members
             return list(inner.members)
@@ -118,13 +119,10 @@ class _Reader:
         if self.scanner.accept("="):
             scope.defaults["graph"][keyword(name)] = self._name()
             return []
-        nodes = [self._node(name, scope)]
+        names = [self._node(name, scope)]
         while self.is_dot and self.scanner.accept(","):
-            nodes.append(self._node(self._name(), scope))
-        return nodes
-
-    def _is_latent(self, name: str) -> bool:
-        return is_latent(self.draft.nodes[name], name)
+            names.append(self._node(self._name(), scope))
+        return names
 
     def _node(self, name: str, scope: _Scope) -> str:
         while self.is_dot and self.scanner.accept(":"):
@@ -170,3 +168,19 @@ def _drawn(written: str, attributes: Attributes) -> str:
     if "odot" in (tail, head):
         return "--"  # the circle with which a partial ancestral graph leaves an end open
     return arrow_by_heads(tail != "none", head != "none")
+
+
+def as_dot(network: Network) -> str:
+    return _written(network, "digraph", "=true")
+
+
+def as_dagitty(network: Network) -> str:
+    return _written(network, "dag", "")
+
+
+def _written(network: Network, kind: str, is_set: str) -> str:
+    marks = {network.treatment: f" [exposure{is_set}]", network.outcome: f" [outcome{is_set}]"}
+    names = {node: json.dumps(node, ensure_ascii=False) for node in network.nodes}
+    lines = [name + marks.get(node, "") for node, name in names.items()]
+    lines += [f"{names[source]} -> {names[target]}" for source, target in network.edges]
+    return "\n  ".join([f"{kind} {{", *lines]) + "\n}\n"

@@ -1,8 +1,9 @@
-"""A graph while it is being read. What all formats share is decided and checked here."""
+"""What the readers of all formats share: a scanner, and the graph while it is being read."""
 
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
@@ -13,8 +14,16 @@ from causalsweep.core.files import check_limit
 from causalsweep.core.spelling import listed, quoted, tidy
 from causalsweep.core.text import printable
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.graphs.fields import Fields, as_list, as_text, setting_of, variable_of
-from causalsweep.graphs.marks import is_latent, is_on, mark_of
+from causalsweep.graphs.fields import (
+    Fields,
+    as_list,
+    as_text,
+    is_latent,
+    is_on,
+    mark_of,
+    setting_of,
+    variable_of,
+)
 from causalsweep.graphs.network import Metadata, Network, ProbabilityTable, Variable
 
 # All are far above the largest benchmark networks.
@@ -34,7 +43,6 @@ _SERIAL = re.compile(r"(?:n|node)?\d+")
 
 @dataclass
 class Draft:
-    name: str = ""
     fields: Fields = field(default_factory=dict)
     """The attributes of the whole graph."""
     nodes: dict[str, Fields] = field(default_factory=dict)
@@ -98,7 +106,7 @@ class Draft:
         is_serial = all(map(_SERIAL.fullmatch, self.nodes))
         return self.name_nodes_by("name", "label") if is_serial else self
 
-    def finish(self, default_name: str) -> Network:
+    def finish(self, title: str) -> Network:
         if not self.nodes:
             raise InputError("the graph has no nodes. Check that it is the right file.")
         self._mark_listed_nodes()
@@ -114,7 +122,7 @@ class Draft:
             raise InputError(*problems[:MAX_PROBLEMS])
         described = {name: variable for name, variable in words.items() if variable != Variable()}
         return Network(
-            name=self.name or default_name,
+            name=title,
             nodes=tuple(nodes),
             edges=edges,
             metadata=Metadata(described, *setting_of(self.fields)),
@@ -234,3 +242,66 @@ def _normalised(table: ProbabilityTable) -> ProbabilityTable:
         for row in table.rows
     )
     return ProbabilityTable(table.parents, tuple(rows))
+
+
+class Scanner:
+    def __init__(self, text: str, gap: re.Pattern[str], start: int = 0) -> None:
+        """`gap` matches what may lie between two tokens, which may be nothing."""
+        self._text, self._gap = text, gap
+        self._last = start
+        self._move_to(start)
+
+    @property
+    def starts_a_line(self) -> bool:
+        """Whether a line ends between the latest token and the next."""
+        return self._text.find("\n", self._gap_start, self.position) >= 0
+
+    @property
+    def at_end(self) -> bool:
+        return self.position == len(self._text)
+
+    def sees(self, literal: str) -> bool:
+        return self._text.startswith(literal, self.position)
+
+    def accept(self, literal: str) -> bool:
+        if seen := self.sees(literal):
+            self._last = self.position
+            self._move_to(self.position + len(literal))
+        return seen
+
+    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if found := pattern.match(self._text, self.position):
+            self._last = self.position
+            self._move_to(found.end())
+        return found
+
+    def expect(self, literal: str) -> None:
+        if not self.accept(literal):
+            raise self.unexpected(f"`{literal}`")
+
+    def require(self, pattern: re.Pattern[str], what: str) -> re.Match[str]:
+        if (found := self.take(pattern)) is None:
+            raise self.unexpected(what)
+        return found
+
+    def unexpected(self, wanted: str) -> InputError:
+        if self.at_end:
+            return InputError(f"expected {wanted}, but the file ends. Check that it is whole.")
+        self._last = self.position
+        rest = self._text[self.position : self.position + 40].partition("\n")[0]
+        return InputError(f"expected {wanted}, but found {quoted(rest)}. Correct the line.")
+
+    @contextmanager
+    def naming_the_line(self) -> Iterator[None]:
+        """Put the line of the latest token before any problem raised inside."""
+        try:
+            yield
+        except InputError:
+            line = self._text.count("\n", 0, self._last) + 1
+            with located(f"line {line}"):
+                raise
+
+    def _move_to(self, position: int) -> None:
+        self._gap_start = position
+        gap = self._gap.match(self._text, position)
+        self.position = gap.end() if gap else position

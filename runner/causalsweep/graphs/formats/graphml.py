@@ -9,8 +9,7 @@ from causalsweep.core.errors import InputError, located
 from causalsweep.core.spelling import keyword, quoted
 from causalsweep.graphs.fields import Fields, as_fields, as_list, as_text, check_nesting
 from causalsweep.graphs.formats.arrows import arrow_of
-from causalsweep.graphs.formats.draft import Draft, undirected
-from causalsweep.graphs.formats.scanner import Scanner
+from causalsweep.graphs.formats.draft import Draft, Scanner, undirected
 
 _GAP = re.compile(r"(?:\s++|#[^\n]*+)*+")
 _KEY = re.compile(r"[^\W\d]\w*+")

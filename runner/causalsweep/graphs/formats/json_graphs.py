@@ -7,10 +7,18 @@ from typing import Any
 from causalsweep.core.errors import InputError, located
 from causalsweep.core.files import check_limit
 from causalsweep.core.spelling import quoted
-from causalsweep.graphs.fields import Fields, as_fields, as_list, as_text, first_of, parse_json
+from causalsweep.graphs.fields import (
+    Fields,
+    as_fields,
+    as_list,
+    as_text,
+    first_of,
+    flattened,
+    mark_of,
+    parse_json,
+)
 from causalsweep.graphs.formats.arrows import END_KEYS, arrow_of
 from causalsweep.graphs.formats.draft import MAX_PROBABILITIES, Draft, undirected
-from causalsweep.graphs.marks import flattened, mark_of
 from causalsweep.graphs.network import ProbabilityTable
 
 _FORMAT = "causalsweep-graph/1"
@@ -145,7 +153,7 @@ def _native(fields: Fields) -> Draft:
     """Each variable with its words, its parents and its probability table."""
     if (version := as_text(fields.get("format", _FORMAT), "`format`")) != _FORMAT:
         raise InputError(f"this version reads {_FORMAT!r}, not {quoted(version)}. Upgrade it.")
-    draft = Draft(as_text(fields.get("name"), "`name`"), fields, describes=True)
+    draft = Draft(fields, describes=True)
     for number, value in enumerate(as_list(fields.get("variables")), 1):
         with located(f"variable {number}"):
             entry = as_fields(value, "it")

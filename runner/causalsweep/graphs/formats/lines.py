@@ -6,8 +6,7 @@ from itertools import pairwise
 from causalsweep.core.errors import InputError, located
 from causalsweep.core.spelling import check_one_spelling, keyword, quoted, tidy
 from causalsweep.graphs.formats.arrows import END_KEYS, arrow_sign
-from causalsweep.graphs.formats.draft import NO_EDGE, Draft
-from causalsweep.graphs.formats.scanner import Scanner
+from causalsweep.graphs.formats.draft import NO_EDGE, Draft, Scanner
 
 _GAP = re.compile(r"(?:[^\S\n]++|(?:#|//)[^\n]*+)*+")
 _BULLET = re.compile(r"(?:[-*•]|\d++[.)])[ \t]")

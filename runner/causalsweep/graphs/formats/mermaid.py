@@ -5,10 +5,9 @@ import re
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.spelling import quoted, tidy
+from causalsweep.graphs.fields import mark_of
 from causalsweep.graphs.formats.arrows import denies
-from causalsweep.graphs.formats.draft import NO_EDGE, Draft
-from causalsweep.graphs.formats.scanner import Scanner
-from causalsweep.graphs.marks import mark_of
+from causalsweep.graphs.formats.draft import NO_EDGE, Draft, Scanner
 
 OPENING = (
     r"(?:--- *+\n(?:(?!---)[^\n]*+\n)*+---\s*+)?(?:%%[^\n]*+\s*+)*+"

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from causalsweep.core.errors import InputError
 from causalsweep.core.spelling import quoted, tidy
 from causalsweep.graphs.formats.dot import parse_dagitty
-from causalsweep.graphs.formats.draft import Draft
-from causalsweep.graphs.formats.scanner import Scanner
+from causalsweep.graphs.formats.draft import Draft, Scanner
 
 _GAP = re.compile(r"(?:\s++|#[^\n]*+)*+")
 _STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""

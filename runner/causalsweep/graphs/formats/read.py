@@ -80,7 +80,7 @@ _EXTENSIONS: dict[str, Parser] = {
 
 
 def read_network(path: Path) -> Network:
-    """The DAG in a file, named after the file unless it is in our own format."""
+    """The DAG in a file, named after the file."""
     data = read_bytes(path, max_bytes=MAX_BYTES)
     unpacked = path.with_suffix("") if path.suffix.lower() == ".gz" else path
     text = None if is_workbook(data) else unfenced(decode(data, path))

@@ -9,9 +9,9 @@ from causalsweep.core.files import check_limit
 from causalsweep.core.spelling import check_one_spelling, keyword, listed, name_finder, quoted
 from causalsweep.core.tables import CsvRow, CsvTable, numeral, parse_csv, parse_workbook
 from causalsweep.core.text import from_cell
+from causalsweep.graphs.fields import is_on, mark_of
 from causalsweep.graphs.formats import arrows
 from causalsweep.graphs.formats.draft import MAX_EDGES, MAX_NODES, NO_EDGE, Draft, undirected
-from causalsweep.graphs.marks import is_on, mark_of
 
 _HEADINGS = {heading for pair in arrows.END_KEYS for heading in pair}
 _UNDERSTOOD = arrows.PRESENCE_KEYS | arrows.WEIGHT_KEYS | arrows.ABSENCE_KEYS

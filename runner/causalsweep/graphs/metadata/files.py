@@ -20,12 +20,13 @@ from causalsweep.graphs.fields import (
     as_fields,
     as_list,
     as_text,
+    is_latent,
+    mark_of,
     parse_json,
     setting_of,
     variable_of,
 )
 from causalsweep.graphs.formats.draft import MAX_NODES, MAX_PROBLEMS, Draft
-from causalsweep.graphs.marks import is_latent, mark_of
 from causalsweep.graphs.network import Metadata, Network, Variable
 
 _HEADINGS = {
@@ -113,7 +114,7 @@ def _variables(
     problems, find = Problems(), name_finder(nodes)
     for number, entry in enumerate(_entries(fields), 1):
         with problems.at(f"variable {number}"):
-            details = as_fields(entry if type(entry) is dict else {"name": entry}, "it")
+            details = as_fields(entry, "it")
             if not (word := as_text(details.get("name"), "`name`")):
                 raise InputError("it has no `name`. Give the name that it has in the graph.")
             if (name := find(word)) is None:
@@ -139,12 +140,10 @@ def _entries(fields: Fields) -> list[Any]:
             'it has no `variables`. Write {"variables": [{"name": "...", "label": "..."}]}.'
         )
     if isinstance(entries, dict):
-        entries = [_entry(name, details) for name, details in entries.items()]
+        entries = [
+            as_fields({"description": one} if type(one) is str else one, quoted(name))
+            | {"name": name}
+            for name, one in entries.items()
+        ]
     check_limit(len(as_list(entries)), MAX_NODES, "variables")
-    return as_list(entries)
-
-
-def _entry(name: str, details: Any) -> Fields:
-    if isinstance(details, str):
-        details = {"description": details}
-    return as_fields(details, f"the entry of {quoted(name)}") | {"name": name}
+    return [entry if type(entry) is dict else {"name": entry} for entry in as_list(entries)]

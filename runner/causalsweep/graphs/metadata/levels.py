@@ -7,15 +7,14 @@ from itertools import count
 from random import Random
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.dag import Edge, shuffled
-from causalsweep.graphs.metadata.hints import draw_confounding_hints, draw_hints
+from causalsweep.graphs.algorithms.dag import Edge, some
+from causalsweep.graphs.metadata.hints import draw_hints
 from causalsweep.graphs.metadata.vocabulary import draw_words
-from causalsweep.graphs.network import Metadata, Network, Variable
+from causalsweep.graphs.network import Metadata, Network
 from causalsweep.graphs.sources import Source
 from causalsweep.manifest.base import Level
 
 _NO_WORDS = Metadata()
-_LEVEL_BELOW: dict[Level, Level] = {"L2": "L1", "L3": "L2"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +43,7 @@ def show(
     network = source.network if isinstance(source, Source) else source
     # Files tend to list causes first. Sorting also makes the order the same for every file format.
     nodes = sorted(network.nodes)
-    order = [nodes[node] for node in shuffled(Random(f"{seed}/display"), len(nodes))]
+    order = some(Random(f"{seed}/display"), nodes)
     names = dict(zip(order, _codes(nodes) if level == "L0" else order, strict=True))
 
     if isinstance(source, Source):
@@ -57,47 +56,28 @@ def show(
         return Shown(names, text)
 
     groups = [sorted(group, key=order.index) for group in confounded]
-    hints = draw_hints(network, hint_share, seed) + draw_confounding_hints(groups, hint_share, seed)
-    sentences = [hint.sentence for hint in hints] or ["None is available."]
-    heading = "Causal hints (each is true; they may leave effects out):"
+    hints, hinted = draw_hints(network, groups, hint_share, seed)
+    heading = f"{text}\n\nCausal hints (each is true; they may leave effects out):"
     return Shown(
-        names,
-        "\n- ".join([f"{text}\n\n{heading}", *sentences]),
-        frozenset(edge for hint in hints for edge in hint.edges),
+        names, "\n- ".join([heading, *(hints or ["None is available."])]), frozenset(hinted)
     )
 
 
 def check_level(source: Source, level: Level) -> None:
     """Refuse a level whose prompt would hold no more than that of the level below."""
-    if level not in _LEVEL_BELOW:
+    if level in ("L0", "L1"):
         return
-    below, name = _LEVEL_BELOW[level], source.network.name
-    if level == "L3" and level not in source.own_metadata:
-        has_text = _adds_words(source, "L2")  # our hints are added to the words of L2
-    else:
-        has_text = _adds_words(source, level)
-    if has_text:
-        return
-    if own := [step for step in (level, below) if step != "L1" and step in source.own_metadata]:
+    # Our hints are added to the words of L2.
+    is_own = level == "L3" and level in source.own_metadata
+    steps: tuple[Level, Level] = ("L3", "L2") if is_own else ("L2", "L1")
+    names = {node: node for node in source.network.nodes}
+    here, below = (Counter(_lines(names, _words(source, step))) for step in steps)
+    if not here - below:
         raise InputError(
-            f"graph {name!r} has no text for level {level}: its {own[0]} metadata file says no "
-            f"more than {_LEVEL_BELOW[own[0]]} does. Add to that file, or remove {level} from "
-            "`metadata`."
+            f"graph {source.network.name!r} has no text for level {level}: at {steps[0]} its "
+            f"variables have no more labels or descriptions than at {steps[1]}. Give some, as in "
+            f'`metadata = {{ {steps[0]} = "words.json" }}`, or remove {level} from `metadata`.'
         )
-    raise InputError(
-        f"graph {name!r} has no text for level {level}: its variables have no labels or "
-        'descriptions. Give the graph a file of them, as in `metadata = { L2 = "words.json" }`, '
-        "or keep to L0 and L1."
-    )
-
-
-def _adds_words(source: Source, level: Level) -> bool:
-    nodes = source.network.nodes
-    names = dict(zip(nodes, nodes, strict=True))
-    here, below = (
-        Counter(_lines(names, _words(source, step))) for step in (level, _LEVEL_BELOW[level])
-    )
-    return bool(here - below)
 
 
 def _words(source: Source, level: Level) -> Metadata:
@@ -121,27 +101,12 @@ def _codes(nodes: Sequence[str]) -> list[str]:
 
 
 def _lines(names: Mapping[str, str], words: Metadata) -> Iterator[str]:
-    if words.domain:
-        yield f"Domain: {_one_line(words.domain)}"
-    if words.context:
-        yield f"Context: {_one_line(words.context)}"
+    setting = {"Domain": words.domain, "Context": words.context}
+    yield from (f"{heading}: {text}" for heading, text in setting.items() if text)
     yield "Variables:"
     for real, shown in names.items():
         yield f"- {shown}"
-        if real in words.variables:
-            yield from _details(words.variables[real])
-
-
-def _details(variable: Variable) -> Iterator[str]:
-    for heading, value in (
-        ("Label", variable.label),
-        ("Role", variable.role),
-        ("States", ", ".join(variable.states)),
-        ("Description", variable.description),
-    ):
-        if value:
-            yield f"  {heading}: {_one_line(value)}"
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
+        if one := words.variables.get(real):
+            texts = one.label, one.role, ", ".join(one.states), one.description
+            details = zip(("Label", "Role", "States", "Description"), texts, strict=True)
+            yield from (f"  {heading}: {text}" for heading, text in details if text)

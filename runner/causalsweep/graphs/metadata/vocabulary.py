@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from causalsweep.core.shipped import shipped
-from causalsweep.graphs.algorithms.dag import shuffled
+from causalsweep.graphs.algorithms.dag import some
 from causalsweep.graphs.algorithms.sampling import state_names
 from causalsweep.graphs.network import Metadata, Network, Variable
 
@@ -17,10 +17,7 @@ VOCABULARY_FILE = "vocabulary.json"
 def draw_words(network: Network, seed: str) -> Metadata:
     """Each variable becomes some quantity in some unit of a made-up plant, and no two the same."""
     vocabulary, rng = _vocabulary(), Random(f"{seed}/words")
-    units, quantities = (
-        [words[index] for index in shuffled(rng, len(words))]
-        for words in (vocabulary["units"], vocabulary["quantities"])
-    )
+    units, quantities = some(rng, vocabulary["units"]), some(rng, vocabulary["quantities"])
     pairs = lcm(len(units), len(quantities))
     variables = {}
     for position, node in enumerate(sorted(network.nodes)):

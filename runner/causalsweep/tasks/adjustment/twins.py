@@ -12,9 +12,8 @@ from random import Random
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, joined, pick
+from causalsweep.graphs.algorithms.dag import Dag, joined, pick, structure_hash
 from causalsweep.graphs.algorithms.identification import Projection
-from causalsweep.graphs.algorithms.structure import structure_hash
 from causalsweep.tasks.adjustment.planting import Link, Planted
 from causalsweep.tasks.adjustment.sampling import Drawn
 

@@ -1,24 +1,32 @@
-"""One identification question, as a strategy sees it."""
+"""One identification question as a strategy sees it, and how its answers are read."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from causalsweep.core.asking import NoAnswer
-from causalsweep.graphs.algorithms.estimands import estimand
+from causalsweep.core.names import Names
+from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, grade
 from causalsweep.graphs.algorithms.formulas.tree import written_name
-from causalsweep.graphs.algorithms.identification import Projection, Stratum, stratum_of
+from causalsweep.graphs.algorithms.identification import Projection, Stratum, estimand, stratum_of
+from causalsweep.task_api.answer_types import nodes, plain, yes_no
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.graph_cases import QueryCase, restored_query
-from causalsweep.tasks.identification.reading import read_formula
 
 Answer = str | None
 """A formula, or None for "not identifiable"."""
 
 NOT_IDENTIFIABLE = "not identifiable"
+
+_NOT_IDENTIFIABLE = re.compile(
+    r"(?:no, )?(?:(?:it|the (?:causal )?effect|p\([^=]*\)) is )?(?:not |non-?|un)identifiable"
+)
+_INNERMOST_SET = re.compile(r"""[\[{](?:"[^"]*+"|_\{\w++\}|[^\[\]{}"])*+[\]}]""")
 
 
 class IdentificationCase(QueryCase):
@@ -111,3 +119,42 @@ def written_set(names: Iterable[str]) -> str:
 
 def written_sets(sets: Iterable[Iterable[str]]) -> str:
     return ", ".join(map(written_set, sets))
+
+
+def read_formula(reply: str, query: Query) -> str | None:
+    """The formula as it was written, or None for "not identifiable"."""
+    return read_answer(reply, partial(_formula, query))
+
+
+def read_verdict(reply: str) -> bool:
+    """Whether the reply says that the effect is identifiable."""
+    return read_answer(reply, _verdict)
+
+
+def read_nodes(reply: str, query: Query) -> list[str]:
+    return sorted(read_answer(reply, partial(nodes, Names(query.dag.names))))
+
+
+def read_districts(reply: str, query: Query) -> list[list[str]]:
+    return read_answer(reply, partial(_sets, Names(query.dag.names)))
+
+
+def _formula(query: Query, text: str) -> str | None:
+    if _NOT_IDENTIFIABLE.fullmatch(plain(text)):
+        return None
+    grade(query, formula := text.replace("\n", " "))
+    return formula
+
+
+def _verdict(text: str) -> bool:
+    if _NOT_IDENTIFIABLE.fullmatch(plain(text)):
+        return False
+    return plain(text) == "identifiable" or yes_no(text) == "yes"
+
+
+def _sets(names: Names, text: str) -> list[list[str]]:
+    """Sets side by side, or a list of them."""
+    groups = _INNERMOST_SET.findall(text)
+    if not groups or _INNERMOST_SET.sub("", text).replace("and", "").strip("[]{},; \n"):
+        raise ValueError(text)
+    return sorted(sorted(nodes(names, group)) for group in groups)

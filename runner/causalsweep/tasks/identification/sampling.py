@@ -8,10 +8,15 @@ from typing import Literal
 
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, joined, members, pick, shuffled
-from causalsweep.graphs.algorithms.estimands import adjustment_formula, district_formula
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, FormulaLimits, grade
 from causalsweep.graphs.algorithms.formulas.tree import Unreadable
-from causalsweep.graphs.algorithms.identification import Projection, Stratum, stratum_of
+from causalsweep.graphs.algorithms.identification import (
+    Projection,
+    Stratum,
+    adjustment_formula,
+    district_formula,
+    stratum_of,
+)
 from causalsweep.graphs.network import Network
 
 Link = Literal["direct", "chain", "none"]

@@ -8,10 +8,14 @@ from pydantic import Field
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.estimands import adjustment_formula, estimand, front_door_formula
 from causalsweep.graphs.algorithms.formulas.grading import grade
 from causalsweep.graphs.algorithms.formulas.tree import Unreadable
-from causalsweep.graphs.algorithms.identification import Projection
+from causalsweep.graphs.algorithms.identification import (
+    Projection,
+    adjustment_formula,
+    estimand,
+    front_door_formula,
+)
 from causalsweep.graphs.encodings import Encodings
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.showing import show_query

@@ -6,17 +6,18 @@ from typing import Any
 from causalsweep.core.asking import Ask, Strategy
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag
-from causalsweep.graphs.algorithms.estimands import estimand, factor_formula
-from causalsweep.graphs.algorithms.identification import Projection
+from causalsweep.graphs.algorithms.identification import Projection, estimand, factor_formula
 from causalsweep.task_api.case import ask_answer, direct
 from causalsweep.task_api.chain import Chain, Step, is_names
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.identification.case import (
     IdentificationCase,
+    read_districts,
+    read_nodes,
+    read_verdict,
     written_set,
     written_sets,
 )
-from causalsweep.tasks.identification.reading import read_districts, read_nodes, read_verdict
 
 _NAMES = {"type": "array", "items": {"type": "string"}}
 

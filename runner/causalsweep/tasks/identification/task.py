@@ -3,13 +3,53 @@
 from collections.abc import Iterable
 from typing import Any
 
-from causalsweep.task_api.layout import Axis, Metric
+from causalsweep.graphs.algorithms.formulas.grading import grade
+from causalsweep.graphs.algorithms.formulas.tree import Unreadable
+from causalsweep.graphs.algorithms.identification import Projection, adjustment_formula
+from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.chain import first_wrong
+from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
-from causalsweep.tasks.graph_task import ENCODING, GRAPH_AXES, GraphTask
-from causalsweep.tasks.identification.case import IdentificationCase
-from causalsweep.tasks.identification.scoring import COLUMNS, draw, explain, score
+from causalsweep.task_api.view import Drawing, NodeMark, why_unanswered
+from causalsweep.tasks.graph_task import ENCODING, GRAPH_AXES, GRAPH_COLUMNS, GraphTask
+from causalsweep.tasks.identification.case import (
+    NOT_IDENTIFIABLE,
+    Answer,
+    IdentificationCase,
+    written_set,
+)
 from causalsweep.tasks.identification.series import IdentificationPool, IdentificationSettings
 from causalsweep.tasks.identification.strategies import CHAIN, STRATEGIES
+
+COLUMNS: dict[str, Any] = {
+    **GRAPH_COLUMNS,
+    **dict.fromkeys(("encoding", "treatment", "outcome", "stratum", "truth", "predicted"), str),
+    **dict.fromkeys(("correct", "right_verdict", "unsound"), bool),
+    "fault": str,
+    **CHAIN.column_types,
+}
+
+_STRATA = {
+    "no_effect": "is identifiable, since no directed path leads from the one to the other",
+    "unconfounded": "is identifiable without adjustment",
+    "adjustment": "is identifiable by adjustment",
+    "front_door": "is identifiable by the front-door criterion, and not by adjustment",
+    "general": "is identifiable, though neither by adjustment nor by the front-door criterion",
+    "not_identifiable": "is not identifiable",
+}
+_FAULTS = {
+    "unsound_claim": "no formula equals the effect in every model of this graph",
+    "missed_formula": "a formula exists",
+    "conditioning": "it equals the plain conditional probability, which differs from the effect",
+    "do_operator": "it still holds do()",
+    "unknown_name": "it uses {name!r}, which is not a node",
+    "latent_node": "it uses {name}, which is latent",
+    "two_values": "it gives {name} two values within one probability",
+    "division_by_zero": "it divides by zero",
+    "free_symbol": "its value depends on a value of {name} that no sum runs over",
+    "wrong_value": "its value differs from the effect",
+    "past_limits": "it is too large to be graded",
+}
 
 _MEANINGS = {
     "fault": "Why the answer is wrong.",
@@ -18,6 +58,76 @@ _MEANINGS = {
     "vs_truth": "The share of trials in which the step is right.",
     "first_error_share": "The share of trials in which it is the first wrong step.",
 }
+
+
+def score(case: IdentificationCase, outcome: Outcome, settings: IdentificationSettings) -> Row:
+    is_identifiable = case.true_answer is not None
+    row: Row = {"correct": False, "right_verdict": False}
+    if outcome.status == "ok":
+        fault, _ = fault_of(case, outcome.answer)
+        row = {
+            "predicted": outcome.answer or NOT_IDENTIFIABLE,
+            "correct": fault is None,
+            "right_verdict": (outcome.answer is not None) == is_identifiable,
+            "fault": fault,
+        }
+    row["unsound"] = None if is_identifiable else row.get("fault") == "unsound_claim"
+    return row | CHAIN.scores(case, outcome, row["correct"])
+
+
+def fault_of(case: IdentificationCase, answer: Answer) -> tuple[str | None, str]:
+    """The kind of fault, or None if the answer is right, and the name that is at fault if any."""
+    if case.true_answer is None:
+        return None if answer is None else "unsound_claim", ""
+    if answer is None:
+        return "missed_formula", ""
+    try:
+        graded = grade(case.query, answer)
+    except Unreadable:  # a baseline's formula has not been through the reader
+        return "past_limits", ""
+    if graded.fault == "wrong_value" and graded.value == _conditional(case):
+        return "conditioning", ""
+    return graded.fault, graded.name
+
+
+def _conditional(case: IdentificationCase) -> str | None:
+    try:
+        return grade(case.query, adjustment_formula(case.query, 0)).value
+    except Unreadable:
+        return None
+
+
+def explain(
+    case: IdentificationCase, outcome: Outcome, settings: IdentificationSettings
+) -> list[str]:
+    said = [f"The effect of {case.treatment} on {case.outcome} {_STRATA[case.stratum]}."]
+    if hedge := Projection.of(case.query).hedge():
+        inner, outer = (written_set(case.query.dag.named(nodes)) for nodes in hedge)
+        said.append(
+            f"Hidden causes join all of {outer}, and each of these nodes has a directed path "
+            f"within that set to its part {inner}, which the outcome depends on (a hedge)."
+        )
+    else:
+        said.append(f"One right formula: {case.true_answer}")
+    is_correct = False
+    if outcome.status == "ok":
+        fault, name = fault_of(case, outcome.answer)
+        is_correct = fault is None
+        said.append(f"The answer: {outcome.answer or NOT_IDENTIFIABLE}")
+        reason = fault and _FAULTS[fault].format(name=name[:200])
+        said.append(f"It is wrong: {reason}." if reason else "It is correct.")
+    else:
+        said.append(f"{why_unanswered(outcome)}.")
+    if slip := first_wrong(CHAIN.judge(case, outcome, is_correct)):
+        right = case.right_replies[slip]
+        said.append(f"The chain first erred at `{slip}`, where the right answer is: {right}")
+    return said
+
+
+def draw(case: IdentificationCase, outcome: Outcome, settings: IdentificationSettings) -> Drawing:
+    marks: dict[str, list[NodeMark]] = {node: ["latent"] for node in case.latent}
+    marks |= {case.treatment: ["treatment"], case.outcome: ["outcome"]}
+    return Drawing(case.nodes, [(source, target, "") for source, target in case.edges], marks)
 
 
 def _exhibits(results: Any) -> Iterable[Any]:

@@ -16,8 +16,14 @@ from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.graph_cases import GraphCase, short_hash
-from causalsweep.tasks.questions.estimands import counterfactual_estimand, estimand
-from causalsweep.tasks.questions.queries import RUNGS, Question, associational, value
+from causalsweep.tasks.questions.queries import (
+    RUNGS,
+    Question,
+    associational,
+    counterfactual_estimand,
+    estimand,
+    value,
+)
 from causalsweep.tasks.questions.sampling import Problem
 from causalsweep.tasks.questions.story import facts
 

@@ -23,7 +23,7 @@ from causalsweep.task_api.exhibits import (
 from causalsweep.task_api.layout import BASELINE
 from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.questions.queries import RUNGS
-from causalsweep.tasks.questions.scoring import MISTAKES
+from causalsweep.tasks.questions.task import MISTAKES
 
 
 def exhibits(task: TaskResults) -> Iterator[Exhibit]:

@@ -1,10 +1,15 @@
-"""The queries, and their values in a model."""
+"""The queries: their values in a model, and formulas for them in the observed distribution."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import fsum
 
-from causalsweep.graphs.algorithms.causal_model import AS_IN_FIRST, Model, Values
+from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.graphs.algorithms.causal_model import AS_IN_FIRST, Model, Values, values_in
+from causalsweep.graphs.algorithms.dag import Dag, members, reach
+from causalsweep.graphs.algorithms.formulas import tree
+from causalsweep.graphs.algorithms.formulas.tree import Formula, Term, Terms, times, written
+from causalsweep.graphs.algorithms.identification import adjusted, front_door, terms
 
 RUNGS = {
     **dict.fromkeys(("marginal", "conditional", "correlation", "explaining_away"), 1),
@@ -120,3 +125,145 @@ def _mean(
 ) -> float:
     kept = {states: weight for states, weight in joint.items() if among(states)}
     return fsum(of(states) * weight for states, weight in kept.items()) / fsum(kept.values())
+
+
+class _NoRule(Exception):
+    pass
+
+
+def estimand(
+    dag: Dag, latent: int, question: Question, monotone: tuple[int, int] | None
+) -> str | None:
+    """A formula, if a rule gives one.
+
+    That of `counterfactual` depends on the tables, and comes from `counterfactual_estimand`.
+    """
+    if question.needs_monotone not in (None, monotone):
+        return None
+    try:
+        return written(_Rules(dag, latent, question.x, question.y).formula(question), dag.names)
+    except _NoRule:
+        return None
+
+
+def counterfactual_estimand(model: Model, question: Question) -> str:
+    """In a deterministic model: the chance of the roots' values that lead to the outcome."""
+    dag, x, y = model.dag, question.x, question.y
+    roots = [n for n in members(ancestors_avoiding(dag, y, 1 << x)) if not dag.parents[n]]
+    settings = (values_in(roots, row) for row in range(1 << len(roots)))
+    possible = (s for s in settings if {**s, **question.given} == {**question.given, **s})
+    leading = (s for s in possible if model.under(y, {**s, x: question.level}) > 0.5)
+    rules = _Rules(dag, 0, x, y)
+    chances = ((rules.p(s, question.given) if s else times(), 1) for s in leading)
+    return written(tree.Addition(tuple(chances)), dag.names)
+
+
+def ancestors_avoiding(dag: Dag, node: int, cut: int) -> int:
+    """The node, and those with a directed path to it that avoids `cut`."""
+    return reach([parents & ~cut for parents in dag.parents], 1 << node)
+
+
+@dataclass(frozen=True)
+class _Rules:
+    dag: Dag
+    latent: int
+    x: int
+    y: int
+
+    def formula(self, question: Question) -> Formula:
+        x, y, p, do = self.x, self.y, self.p, self.do
+        other = question.others[0] if question.others else -1
+        match question.query:
+            case "correlation":
+                return self.contrast(y, x, {})
+            case "explaining_away":
+                return p({y: 1}, {x: 1, other: 1}) - p({y: 1}, {other: 1})
+            case "ate" | "pns":
+                return do(1) - do(0)
+            case "collider_bias":
+                return self.contrast(y, x, {other: 1}) - (do(1) - do(0))
+            case "late":
+                return self.wald(other)
+            case "cde":
+                held = {other: question.level}
+                return self.controlled({x: 1, **held}) - self.controlled({x: 0, **held})
+            case "nde":
+                return self.natural(other, 1, 0) - self.natural(other, 0, 0)
+            case "nie":
+                return self.natural(other, 0, 1) - self.natural(other, 0, 0)
+            case "ett":  # X is binary, so all of the change under do(X = 0) is in the treated
+                return (p({y: 1}) - do(0)) / p({x: 1})
+            case "pn":  # this and the next are from Tian and Pearl, 2000
+                return (p({y: 1}) - do(0)) / p({x: 1, y: 1})
+            case "ps":
+                return (do(1) - p({y: 1})) / p({x: 0, y: 0})
+        return p({y: 1}, question.given)
+
+    def stated(self, values: Values) -> Terms:
+        return Terms(Term(str(level), "", self.dag.names[node]) for node, level in values.items())
+
+    def p(self, event: Values, given: Values | None = None) -> Formula:
+        return tree.p(self.stated(event), self.stated(given or {}))
+
+    def contrast(self, effect: int, cause: int, given: Values) -> Formula:
+        return self.p({effect: 1}, {cause: 1, **given}) - self.p({effect: 1}, {cause: 0, **given})
+
+    def is_adjusted(self, cause: int, effect: int, by: int = 0) -> bool:
+        return Query(self.dag, cause, effect, self.latent).is_valid(by)
+
+    def intercepts(self, node: int, cause: int) -> bool:
+        """Whether every directed path from `cause` to Y goes through `node`."""
+        return not ancestors_avoiding(self.dag, self.y, 1 << node) >> cause & 1
+
+    def do(self, level: int) -> Formula:
+        """P(Y = 1 | do(X = level)), by adjustment or the front door."""
+        dag, x, y = self.dag, self.x, self.y
+        query, ends = Query(dag, x, y, self.latent), (self.stated({x: level}), self.stated({y: 1}))
+        if (z := query.minimal()) is not None:
+            return adjusted(*ends, terms(dag, z))
+        for m in members(query.causal() & ~(self.latent | 1 << y)):
+            if self.intercepts(m, x) and self.is_adjusted(x, m) and self.is_adjusted(m, y, 1 << x):
+                return front_door(*ends, terms(dag, 1 << m), terms(dag, 1 << x))
+        raise _NoRule
+
+    def wald(self, z: int) -> Formula:
+        """Imbens and Angrist, 1994."""
+        x, y = self.x, self.y
+        if not (self.intercepts(x, z) and self.is_adjusted(z, x) and self.is_adjusted(z, y)):
+            raise _NoRule
+        return self.contrast(y, z, {}) / self.contrast(x, z, {})
+
+    def controlled(self, setting: Values) -> Formula:
+        """The truncated factorization."""
+        nodes = ancestors_avoiding(self.dag, self.y, sum(1 << node for node in setting))
+        return self.product(dict.fromkeys(members(nodes), setting))
+
+    def natural(self, m: int, direct: int, mediated: int) -> Formula:
+        """P(Y(direct, M(mediated)) = 1), by the edge g-formula (Shpitser, 2013)."""
+        x = self.x
+        of_y, of_m = (
+            ancestors_avoiding(self.dag, self.y, 1 << x | 1 << m),
+            ancestors_avoiding(self.dag, m, 1 << x),
+        )
+        if of_y & of_m & self.dag.descendants(1 << x):  # X causes a confounder of M and Y
+            raise _NoRule
+        nodes = members(of_y | of_m)
+        return self.product({n: {x: mediated if of_m >> n & 1 else direct} for n in nodes})
+
+    def product(self, settings: dict[int, Values]) -> Formula:
+        """P(Y = 1), if each of these nodes sees its own setting of the others."""
+        dag, factors, summed = self.dag, [], 0
+        for node, setting in settings.items():
+            if self.latent >> node & 1:
+                continue
+            for hidden in members(dag.parents[node] & self.latent):
+                # Otherwise the node's mechanism can't be read from its observed parents.
+                if dag.parents[hidden] or dag.children[hidden] & ~dag.descendants(1 << node):
+                    raise _NoRule
+            parents = dag.parents[node] & ~self.latent
+            held = {parent: level for parent, level in setting.items() if parents >> parent & 1}
+            free = terms(dag, parents & ~sum(1 << parent for parent in held))
+            event = self.stated({node: 1}) if node == self.y else terms(dag, 1 << node)
+            factors.append(tree.p(event, self.stated(held) | free))
+            summed |= (node != self.y) << node
+        return times(*factors, over=terms(dag, summed))

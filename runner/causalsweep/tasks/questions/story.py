@@ -12,9 +12,9 @@ from causalsweep.graphs.metadata.vocabulary import draw_words
 from causalsweep.graphs.network import Metadata, Network
 from causalsweep.graphs.sources import RANDOM, Source
 from causalsweep.manifest.base import Level
-from causalsweep.tasks.questions.estimands import ancestors_avoiding
 from causalsweep.tasks.questions.fitting import conditions
 from causalsweep.tasks.questions.graphs import some
+from causalsweep.tasks.questions.queries import ancestors_avoiding
 from causalsweep.tasks.questions.sampling import Problem
 
 _STARTS = ("bl", "dr", "fr", "gl", "kr", "mer", "pl", "quil", "sn", "tr", "vel", "yor", "zar")

@@ -13,10 +13,9 @@ from random import Random
 
 from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag, members, pick
-from causalsweep.tasks.questions.estimands import estimand
 from causalsweep.tasks.questions.fitting import fitted
 from causalsweep.tasks.questions.graphs import some
-from causalsweep.tasks.questions.queries import value
+from causalsweep.tasks.questions.queries import estimand, value
 from causalsweep.tasks.questions.sampling import SPREAD, Problem, rows_needed
 
 _ERRORS = (0.01, 0.02, 0.03, 0.04)

@@ -1,15 +1,52 @@
 """Questions: the model reads a story with probabilities, and gives a number if there is one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from causalsweep.task_api.layout import Axis, Metric
+from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
+from causalsweep.task_api.view import Drawing, EdgeMark, NodeMark, compared, why_unanswered
 from causalsweep.tasks.graph_task import GRAPH_AXES, GRAPH_COLUMNS, GraphTask
-from causalsweep.tasks.questions.case import QuestionCase
-from causalsweep.tasks.questions.scoring import COLUMNS, MISTAKES, draw, explain, score
+from causalsweep.tasks.questions.case import UNDETERMINED, Answer, QuestionCase, is_within
+from causalsweep.tasks.questions.queries import RUNGS, value
 from causalsweep.tasks.questions.series import QuestionPool, QuestionSettings
-from causalsweep.tasks.questions.strategies import CHAIN, STRATEGIES
+from causalsweep.tasks.questions.strategies import CHAIN, STRATEGIES, edges_in
+
+COLUMNS = {
+    "rung": int,
+    "query": str,
+    "family": str,
+    "determined": bool,
+    "true_value": float,
+    "answered_value": float,
+    "correct": bool,
+    "verdict": bool,
+    "absolute_error": float,
+    "mistake": str,
+    **CHAIN.column_types,
+}
+
+MISTAKES = {
+    "unsound": "It gives a number, but the story does not determine one",
+    "gave_up": "It gives no number, but the story determines one",
+    "conditioning": "It is the associational answer, which conditions where it should intervene",
+    "total_effect": "It is the average total effect on all units",
+    "other_query": "It is the value of a related query",
+    "wrong_sign": "It has the right size but the wrong sign",
+    "complement": "It is the probability of the opposite event",
+    "percent": "It is the right number in percent, with no percent sign",
+    "other": "The number matches no common mistake",
+}
+_RELATED = {
+    "nde": ("nie",),
+    "nie": ("nde",),
+    "cde": ("nde",),
+    "pn": ("ps", "pns"),
+    "ps": ("pn", "pns"),
+    "pns": ("pn", "ps"),
+}
 
 _MEANINGS = {
     "right": "The share of trials in which the step is right.",
@@ -19,6 +56,99 @@ _MEANINGS = {
         for kind, words in MISTAKES.items()
     },
 }
+
+
+def score(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) -> Row:
+    row: Row = {"correct": False, "verdict": False, "absolute_error": None}
+    if outcome.status == "ok":
+        answer, target = outcome.answer, case.target
+        row["correct"] = is_within(answer, target, settings.tolerance)
+        row["verdict"] = (answer == UNDETERMINED) == (target == UNDETERMINED)
+        if not isinstance(answer, str):
+            row["answered_value"] = answer
+            row["absolute_error"] = None if isinstance(target, str) else abs(answer - target)
+        if not row["correct"]:
+            row["mistake"] = _mistake(case, answer, settings.tolerance)[0]
+    return row | CHAIN.scores(case, outcome, row["correct"])
+
+
+def _mistake(case: QuestionCase, answer: Answer, tolerance: float) -> tuple[str, str]:
+    """The kind of mistake, and for `other_query` which one."""
+    if isinstance(case.target, str):
+        return "unsound", ""
+    if isinstance(answer, str):
+        return "gave_up", ""
+    for kind, which, number in _wrong_answers(case, case.target):
+        if is_within(answer, number, tolerance):
+            return kind, which
+    # Any number up to 1 is within the tolerance of 0 once it is divided by 100.
+    is_telling = abs(answer) > 1 and abs(case.target) > tolerance
+    is_percent = is_telling and is_within(answer / 100, case.target, tolerance / 2)
+    return "percent" if is_percent else "other", ""
+
+
+def _wrong_answers(case: QuestionCase, target: float) -> Iterator[tuple[str, str, float]]:
+    model, question = case.problem.model, case.problem.question
+    if RUNGS[question.query] > 1:
+        yield "conditioning", "", case.associational
+    if question.query in ("late", "cde", "ett", "nde", "nie"):
+        yield "total_effect", "", value(model, replace(question, query="ate"))
+    for query in _RELATED.get(question.query, ()):
+        yield "other_query", query, value(model, replace(question, query=query))
+    if question.query in ("marginal", "conditional", "pn", "ps", "pns", "counterfactual"):
+        yield "complement", "", 1 - target
+    else:
+        yield "wrong_sign", "", -target
+
+
+def explain(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) -> list[str]:
+    problem, question = case.problem, case.problem.question
+    lines = [f"The query is `{question.query}`, on rung {RUNGS[question.query]}."]
+    if problem.rival:
+        low, high = sorted(value(model, question) for model in (problem.model, problem.rival))
+        lines.append(
+            f"It cannot be determined: two models that fit the whole story give {low:z.3f} and "
+            f"{high:z.3f}."
+        )
+    elif question.query == "counterfactual":
+        x, y = case.names[question.x], case.names[question.y]
+        lines.append(
+            f"The right answer is {_shown(case.target)}. That is the chance, given what is known "
+            f"of the unit, that the rules lead to {y} = 1 with {x} set to {question.level}."
+        )
+    else:
+        lines.append(f"The right answer is {_shown(case.target)}, which is {case.estimand}.")
+    if outcome.status != "ok":
+        lines.append(f"{why_unanswered(outcome)}.")
+    elif is_within(outcome.answer, case.target, settings.tolerance):
+        lines.append(f"The answer, {_shown(outcome.answer)}, is correct.")
+    else:
+        kind, which = _mistake(case, outcome.answer, settings.tolerance)
+        reason = MISTAKES[kind] + f", `{which}`" * bool(which)
+        lines.append(f"The answer, {_shown(outcome.answer)}, is wrong. {reason}.")
+    for step, right in CHAIN.judge(case, outcome, False).items():
+        if (said := CHAIN.said(outcome).get(step)) is not None:
+            better = "" if right else f" A right answer is: {case.right_replies[step]}."
+            lines.append(f"Step `{step}` is {'right' if right else 'wrong'}: {said}.{better}")
+    return lines
+
+
+def _shown(answer: Answer) -> str:
+    return f'"{answer}"' if isinstance(answer, str) else f"{answer:z.4f}"
+
+
+def draw(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) -> Drawing:
+    """The story's graph. After a chain, it also shows which edges the model found."""
+    question, true = case.problem.question, case.dag.edges()
+    edges: list[tuple[str, str, EdgeMark]] = [(cause, effect, "") for cause, effect in true]
+    if isinstance(written := outcome.notes.get("graph"), str):
+        said = {edge for edge in edges_in(case, written) if {*edge} <= {*case.names}}
+        edges = [(*edge, compared(edge in said, edge in true)) for edge in sorted({*true, *said})]
+    marks: dict[str, list[NodeMark]] = {n: ["latent"] for n in case.dag.named(case.problem.latent)}
+    marks[case.names[question.y]] = ["outcome"]
+    if question.query != "marginal":
+        marks[case.names[question.x]] = ["treatment"]
+    return Drawing(case.names, edges, marks)
 
 
 def _exhibits(results: Any) -> Iterable[Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from causalsweep.graphs.formats.write import as_dagitty, as_dot
+from causalsweep.graphs.formats.dot import as_dagitty, as_dot
 from causalsweep.graphs.network import Network
 from causalsweep.task_api.exhibits import ARM, File, Table, stacked
 from causalsweep.task_api.task_results import TaskResults
