@@ -22,8 +22,7 @@ from causalsweep.task_api.exhibits import (
 )
 from causalsweep.task_api.layout import BASELINE
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.tasks.questions.queries import RUNGS
-from causalsweep.tasks.questions.task import MISTAKES
+from causalsweep.tasks.questions.queries import MISTAKES, RUNGS
 
 
 def exhibits(task: TaskResults) -> Iterator[Exhibit]:

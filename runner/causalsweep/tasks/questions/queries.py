@@ -17,6 +17,18 @@ RUNGS = {
     **dict.fromkeys(("ett", "nde", "nie", "pn", "ps", "pns", "counterfactual"), 3),
 }
 
+MISTAKES = {
+    "unsound": "It gives a number, but the story does not determine one",
+    "gave_up": "It gives no number, but the story determines one",
+    "conditioning": "It is the associational answer, which conditions where it should intervene",
+    "total_effect": "It is the average total effect on all units",
+    "other_query": "It is the value of a related query",
+    "wrong_sign": "It has the right size but the wrong sign",
+    "complement": "It is the probability of the opposite event",
+    "percent": "It is the right number in percent, with no percent sign",
+    "other": "The number matches no common mistake",
+}
+
 
 @dataclass(frozen=True)
 class Question:

@@ -10,7 +10,7 @@ from causalsweep.task_api.task import Task
 from causalsweep.task_api.view import Drawing, EdgeMark, NodeMark, compared, why_unanswered
 from causalsweep.tasks.graph_task import GRAPH_AXES, GRAPH_COLUMNS, GraphTask
 from causalsweep.tasks.questions.case import UNDETERMINED, Answer, QuestionCase, is_within
-from causalsweep.tasks.questions.queries import RUNGS, value
+from causalsweep.tasks.questions.queries import MISTAKES, RUNGS, value
 from causalsweep.tasks.questions.series import QuestionPool, QuestionSettings
 from causalsweep.tasks.questions.strategies import CHAIN, STRATEGIES, edges_in
 
@@ -28,17 +28,6 @@ COLUMNS = {
     **CHAIN.column_types,
 }
 
-MISTAKES = {
-    "unsound": "It gives a number, but the story does not determine one",
-    "gave_up": "It gives no number, but the story determines one",
-    "conditioning": "It is the associational answer, which conditions where it should intervene",
-    "total_effect": "It is the average total effect on all units",
-    "other_query": "It is the value of a related query",
-    "wrong_sign": "It has the right size but the wrong sign",
-    "complement": "It is the probability of the opposite event",
-    "percent": "It is the right number in percent, with no percent sign",
-    "other": "The number matches no common mistake",
-}
 _RELATED = {
     "nde": ("nie",),
     "nie": ("nde",),
