@@ -128,7 +128,7 @@ def test_batches_shrink_to_fit_the_providers_queue(workspace, server, monkeypatc
 
 
 def test_a_wave_is_split_at_the_providers_size_limit(workspace, server, monkeypatch):
-    monkeypatch.setattr("causalsweep.providers.batches._OpenAIBatches.max_bytes", 4000)
+    monkeypatch.setattr("causalsweep.providers.batches.BatchWire.max_bytes", 4000)
 
     workspace.run(batched(server))
 

@@ -6,9 +6,8 @@ import sys
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.local.cpus import usable_cpus
-from causalsweep.local.models import check_model, model_identity
-from causalsweep.local.weights import choose_files
+from causalsweep.local.child import usable_cpus
+from causalsweep.local.models import check_model, choose_files, model_identity
 
 REPOSITORY = [
     "README.md",

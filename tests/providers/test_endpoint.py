@@ -54,7 +54,11 @@ def test_an_endpoint_can_be_pickled_and_moved(name):
 
 def test_a_server_of_ones_own_inherits_no_key_and_no_price():
     endpoint = endpoint_of("lab", base_url=HOST)
-    assert (endpoint.preset, endpoint.api_key_env, endpoint.price_provider) == (None, None, None)
+    assert (endpoint.preset, endpoint.api_key_env, endpoint.quirks.price_provider) == (
+        None,
+        None,
+        None,
+    )
     assert endpoint.headers(None, model_of()) == {"Content-Type": "application/json"}
     assert endpoint_of("openai", api_key_env="").api_key_env is None
 

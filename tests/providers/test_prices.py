@@ -27,7 +27,9 @@ def pricing(name, model_id="m", batch=False, **settings):
 @pytest.mark.parametrize("name", HOSTED)
 @pytest.mark.slow
 def test_every_listed_model_costs_what_the_library_says(name):
-    provider_id = endpoint_of(name, preset=name, base_url="http://127.0.0.1:9").price_provider
+    provider_id = endpoint_of(
+        name, preset=name, base_url="http://127.0.0.1:9"
+    ).quirks.price_provider
     compared = 0
     for model in get_snapshot().find_provider(None, provider_id, None).models:
         model_id = f"accounts/fireworks/models/{model.id}" if name == "fireworks" else model.id
@@ -76,9 +78,9 @@ def test_the_manifests_price_comes_first():
     assert pricing("lab", batch=True, price=price).cost(MILLION_EACH) == pytest.approx(5)
 
 
-def test_unknown_is_not_free():
+def test_ones_own_server_is_free_and_an_unknown_hosted_model_is_not():
     for name in ("lab", "vllm", "llamacpp", "ollama"):
-        assert pricing(name, "gpt-4o") is None
+        assert pricing(name, "gpt-4o").worst_case(1, 1) == 0
     assert pricing("openai", "no-such-model") is None
     assert pricing("openrouter", "openrouter/auto") is None
     assert pricing("openai", "gpt-4o").cost(Usage(input_tokens=5)) is None

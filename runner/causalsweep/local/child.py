@@ -9,11 +9,11 @@ import os
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from causalsweep.core.errors import InputError
-from causalsweep.local.cpus import usable_cpus
 from causalsweep.local.store import prepare
 
 _CONTEXT_PER_SLOT = 16_384  # llama.cpp lowers it to what the model was trained on
@@ -47,6 +47,19 @@ def _exit_with_parent() -> None:
     """The system closes the pipe however the parent ends, SIGKILL included."""
     os.read(0, 1)
     os._exit(0)
+
+
+def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """In a container, that is fewer than the process sees."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+    with suppress(KeyError, ValueError):
+        limits.append(int(os.environ["OMP_NUM_THREADS"]))
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
+            limits += [quota // period] if quota > 0 else []
+    return max(1, min(limits))
 
 
 def _start_server(path: Path, slots: int) -> Any:

@@ -40,16 +40,18 @@ def read_config(folder: Path, *, place: str) -> Json:
     """The model's settings, if it is of a family that this conversion is right for."""
     config = _read_json(folder / "config.json")
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
+    splitting = _read_json(folder / "tokenizer.json").get("pre_tokenizer") or {}
     if (kind := config.get("model_type")) not in [*_FAMILIES]:
         obstacle = f"the {kind!r} architecture"
     elif rope.get("rope_type", rope.get("type", "default")) != "default":
         obstacle = "scaled rotary positions"
     elif config.get("quantization_config"):
         obstacle = "quantised weights"
-    elif _splitting_steps(_read_json(folder / "tokenizer.json")) != _FAMILIES[kind][0]:
+    elif [step.get("type") for step in splitting.get("pretokenizers", ())] != _FAMILIES[kind][0]:
         obstacle = "this tokenizer"
     else:
-        return {"rope_theta": rope.get("rope_theta", 10_000), **config}
+        heads = config.get("num_key_value_heads") or config.get("num_attention_heads")
+        return {"rope_theta": rope.get("rope_theta", 10_000), **config, "kv_heads": heads}
     raise InputError(f"{place}: safetensors with {obstacle} can't be converted. {_USE_GGUF}")
 
 
@@ -84,15 +86,6 @@ def _read_json(path: Path) -> Json:
     return content
 
 
-def _splitting_steps(tokenizer: Json) -> list[str]:
-    steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
-    return [step.get("type") for step in steps]
-
-
-def _key_value_heads(config: Json) -> int:
-    return int(config.get("num_key_value_heads") or config["num_attention_heads"])
-
-
 def _add_settings(writer: Any, config: Json) -> None:
     head_size = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
@@ -103,7 +96,7 @@ def _add_settings(writer: Any, config: Json) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(_key_value_heads(config))
+    writer.add_head_count_kv(config["kv_heads"])
     writer.add_key_length(head_size)
     writer.add_value_length(head_size)
     writer.add_rope_dimension_count(head_size)
@@ -141,7 +134,7 @@ def _add_tensors(writer: Any, files: Sequence[Path], config: Json) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     heads = {
         "q_proj": config["num_attention_heads"],
-        "k_proj": _key_value_heads(config),
+        "k_proj": config["kv_heads"],
     }
     added = 0
     for source_name, values in _read_tensors(files):

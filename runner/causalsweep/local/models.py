@@ -1,17 +1,27 @@
-"""What a `local` model's id names, settled without the network or a heavy import."""
+"""What a `local` model's id names: its files and their fingerprint, with no heavy import."""
 
+import hashlib
 import re
 import shlex
 import sys
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
-from causalsweep.local.weights import fingerprint, model_files
+from causalsweep.core.files import MEGABYTE
 
 _EXTRA_MODULES = ("xllamacpp", "huggingface_hub", "gguf")
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\S+))?", re.ASCII)
+
+_DEFAULT_QUANTISATIONS = ("Q4_K_M", "Q8_0")
+_NEEDED_SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
+_OPTIONAL_SETTINGS = ("chat_template.jinja", "chat_template.json")
+_PART = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
+
+_HEAD_BYTES = 16 * MEGABYTE  # holds a GGUF's settings, vocabulary and chat template
+_SAMPLES, _SAMPLE_BYTES = 1024, 16 * 1024
 
 
 @dataclass(frozen=True)
@@ -67,3 +77,107 @@ def _install_hint() -> str:
     if (checkout / "runner" / "causalsweep").is_dir():
         return shlex.join([*install, "-e", f"{checkout}[local]"])
     return f"{shlex.join([*install, '.[local]'])} (in your checkout of causalsweep)"
+
+
+def model_files(path: Path) -> list[Path]:
+    """The parts of one GGUF in order, or the settings and weights of a safetensors model."""
+    try:
+        if path.is_dir():
+            names = [entry.name for entry in path.iterdir() if entry.is_file()]
+            files = [path / name for name in choose_files(names, None, place=str(path))]
+            if is_safetensors(files):
+                return files
+        else:
+            files = [path.with_name(name) for name in _parts(path.name)]
+        for file in files:
+            _check_gguf(file)
+    except OSError as error:
+        raise _unreadable(error) from None
+    return files
+
+
+def is_safetensors(files: Sequence[Path]) -> bool:
+    return files[-1].suffix == ".safetensors"
+
+
+def choose_files(names: Collection[str], choice: str | None, *, place: str) -> list[str]:
+    """The model's files among those of a folder or repository. A GGUF is preferred."""
+    visible = [name for name in names if not name.startswith(".")]
+    ggufs = {
+        _parts(name)[0]
+        for name in visible
+        if name.lower().endswith(".gguf") and "mmproj" not in name.lower()
+    }
+    if ggufs:
+        return _parts(_choose_gguf(sorted(ggufs), choice, place))
+    weights = sorted(name for name in visible if re.fullmatch(r"model[^/]*\.safetensors", name))
+    if not weights:
+        raise InputError(f"{place}: holds no GGUF or safetensors model. Name one that does.")
+    if choice and choice.upper() != "Q8_0":
+        raise InputError(
+            f"{place}: holds no GGUF, so {choice!r} can't be chosen. "
+            f"Drop ':{choice}', or name a repository of GGUF files."
+        )
+    if missing := [name for name in _NEEDED_SETTINGS if name not in names]:
+        raise InputError(
+            f"{place}: lacks {', '.join(missing)}. Give the whole model, or a GGUF of it."
+        )
+    return [*_NEEDED_SETTINGS, *(name for name in _OPTIONAL_SETTINGS if name in names), *weights]
+
+
+def fingerprint(files: Sequence[Path]) -> str:
+    """A hash of each file's size, its head and evenly spread samples of the rest."""
+    digest = hashlib.sha256()
+    try:
+        for path in files:
+            size = path.stat().st_size
+            digest.update(size.to_bytes(8))
+            with path.open("rb") as file:
+                digest.update(file.read(_HEAD_BYTES))
+                stride = max(_SAMPLE_BYTES, size // _SAMPLES)
+                for end in range(size, _HEAD_BYTES, -stride):
+                    file.seek(end - _SAMPLE_BYTES)
+                    digest.update(file.read(_SAMPLE_BYTES))
+    except OSError as error:
+        raise _unreadable(error) from None
+    return digest.hexdigest()[:32]
+
+
+def _choose_gguf(names: Sequence[str], choice: str | None, place: str) -> str:
+    if choice is None and len(names) == 1:
+        return names[0]
+    for wanted in [choice] if choice else _DEFAULT_QUANTISATIONS:
+        if wanted in names:
+            return wanted
+        whole_word = re.compile(rf"(?<![^-._/]){re.escape(wanted)}(?![^-./])", re.IGNORECASE)
+        matches = [name for name in names if whole_word.search(name)]
+        if len(matches) == 1:
+            return matches[0]
+    if choice:
+        raise InputError(f"{place}: no single GGUF is {choice!r}. {did_you_mean(choice, names)}")
+    raise InputError(f"{place}: holds several GGUF files. Name one of: {', '.join(names)}.")
+
+
+def _parts(name: str) -> list[str]:
+    """All the names of a GGUF that was split into numbered parts."""
+    if not (found := _PART.search(name)) or not int(found[1]):
+        return [name]
+    stem, total = name[: found.start()], found[1]
+    return [f"{stem}-{part:05}-of-{total}.gguf" for part in range(1, int(total) + 1)]
+
+
+def _check_gguf(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file. Put every part of the model in place.")
+    with path.open("rb") as file:
+        start = file.read(32)
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path}: only a Git LFS pointer. Fetch the model with `git lfs pull`.")
+    if not start.startswith(b"GGUF"):
+        raise InputError(
+            f"{path}: not a GGUF file. Download it again or, for safetensors, name their folder."
+        )
+
+
+def _unreadable(error: OSError) -> InputError:
+    return InputError(f"{error.filename}: can't be read ({error.strerror}). Give a readable model.")

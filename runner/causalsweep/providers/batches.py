@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol
 from urllib.parse import quote
 
 import orjson
@@ -37,57 +36,29 @@ class ListedBatch:
     """How many requests it holds, once the provider has counted them."""
 
 
-class BatchWire(Protocol):
-    """A payload or line that can't be read raises a retry `Fault`."""
-
-    max_requests: int
-    max_bytes: int
-    """The most that the lines may add up to, with room left for what joins and wraps them."""
-    upload_fields: Mapping[str, str]
-    """What goes with the file of lines."""
-
-    def line(self, endpoint: Endpoint, custom_id: str, body: Json) -> bytes:
-        """One request, without a line ending."""
-
-    def upload_url(self, endpoint: Endpoint) -> str | None:
-        """Where the lines go first as a JSONL file, if they must."""
-
-    def file_id(self, payload: Json) -> str | None:
-        """Reads the answer to an upload."""
-
-    def batches_url(self, endpoint: Endpoint) -> str: ...
-
-    def create_body(self, endpoint: Endpoint, lines: list[bytes], file_id: str | None) -> bytes: ...
-
-    def state(self, endpoint: Endpoint, payload: Json) -> BatchState:
-        """Reads the answer to creating a batch, or to polling it."""
-
-    def result(self, endpoint: Endpoint, line: bytes) -> tuple[str, Completion | Fault]:
-        """One line of a results file: its `custom_id` and what became of that request."""
-
-    def page_query(self, earlier: list[ListedBatch]) -> str:
-        """Asks for the batches that come after these, newest first."""
-
-    def listed(self, payload: Json) -> list[ListedBatch]: ...
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except WRONG_SHAPE as error:
+        raise malformed(f"{what} is not in the form that this API gives") from error
 
 
-def batch_wire_for(endpoint: Endpoint) -> BatchWire:
-    if endpoint.api == "anthropic":
-        return _AnthropicBatches()
-    dialects = {"openai": _OpenAIBatches, "mistral": _MistralBatches, "gemini": _GeminiBatches}
-    return dialects[endpoint.quirks.batch_dialect]()
+class BatchWire:
+    """OpenAI's batch API, of which the others are dialects. What can't be read raises a `Fault`."""
 
-
-class _OpenAIBatches:
     max_requests = 50_000
     max_bytes = 195_000_000
+    """The most that the lines may add up to, with room left for what joins and wraps them."""
     upload_fields: Mapping[str, str] = {"purpose": "batch"}
+    _after = "after"
 
     def line(self, endpoint: Endpoint, custom_id: str, body: Json) -> bytes:
         route = "/v1" + CALL_PATHS[endpoint.carrying(body).api]
         return orjson.dumps({"custom_id": custom_id, "method": "POST", "url": route, "body": body})
 
     def upload_url(self, endpoint: Endpoint) -> str | None:
+        """Where the lines go first as a JSONL file, if they must."""
         return f"{endpoint.base_url}/files"
 
     def file_id(self, payload: Json) -> str | None:
@@ -120,7 +91,8 @@ class _OpenAIBatches:
             return _safe_id(item["custom_id"]), self._outcome(endpoint, item)
 
     def page_query(self, earlier: list[ListedBatch]) -> str:
-        return f"limit={PAGE}" + (f"&after={earlier[-1].id}" if earlier else "")
+        """Asks for the batches that come after these, newest first."""
+        return f"limit={PAGE}" + (f"&{self._after}={earlier[-1].id}" if earlier else "")
 
     def listed(self, payload: Json) -> list[ListedBatch]:
         with _reading("the list of batches"):
@@ -150,7 +122,7 @@ class _OpenAIBatches:
         return classify_embedded(item, maybe_billed=False) if item.get("error") else malformed()
 
 
-class _MistralBatches(_OpenAIBatches):
+class _MistralBatches(BatchWire):
     """OpenAI's files and results, under a job with fields of its own."""
 
     def line(self, endpoint: Endpoint, custom_id: str, body: Json) -> bytes:
@@ -185,7 +157,7 @@ class _MistralBatches(_OpenAIBatches):
         }
 
 
-class _GeminiBatches(_OpenAIBatches):
+class _GeminiBatches(BatchWire):
     """OpenAI's batches, with files that go through Gemini's own API."""
 
     upload_fields: Mapping[str, str] = {}
@@ -205,18 +177,15 @@ class _GeminiBatches(_OpenAIBatches):
         return f"{endpoint.origin}/download/v1beta/files/{name}:download?alt=media"
 
 
-class _AnthropicBatches:
+class _AnthropicBatches(BatchWire):
     max_requests = 100_000
     max_bytes = 250_000_000
-    upload_fields: Mapping[str, str] = {}
+    _after = "after_id"
 
     def line(self, endpoint: Endpoint, custom_id: str, body: Json) -> bytes:
         return orjson.dumps({"custom_id": custom_id, "params": body})
 
     def upload_url(self, endpoint: Endpoint) -> str | None:
-        return None
-
-    def file_id(self, payload: Json) -> str | None:
         return None
 
     def batches_url(self, endpoint: Endpoint) -> str:
@@ -233,14 +202,6 @@ class _AnthropicBatches:
             # Not the payload's `results_url`: the key must go to no other host.
             return BatchState(batch_id, True, (f"{self.batches_url(endpoint)}/{batch_id}/results",))
 
-    def result(self, endpoint: Endpoint, line: bytes) -> tuple[str, Completion | Fault]:
-        with _reading("a line of the batch's results"):
-            item = parse(line)
-            return _safe_id(item["custom_id"]), self._outcome(endpoint, section(item, "result"))
-
-    def page_query(self, earlier: list[ListedBatch]) -> str:
-        return f"limit={PAGE}" + (f"&after_id={earlier[-1].id}" if earlier else "")
-
     def listed(self, payload: Json) -> list[ListedBatch]:
         with _reading("the list of batches"):
             return [
@@ -253,7 +214,8 @@ class _AnthropicBatches:
                 for batch in payload["data"]
             ]
 
-    def _outcome(self, endpoint: Endpoint, result: Json) -> Completion | Fault:
+    def _outcome(self, endpoint: Endpoint, item: Json) -> Completion | Fault:
+        result = section(item, "result")
         match result.get("type"):
             case "succeeded":
                 return _decoded(endpoint, section(result, "message"))
@@ -264,12 +226,11 @@ class _AnthropicBatches:
         return malformed()
 
 
-@contextmanager
-def _reading(what: str) -> Iterator[None]:
-    try:
-        yield
-    except WRONG_SHAPE as error:
-        raise malformed(f"{what} is not in the form that this API gives") from error
+def batch_wire_for(endpoint: Endpoint) -> BatchWire:
+    if endpoint.api == "anthropic":
+        return _AnthropicBatches()
+    dialects = {"openai": BatchWire, "mistral": _MistralBatches, "gemini": _GeminiBatches}
+    return dialects[endpoint.quirks.batch_dialect]()
 
 
 def _safe_id(name: str) -> str:

@@ -1,7 +1,6 @@
 """OpenAI Chat Completions, and the dialects of it that other providers speak."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -12,25 +11,23 @@ from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.faults import reply_or_raise
 from causalsweep.providers.payloads import (
+    DONE,
     TOP_LOGPROBS,
+    append_text,
     arguments_object,
     described,
     first_token_logprobs,
     malformed,
-    nested,
     picked,
     plain_message,
-    reported_cost,
     section,
     sendable_arguments,
-    strict_format,
     text_or_none,
     tokens,
     tool_use,
     with_shared_settings,
 )
 from causalsweep.providers.presets import Preset
-from causalsweep.providers.streams import DONE, append_text
 from causalsweep.providers.types import Completion, Finish, Json, Question, Usage
 
 STREAM_FIELDS = {"stream_options": {"include_usage": True}}
@@ -68,12 +65,18 @@ def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json
     if model.reasoning_effort == "none" and quirks.no_reasoning:
         body |= quirks.no_reasoning
     elif model.reasoning_effort is not None:
-        body |= nested(quirks.effort_field, model.reasoning_effort)
+        body |= _nested(quirks.effort_field, model.reasoning_effort)
     elif model.thinking_budget is not None and quirks.budget_field:
-        body |= nested(quirks.budget_field, model.thinking_budget)
+        body |= _nested(quirks.budget_field, model.thinking_budget)
     if question.schema is not None:
         _ask_for_json(body, question.schema, quirks)
     return with_shared_settings(body, endpoint, model)
+
+
+def _nested(dotted: str, value: Any) -> Json:
+    """`_nested("a.b", 1)` is `{"a": {"b": 1}}`."""
+    key, _, rest = dotted.partition(".")
+    return {key: _nested(rest, value) if rest else value}
 
 
 def _messages(question: Question, quirks: Preset) -> list[Json]:
@@ -85,9 +88,7 @@ def _messages(question: Question, quirks: Preset) -> list[Json]:
     for turn in question.turns:
         if isinstance(turn, Message):
             messages.append(plain_message(turn))
-            if (
-                sends_reasoning and turn.reasoning
-            ):  # a host that sent it with a call wants all of it
+            if sends_reasoning and turn.reasoning:  # a host that sent some wants all of it
                 messages[-1]["reasoning_content"] = turn.reasoning
             continue
         sends_reasoning = always_reasoning or "reasoning_content" in turn.items[0]
@@ -105,7 +106,8 @@ def _messages(question: Question, quirks: Preset) -> list[Json]:
 
 def _ask_for_json(body: Json, schema: Schema, quirks: Preset) -> None:
     if quirks.takes_schema:
-        body["response_format"] = {"type": "json_schema", "json_schema": strict_format(schema)}
+        form = {"name": "answer", "strict": True, "schema": dict(schema)}
+        body["response_format"] = {"type": "json_schema", "json_schema": form}
     else:
         body["response_format"] = {"type": "json_object"}
         request = f"Reply with JSON that fits this schema: {orjson.dumps(dict(schema)).decode()}"
@@ -114,10 +116,10 @@ def _ask_for_json(body: Json, schema: Schema, quirks: Preset) -> None:
         body["messages"].insert(0, {"role": "system", "content": request})
 
 
-def read(endpoint: Endpoint, payload: Json) -> Completion:
+def read(payload: Json) -> Completion:
     choice = payload["choices"][0]
     if choice.get("error"):
-        return replace(reply_or_raise(choice), **billing(endpoint, payload))
+        return reply_or_raise(choice)
     finish = _finish(choice, section(payload, "usage"))
     message = choice["message"] if finish == "ok" else section(choice, "message")
     content, thinking = _content(message.get("content"))
@@ -136,7 +138,6 @@ def read(endpoint: Endpoint, payload: Json) -> Completion:
         reasoning=text_or_none(reasoning or inline_reasoning),
         logprobs=first_token_logprobs(section(choice, "logprobs").get("content")),
         raw=raw,
-        **billing(endpoint, payload),
     )
 
 
@@ -152,11 +153,6 @@ def _tool_use(message: Json, text: str) -> Json:
         sent_back.append(own | picked(call, _SENT_BACK))
     turn = {"role": "assistant", "content": text or None, "tool_calls": sent_back}
     return tool_use(calls, [turn | picked(message, _SENT_BACK)])
-
-
-def billing(endpoint: Endpoint, payload: Json) -> Json:
-    usage = section(payload, "usage")
-    return {"usage": _usage(usage, endpoint.quirks), "cost_usd": reported_cost(endpoint, usage)}
 
 
 def _finish(choice: Json, usage: Json) -> Finish:
@@ -198,7 +194,7 @@ def _split_thinking(content: str) -> tuple[str, str]:
     return content, ""
 
 
-def _usage(usage: Json, quirks: Preset) -> Usage:
+def usage_in(usage: Json, quirks: Preset) -> Usage:
     prompt, output = tokens(usage.get("prompt_tokens")), tokens(usage.get("completion_tokens"))
     details = section(usage, "prompt_tokens_details")
     reasoning = tokens(section(usage, "completion_tokens_details").get("reasoning_tokens"))

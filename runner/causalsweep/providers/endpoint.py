@@ -69,16 +69,8 @@ class Endpoint:
         return replace(self, api="responses") if is_responses and self.api == "openai" else self
 
     @property
-    def stream(self) -> bool:
-        return bool(self.settings.stream)
-
-    @property
     def supports_batch(self) -> bool:
         return self.api in self.quirks.batch_apis and not self.query
-
-    @property
-    def price_provider(self) -> str | None:
-        return self.quirks.price_provider
 
     def streams(self, model: ModelSettings) -> bool:
         """As the model or else the provider is set; left unset, only if the provider needs it."""

@@ -3,21 +3,17 @@
 import html
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, cast
+from itertools import chain
+from typing import Any
 
 import orjson
 
 from causalsweep.core.text import printable
-from causalsweep.providers.allowances import header_number
-from causalsweep.providers.error_rules import (
-    MOST_BYTES_READ,
-    implied_status,
-    rule_for,
-    searched_text,
-)
 from causalsweep.providers.payloads import parse, section, text_or_none
+from causalsweep.providers.presets import header_number, shipped_rules
 from causalsweep.providers.types import (
     BadKey,
     Completion,
@@ -26,7 +22,6 @@ from causalsweep.providers.types import (
     Forbidden,
     Json,
     NoSummaries,
-    Usage,
 )
 
 _LONGEST_MESSAGE = 300
@@ -44,6 +39,11 @@ _SPECIAL_FAULTS: Mapping[str, tuple[type[Fault], FaultKind]] = {
     "no_summaries": (NoSummaries, "stop_model"),
 }
 
+_MOST_BYTES_READ = 65_536
+_DEEPEST = 8
+
+_ERRORS = shipped_rules("errors.toml")
+
 
 def classify(status: int, headers: Mapping[str, str], body: bytes) -> Fault | Completion:
     """What a response other than HTTP 200 means. Some errors stand for a refusal or a cut-off."""
@@ -59,7 +59,7 @@ def classify(status: int, headers: Mapping[str, str], body: bytes) -> Fault | Co
 def classify_embedded(payload: Json, *, maybe_billed: bool = True) -> Fault | Completion:
     """What an error means that came inside HTTP 200, a stream or a batch's results."""
     error = _error_in(payload)
-    return _judge(implied_status(error), "error in the reply", error, {}, maybe_billed)
+    return _judge(_implied_status(error), "error in the reply", error, {}, maybe_billed)
 
 
 def reply_or_raise(payload: Json) -> Completion:
@@ -73,26 +73,27 @@ def reply_or_raise(payload: Json) -> Completion:
 def _judge(
     status: int, source: str, error: Json, headers: Mapping[str, str], maybe_billed: bool
 ) -> Fault | Completion:
-    said = searched_text(error)
-    rule = rule_for(status, error, said)
+    said = _searched_text(error)
+    rule = _rule_for(status, error, said)
+    then = rule["then"]
     # The provider's words are not kept: they could echo the key, and replies are stored.
-    if rule.then == "truncated":
-        return Completion("", "truncated", Usage(), raw={"finish_reason": "length"})
-    if rule.then == "too_long":
+    if then == "truncated":
+        return Completion("", "truncated", raw={"finish_reason": "length"})
+    if then == "too_long":
         blame = {"cap_too_high": True} if _prompt_alone_fits(said) else {}
-        return Completion("", "too_long", Usage(), cost_usd=0.0, raw=blame)
-    if rule.then in ("refused", "flagged"):
-        raw = {"finish_reason": "content_filter", "worth_retrying": rule.then == "flagged"}
-        return Completion("", "refused", Usage(), cost_usd=None if maybe_billed else 0.0, raw=raw)
-    fault_type, kind = _SPECIAL_FAULTS.get(rule.then) or (Fault, cast(FaultKind, rule.then))
+        return Completion("", "too_long", cost_usd=0.0, raw=blame)
+    if then in ("refused", "flagged"):
+        raw = {"finish_reason": "content_filter", "worth_retrying": then == "flagged"}
+        return Completion("", "refused", cost_usd=None if maybe_billed else 0.0, raw=raw)
+    fault_type, kind = _SPECIAL_FAULTS.get(then) or (Fault, then)
     advice = headers.get("x-should-retry")
     if kind == "retry" and advice == "false":
         kind = "rejected"
     elif kind == "rejected" and advice == "true":
         kind = "retry"
     message = f"{source}: {words}" if (words := error_words(error)) else source
-    if rule.remedy:
-        message = f"{message}{'' if message.endswith(('.', '!', '?')) else '.'} {rule.remedy}"
+    if remedy := _ERRORS["remedies"].get(rule.get("remedy")):
+        message = f"{message}{'' if message.endswith(('.', '!', '?')) else '.'} {remedy}"
     return fault_type(
         kind,
         message,
@@ -137,9 +138,9 @@ def _as_text(value: Any) -> str:
 
 
 def _page_text(body: bytes) -> str:
-    text = body[:MOST_BYTES_READ].decode(errors="replace")
+    text = body[:_MOST_BYTES_READ].decode(errors="replace")
     if not text.lstrip().startswith("<"):
-        return text if len(body) <= MOST_BYTES_READ else text.rpartition(" ")[0]
+        return text if len(body) <= _MOST_BYTES_READ else text.rpartition(" ")[0]
     title = re.search(r"<(?:title|h1)[^<>]*>([^<]+)<", text, re.IGNORECASE)
     return f"an HTML page ({html.unescape(title[1]).strip()})" if title else "an HTML page"
 
@@ -155,3 +156,59 @@ def _retry_after(headers: Mapping[str, str], said: str) -> float | None:
         header_number(delay[1]) if delay else None,
     )
     return next((wait for wait in waits if wait is not None and 0 <= wait <= _LONGEST_WAIT_S), None)
+
+
+def _searched_text(error: Json) -> str:
+    """The provider's own words in an error, without what it quotes of the prompt or the reply."""
+    return "\n".join(_lines("error", error, _DEEPEST))[:_MOST_BYTES_READ].lower()
+
+
+def _rule_for(status: int, error: Json, said: str) -> Json:
+    """The first rule of errors.toml that fits. `said` is the error's `_searched_text`."""
+    rules: Iterator[Json] = chain.from_iterable(_ERRORS["rules"].values())
+    return next(
+        rule
+        for rule in rules
+        if (
+            "status" not in rule
+            or status in rule["status"]
+            or f"{status // 100}xx" in rule["status"]
+        )
+        and all(error.get(field) == value for field, value in rule.get("is", {}).items())
+        and re.search("|".join(rule.get("says", ())), said)
+        and (not rule.get("exceeds_limit") or _exceeds_limit(said))
+    )
+
+
+def _implied_status(error: Json) -> int:
+    """The HTTP status of an error that came without one."""
+    known: dict[str, int] = _ERRORS["status_of_code"]
+    for name in (error.get(field) for field in ("code", "status", "type")):
+        if isinstance(name, int | str) and re.fullmatch("[45][0-9][0-9]", str(name)):
+            return int(name)
+        if isinstance(name, str) and name in known:
+            return known[name]
+    return 500
+
+
+def _lines(name: str, value: Any, depth: int) -> Iterator[str]:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(orjson.JSONDecodeError):  # a router passes on its host's error as text
+            value = orjson.loads(value)
+    if name not in _ERRORS["fields"] or value is None or not depth:
+        yield name
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _lines(key, inner, depth - 1)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _lines(name, inner, depth - 1)
+    else:
+        text = " ".join(str(value)[:_MOST_BYTES_READ].split())
+        quote = re.search("|".join(_ERRORS["quotes_after"]), text, re.IGNORECASE)
+        yield f"{name}: {text[: quote.end()] if quote else text}"
+
+
+def _exceeds_limit(said: str) -> bool:
+    sizes = re.search(r"limit:? (\d{1,15}),.{0,80}?requested:? (\d{1,15})", said)
+    return sizes is not None and int(sizes[2]) > int(sizes[1])

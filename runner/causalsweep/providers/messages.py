@@ -10,19 +10,19 @@ from causalsweep.core.turns import Message, ToolCall, ToolResult
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.payloads import (
+    append_text,
     arguments_object,
     described,
     malformed,
     picked,
     plain_message,
-    reported_cost,
     section,
     text_or_none,
     tokens,
     tool_use,
     with_shared_settings,
 )
-from causalsweep.providers.streams import append_text
+from causalsweep.providers.presets import Preset
 from causalsweep.providers.types import Completion, Finish, Json, Question, Usage
 
 _FINISHES: dict[str, Finish] = {
@@ -109,7 +109,7 @@ def _without_bounds(schema: Schema) -> Json:
     return kept
 
 
-def read(endpoint: Endpoint, payload: Json) -> Completion:
+def read(payload: Json) -> Completion:
     reason = (payload.get("stop_reason") or "").lower()
     if reason == "schema_enforcement_failed":
         raise malformed("the provider could not hold the reply to its schema")
@@ -127,7 +127,6 @@ def read(endpoint: Endpoint, payload: Json) -> Completion:
         served_model=text_or_none(payload.get("model")),
         reasoning="".join(thoughts) or None,
         raw=raw,
-        **billing(endpoint, payload),
     )
 
 
@@ -147,12 +146,7 @@ def _tool_use(blocks: list[Json]) -> Json:
     return tool_use(calls, sent_back)
 
 
-def billing(endpoint: Endpoint, payload: Json) -> Json:
-    usage = section(payload, "usage")
-    return {"usage": _usage(usage), "cost_usd": reported_cost(endpoint, usage)}
-
-
-def _usage(usage: Json) -> Usage:
+def usage_in(usage: Json, quirks: Preset) -> Usage:
     fresh = tokens(usage.get("input_tokens"))
     cached = tokens(usage.get("cache_read_input_tokens"))
     written = tokens(usage.get("cache_creation_input_tokens"))

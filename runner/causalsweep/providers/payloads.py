@@ -1,7 +1,6 @@
 """Builds request bodies, and reads replies that may be of any shape."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from math import exp, inf, isfinite, log1p
@@ -9,7 +8,6 @@ from typing import Any
 
 import orjson
 
-from causalsweep.core.asking import Schema
 from causalsweep.core.turns import Message, ToolCall
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import Endpoint
@@ -18,10 +16,12 @@ from causalsweep.providers.types import Fault, Json, ToolSpec
 TOP_LOGPROBS = 20
 _DEEPEST_KEPT = 16
 _DEEPEST_PARSED = 64
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError)
 """What reading a payload raises when a field is missing or of the wrong type."""
+
+DONE: Json = {"type": "[DONE]"}
+"""Stands for the one event that is not JSON."""
 
 
 def malformed(what: str = "the reply is not in the form that this API gives") -> Fault:
@@ -73,17 +73,13 @@ def parse(data: bytes) -> Json:
 
 
 def _parse_leniently(data: bytes) -> Any:
-    """Half a character, an odd number or deep nesting is no reason to buy a reply again."""
+    """Half a character or an odd number is no reason to buy a reply again."""
     text = data.decode("utf-8-sig", "replace")
     load = json.JSONDecoder(parse_constant=_finite, parse_float=_finite, parse_int=_whole).decode
     try:
-        try:
-            payload = load(text)
-        except RecursionError:
-            payload = load(_without_deep_parts(text))
-        plain = json.dumps(_shallow(payload, _DEEPEST_PARSED), ensure_ascii=False)
+        plain = json.dumps(_shallow(load(text), _DEEPEST_PARSED), ensure_ascii=False)
         return orjson.loads(plain.encode(errors="replace"))
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
 
 
@@ -93,21 +89,6 @@ def _finite(written: str) -> float | None:
 
 def _whole(written: str) -> int | None:
     return int(written) if len(written) < 19 else None
-
-
-def _without_deep_parts(text: str) -> str:
-    """JSON text with null in place of whatever is nested too deep for a parser."""
-    kept, start, depth = [], 0, 0
-    for token in _STRING_OR_BRACKET.finditer(text):
-        if token[0] in "[{":
-            depth += 1
-            if depth == _DEEPEST_PARSED:
-                kept.append(text[start : token.start()])
-        elif token[0] in "]}":
-            if depth == _DEEPEST_PARSED:
-                start = token.end()
-            depth -= 1
-    return "" if depth else "null".join([*kept, text[start:]])
 
 
 def _shallow(value: Any, depth: int) -> Any:
@@ -128,6 +109,16 @@ def text_or_none(value: object) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
+def append_text(parts: list[str], piece: object) -> bool:
+    """Add a delta to `parts`, and say whether it held anything."""
+    if piece is None:
+        return False
+    if not isinstance(piece, str):
+        raise TypeError("a delta should be text")
+    parts.append(piece)
+    return bool(piece)
+
+
 def number(value: Any) -> float | None:
     return float(value) if type(value) in (int, float) and 0 <= value < 1e12 else None
 
@@ -143,16 +134,6 @@ def picked(payload: Json, keys: Iterable[str]) -> Json:
     }
 
 
-def reported_cost(endpoint: Endpoint, usage: Json) -> float | None:
-    """The dollars that a router says it has charged."""
-    fee = number(usage.get("cost")) if endpoint.quirks.reports_cost else None
-    if fee is None or not usage.get("is_byok"):
-        return fee
-    # With the user's own upstream key, `cost` is only the router's fee.
-    upstream = number(section(usage, "cost_details").get("upstream_inference_cost"))
-    return None if upstream is None else fee + upstream
-
-
 def first_token_logprobs(positions: Any) -> dict[str, float] | None:
     """The likeliest first tokens. Distinct tokens that are spelt alike count as one."""
     if not isinstance(positions, list) or not positions or not isinstance(positions[0], dict):
@@ -164,16 +145,6 @@ def first_token_logprobs(positions: Any) -> dict[str, float] | None:
             low, high = sorted((found.get(token, -inf), logprob))
             found[token] = high + log1p(exp(low - high))
     return found or None
-
-
-def strict_format(schema: Schema) -> Json:
-    return {"name": "answer", "strict": True, "schema": dict(schema)}
-
-
-def nested(dotted: str, value: Any) -> Json:
-    """`nested("a.b", 1)` is `{"a": {"b": 1}}`."""
-    key, _, rest = dotted.partition(".")
-    return {key: nested(rest, value) if rest else value}
 
 
 def with_shared_settings(body: Json, endpoint: Endpoint, model: ModelSettings) -> Json:

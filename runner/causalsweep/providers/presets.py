@@ -1,4 +1,4 @@
-"""The known providers, read from presets.toml."""
+"""The known providers, and the limits that their headers report, as the TOML files here say."""
 
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,9 @@ from importlib.resources import files
 from typing import Literal
 
 from causalsweep.manifest.models import Api
-from causalsweep.providers.types import Json
+from causalsweep.providers.types import Allowance, Counted, Json
+
+_PERIODS_PER_MINUTE = {"second": 60, "minute": 1, "day": None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,5 +71,42 @@ CUSTOM = Preset(batch_apis=("openai", "responses", "anthropic"))
 
 @cache
 def presets() -> Mapping[str, Preset]:
-    text = files("causalsweep.providers").joinpath("presets.toml").read_text(encoding="utf-8")
-    return {name: Preset(**table) for name, table in tomllib.loads(text).items()}
+    return {name: Preset(**table) for name, table in shipped_rules("presets.toml").items()}
+
+
+def shipped_rules(name: str) -> Json:
+    return tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))
+
+
+def read_allowances(
+    headers: Mapping[str, str], preset: str | None = None
+) -> dict[Counted, Allowance]:
+    """The limits that set a pace, by what they count. `headers` must ignore case."""
+    found: dict[Counted, Allowance | None] = {}
+    for name, remaining, table, provider in _headers():
+        if name in headers and (counts := table["counts"]) not in found:
+            if provider != preset and table.get("marked_by", name) not in headers:
+                continue  # another provider's header of the same name
+            limit, left = header_number(headers[name]), header_number(headers.get(remaining))
+            periods = _PERIODS_PER_MINUTE[table.get("per", "minute")]
+            found[counts] = Allowance(limit * periods, limit, left) if limit and periods else None
+    return {counts: allowance for counts, allowance in found.items() if allowance}
+
+
+def header_number(text: str | None) -> float | None:
+    """A count or a length of time; None for Azure's -1 and for anything else that can't be one."""
+    try:
+        value = float(text or "")
+    except ValueError:
+        return None
+    return value if 0 <= value < 1e15 else None
+
+
+@cache
+def _headers() -> list[tuple[str, str, Json, str]]:
+    """The names for the limit and the remainder, their table, and its provider."""
+    return [
+        (table["name"].format("limit"), table["name"].format("remaining"), table, provider)
+        for provider, tables in shipped_rules("limit_headers.toml").items()
+        for table in tables
+    ]

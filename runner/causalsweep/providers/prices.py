@@ -112,7 +112,7 @@ def _price(endpoint: Endpoint, model: ModelSettings, extra: Json, *, batch: bool
         return _flat(model.price, _BATCH_SHARE if batch else 1, premium)
     if endpoint.quirks.free or is_own_server(endpoint):
         return _flat(Price(input=0, output=0), 1)
-    if (provider := endpoint.price_provider) is None:
+    if (provider := endpoint.quirks.price_provider) is None:
         return None
     names = (model.id, model.id + endpoint.quirks.price_suffix)
     name = next((name for name in names if _listed(provider, name)), model.id)

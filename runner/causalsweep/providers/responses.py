@@ -1,7 +1,5 @@
 """OpenAI Responses."""
 
-from dataclasses import replace
-
 from causalsweep.core.turns import Message, ToolCall
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint
@@ -12,15 +10,14 @@ from causalsweep.providers.payloads import (
     malformed,
     picked,
     plain_message,
-    reported_cost,
     section,
     sendable_arguments,
-    strict_format,
     text_or_none,
     tokens,
     tool_use,
     with_shared_settings,
 )
+from causalsweep.providers.presets import Preset
 from causalsweep.providers.types import Completion, Finish, Json, Question, Usage
 
 _TERMINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -44,7 +41,8 @@ def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json
     if model.reasoning_effort is not None:
         body["reasoning"] = {"effort": model.reasoning_effort}
     if question.schema is not None:
-        body["text"] = {"format": {"type": "json_schema", **strict_format(question.schema)}}
+        form = {"name": "answer", "strict": True, "schema": dict(question.schema)}
+        body["text"] = {"format": {"type": "json_schema", **form}}
     return with_shared_settings(body, endpoint, model)
 
 
@@ -64,7 +62,7 @@ def _input(question: Question) -> str | list[Json]:
     return items
 
 
-def read(endpoint: Endpoint, payload: Json) -> Completion:
+def read(payload: Json) -> Completion:
     finish = _finish(payload)
     output = payload["output"]
     if not isinstance(output, list):
@@ -90,7 +88,6 @@ def read(endpoint: Endpoint, payload: Json) -> Completion:
         reasoning="\n\n".join(thoughts) or None,
         logprobs=first_token_logprobs(texts[0].get("logprobs")) if texts else None,
         raw=raw,
-        **billing(endpoint, payload),
     )
 
 
@@ -113,11 +110,6 @@ def _tool_use(output: list[Json]) -> Json:
     return tool_use(calls, sent_back)
 
 
-def billing(endpoint: Endpoint, payload: Json) -> Json:
-    usage = section(payload, "usage")
-    return {"usage": _usage(usage), "cost_usd": reported_cost(endpoint, usage)}
-
-
 def _finish(payload: Json) -> Finish:
     status = (payload.get("status") or "completed").lower()
     if status == "completed":
@@ -128,15 +120,7 @@ def _finish(payload: Json) -> Finish:
     return "refused" if filtered else "truncated"
 
 
-def mark_cut_off(request: Json, completion: Completion) -> Completion:
-    """llama.cpp calls a reply that hit its cap "completed". Only the request gives that away."""
-    cap = request.get("max_output_tokens")
-    if cap is not None and completion.finish == "ok" and completion.usage.output_tokens == cap:
-        return replace(completion, finish="truncated")
-    return completion
-
-
-def _usage(usage: Json) -> Usage:
+def usage_in(usage: Json, quirks: Preset) -> Usage:
     details = section(usage, "input_tokens_details")
     return Usage(
         tokens(usage.get("input_tokens")),

@@ -72,7 +72,7 @@ class Usage:
 class Completion:
     text: str
     finish: Finish
-    usage: Usage
+    usage: Usage = field(default_factory=Usage)
     served_model: str | None = None
     reasoning: str | None = None
     logprobs: Mapping[str, float] | None = None

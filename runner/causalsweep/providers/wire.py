@@ -1,29 +1,105 @@
-"""The one interface behind which the three protocols sit."""
+"""The one interface behind which the three protocols sit, streamed or not."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Protocol
 
 from causalsweep.manifest.models import Api, ModelSettings
 from causalsweep.providers import chat, messages, responses
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.faults import reply_or_raise
-from causalsweep.providers.payloads import WRONG_SHAPE, malformed
-from causalsweep.providers.responses import mark_cut_off
-from causalsweep.providers.streams import Assembler, StreamReader
-from causalsweep.providers.types import Completion, Json, Question, Usage
+from causalsweep.providers.payloads import DONE, WRONG_SHAPE, malformed, number, parse, section
+from causalsweep.providers.presets import Preset
+from causalsweep.providers.types import Completion, Fault, Json, Question, Usage
 
-__all__ = ["StreamReader", "Wire", "mark_cut_off", "wire_for"]
+
+class Assembler(Protocol):
+    """Rebuilds, from one protocol's events, the payload that an unstreamed call would get."""
+
+    def take(self, event: Json) -> bool:
+        """Whether the event carried text or reasoning."""
+
+    def payload(self) -> Json | None:
+        """None until the terminal event has come."""
+
+
+class StreamReader:
+    def __init__(self, assembler: Assembler, decode: Callable[[Json], Completion]) -> None:
+        self._assembler = assembler
+        self._decode = decode
+        self._partial_line: list[bytes] = []
+        self._data: list[bytes] = []
+        self._other_lines: list[bytes] = []
+        self._has_events = False
+        self._has_text = False
+        self._from_error: Completion | None = None
+
+    @property
+    def ended(self) -> bool:
+        """Whether the terminal event has come."""
+        return self._assembler.payload() is not None
+
+    def feed(self, chunk: bytes) -> bool:
+        """Whether any text or reasoning has arrived yet. Raises `Fault` on an error event."""
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0] = b"".join([*self._partial_line, lines[0]])
+            self._partial_line.clear()
+        self._partial_line.append(rest)
+        for line in lines:
+            self._read_line(line.removesuffix(b"\r"))
+        return self._has_text
+
+    def finish(self) -> Completion:
+        """The whole reply. Raises `Fault` if the stream stopped before its terminal event."""
+        try:
+            self.feed(b"\n\n")
+        except Fault:
+            if not self.ended:  # half of the usage event is no reason to buy the reply again
+                raise
+        if self._from_error is not None:
+            return self._from_error
+        if not self._has_events:
+            # Some servers ignore `stream`, and others send an error as plain JSON.
+            return self._decode(parse(b"\n".join(self._other_lines)))
+        payload = self._assembler.payload()
+        if payload is None:
+            raise malformed("the stream ended before the reply did")
+        return self._decode(payload)
+
+    def _read_line(self, line: bytes) -> None:
+        if line.startswith(b"data:"):
+            self._data.append(line[5:])
+        elif not line:
+            data = b"\n".join(self._data).strip()
+            self._data.clear()
+            if data:
+                self._read_event(DONE if data == b"[DONE]" else parse(data))
+        elif not self._has_events and not line.startswith(b":"):
+            self._other_lines.append(line)
+
+    def _read_event(self, event: Json) -> None:
+        self._has_events = True
+        try:
+            if event.get("error") or event.get("type") == "error":
+                self._from_error = self._decode(event | {"error": event.get("error") or event})
+            elif self._assembler.take(event):
+                self._has_text = True
+        except WRONG_SHAPE as error:
+            raise malformed("the stream has an event that this API does not give") from error
+        except Fault as fault:
+            fault.maybe_billed |= self._has_text
+            raise
 
 
 @dataclass(frozen=True, slots=True)
 class Wire:
     encode: Callable[[Endpoint, ModelSettings, Question], Json]
     """The request's body. It keys the cache, so it says nothing of how it is delivered."""
-    read: Callable[[Endpoint, Json], Completion]
-    """May raise any of `WRONG_SHAPE`."""
-    billing: Callable[[Endpoint, Json], Json]
-    """A completion's `usage` and `cost_usd`, which a payload may give beside an error."""
+    read: Callable[[Json], Completion]
+    """All but what was billed. May raise any of `WRONG_SHAPE`."""
+    usage: Callable[[Json, Preset], Usage]
     assembler: Callable[[], Assembler]
     stream_fields: Json = field(default_factory=dict)
 
@@ -34,15 +110,14 @@ class Wire:
     def decode(self, endpoint: Endpoint, payload: Json) -> Completion:
         """The reply in an HTTP 200 body. Raises `Fault` if there is none."""
         try:
-            if payload.get("error"):
-                completion = replace(reply_or_raise(payload), **self.billing(endpoint, payload))
-            else:
-                completion = self.read(endpoint, payload)
+            completion = reply_or_raise(payload) if payload.get("error") else self.read(payload)
+            billed = section(payload, "usage")  # also given beside an error
+            usage, cost = self.usage(billed, endpoint.quirks), _reported_cost(endpoint, billed)
         except WRONG_SHAPE as error:
             raise malformed() from error
-        if completion.usage.input_tokens == completion.usage.output_tokens == 0:
-            return replace(completion, usage=Usage())  # a gateway's way to say "not counted"
-        return completion
+        if usage.input_tokens == usage.output_tokens == 0:
+            usage = Usage()  # a gateway's way to say "not counted"
+        return replace(completion, usage=usage, cost_usd=cost)
 
     def stream_reader(self, endpoint: Endpoint) -> StreamReader:
         """A fresh reader for one streamed reply."""
@@ -50,11 +125,29 @@ class Wire:
 
 
 _WIRES: Mapping[Api, Wire] = {
-    "openai": Wire(chat.encode, chat.read, chat.billing, chat.Events, chat.STREAM_FIELDS),
-    "responses": Wire(responses.encode, responses.read, responses.billing, responses.Events),
-    "anthropic": Wire(messages.encode, messages.read, messages.billing, messages.Events),
+    "openai": Wire(chat.encode, chat.read, chat.usage_in, chat.Events, chat.STREAM_FIELDS),
+    "responses": Wire(responses.encode, responses.read, responses.usage_in, responses.Events),
+    "anthropic": Wire(messages.encode, messages.read, messages.usage_in, messages.Events),
 }
 
 
 def wire_for(endpoint: Endpoint) -> Wire:
     return _WIRES[endpoint.api]
+
+
+def mark_cut_off(request: Json, completion: Completion) -> Completion:
+    """llama.cpp calls a reply that hit its cap "completed". Only the request gives that away."""
+    cap = request.get("max_output_tokens")
+    if cap is not None and completion.finish == "ok" and completion.usage.output_tokens == cap:
+        return replace(completion, finish="truncated")
+    return completion
+
+
+def _reported_cost(endpoint: Endpoint, usage: Json) -> float | None:
+    """The dollars that a router says it has charged."""
+    fee = number(usage.get("cost")) if endpoint.quirks.reports_cost else None
+    if fee is None or not usage.get("is_byok"):
+        return fee
+    # With the user's own upstream key, `cost` is only the router's fee.
+    upstream = number(section(usage, "cost_details").get("upstream_inference_cost"))
+    return None if upstream is None else fee + upstream

@@ -17,15 +17,17 @@ from causalsweep.engine.http.deadlines import AwakeClock
 from causalsweep.engine.http.session import open_session
 from causalsweep.engine.http.transport import Transport
 from causalsweep.local.models import HubModel, locate
-from causalsweep.local.store import hub_weights
-from causalsweep.providers.payloads import WRONG_SHAPE, parse
-from causalsweep.providers.served import models_url, served_weights
-from causalsweep.providers.types import Fault
+from causalsweep.providers.endpoint import Endpoint
+from causalsweep.providers.payloads import WRONG_SHAPE, parse, picked, section
+from causalsweep.providers.types import Fault, Json
 from causalsweep.sweep.prepare import Sweep
 
 _FILE_NAME = "weights.json"
 """In the cache's folder: for each model, the weights that it was first and last seen with."""
 _TIMEOUT_S = 5
+
+_OF_THE_WEIGHTS = ("root", "digest", "size", "n_params", "n_vocab", "n_embd")
+"""vLLM and SGLang give `root`, Ollama `digest`, and llama.cpp the rest."""
 
 
 async def with_weights(sweep: Sweep, cache: Path, keys: KeySource | None = None) -> Sweep:
@@ -59,12 +61,14 @@ async def _ask(targets: Sequence[Target], folder: Path, keys: KeySource) -> dict
         endpoint, model = target.endpoint, target.model
         if endpoint.preset == "local":  # a file's own fingerprint is in the key already
             if isinstance(place := locate(model.id, folder), HubModel):
+                from causalsweep.local.store import hub_weights  # needs the `local` extra
+
                 return await asyncio.to_thread(hub_weights, model.id, place)
-        elif url := models_url(endpoint):
+        elif url := _models_url(endpoint):
             with suppress(Fault, TimeoutError, *WRONG_SHAPE):  # a server need not tell
                 async with asyncio.timeout(_TIMEOUT_S):
                     listed = await Transport(session, clock, endpoint, model, keys).fetch(url)
-                return served_weights(parse(listed), model.id)
+                return _served_weights(parse(listed), model.id)
         return None
 
     models = {_name(target): target for target in targets}
@@ -76,3 +80,23 @@ async def _ask(targets: Sequence[Target], folder: Path, keys: KeySource) -> dict
         for name, weights in zip(models, told, strict=True)
         if weights
     }
+
+
+def _models_url(endpoint: Endpoint) -> str | None:
+    """None for a hosted provider, whose list says nothing of weights."""
+    if endpoint.quirks.api_key_env or endpoint.quirks.price_provider:
+        return None
+    if endpoint.preset == "ollama":
+        return f"{endpoint.base_url.removesuffix('/v1')}/api/tags{endpoint.query}"
+    return f"{endpoint.base_url}/models{endpoint.query}"
+
+
+def _served_weights(payload: Json, model_id: str) -> str | None:
+    listed = payload.get("data") or payload["models"]
+    named = [m for m in listed if m.get("id", m.get("name")) in (model_id, f"{model_id}:latest")]
+    if named:
+        facts = picked(section(named[0], "meta") | named[0], _OF_THE_WEIGHTS)
+    else:  # llama.cpp serves its one model under any id, and lists it by its file
+        (only,) = listed
+        facts = picked(section(only, "meta") | only, ("id", *_OF_THE_WEIGHTS))
+    return orjson.dumps(facts).decode() if facts else None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from causalsweep.engine.limits.pacing import RequestPace, TokenBucket, now
-from causalsweep.providers.allowances import read_allowances
+from causalsweep.providers.presets import read_allowances
 from causalsweep.providers.types import Allowance, Counted, Usage
 
 _HEADROOM = 0.99
