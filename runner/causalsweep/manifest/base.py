@@ -1,6 +1,6 @@
 """What the manifest's tables have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 import orjson
@@ -10,11 +10,14 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
+    model_serializer,
     model_validator,
 )
 
 from causalsweep.core.shipped import shipped
 from causalsweep.core.text import printable
+from causalsweep.manifest.ladder import DEFAULT_CASES, Ladder
 
 T = TypeVar("T")
 
@@ -186,6 +189,35 @@ class TaskSettings(Settings):
     """The metric that ranks models and leads the findings. Unset means the first of the task."""
     stop: StopSettings | None = None
     """Stop buying cases once the answer is known."""
+    level: Annotated[float, BeforeValidator(_not_boolean)] | None = None
+    """The headline score at which an arm has broken down. Unset means 0.75 of the best."""
+    _ladder: Ladder | None = PrivateAttr(None)
+
+    @property
+    def size_ladder(self) -> Ladder | None:
+        """Set if `sizes` was given as `{ from, to }`. `sizes` then lists the ladder's sizes."""
+        return self._ladder
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_ladder(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        keys = {str(key).lower(): key for key in given} if isinstance(given, dict) else {}
+        ends = given[keys["sizes"]] if "sizes" in keys.keys() & cls.model_fields else None
+        if not (isinstance(ends, dict) and {"from", "to"} & {str(key).lower() for key in ends}):
+            return validate(given)
+        if "cases" not in cls.model_fields:
+            raise ValueError("sizes: a search needs a task with a `cases` setting. Give a list")
+        ladder, cases = Ladder.read(ends), keys.get("cases", "cases")
+        settings = validate({cases: DEFAULT_CASES, **given, keys["sizes"]: ladder.sizes})
+        settings._ladder = ladder
+        return settings
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, dump: Callable[[Self], Any]) -> Any:
+        table = dump(self)
+        if (ladder := self._ladder) and "sizes" in table:
+            table["sizes"] = {"from": ladder.least, "to": ladder.most}
+        return table
 
     def names_no_cases(self) -> bool:
         """Whether the keys that say what to ask about are all empty."""
@@ -201,7 +233,7 @@ class GraphTaskSettings(SplitSettings):
     strategies: Axis[StrategySettings] = Field(min_length=1)
     """How the model is asked."""
     sizes: Axis[Count] = ()
-    """Numbers of nodes of random graphs."""
+    """Numbers of nodes of random graphs, or `{ from, to }` to search for the breakdown size."""
     graphs: Axis[GraphSettings] = ()
     """Shipped networks or graph files."""
     metadata: Axis[Level] = Field(("L1",), min_length=1)

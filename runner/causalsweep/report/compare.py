@@ -10,12 +10,21 @@ import polars as pl
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import count
 from causalsweep.report.exported import Export, layouts_of, scoring_of
+from causalsweep.report.tables.breakdown import (
+    RANKED_BY,
+    breakdowns,
+    by_breakdown,
+    is_search,
+    ratio_rows,
+)
+from causalsweep.report.tables.breakdown_exhibits import RATIOS
 from causalsweep.report.tables.cost import LATENCY, total
 from causalsweep.report.tables.differences import PAIRED
 from causalsweep.report.tables.loading import main_columns, with_stopping
 from causalsweep.stats.means import estimate
 from causalsweep.stats.paired import Arms, Labels, line_up, with_tests
 from causalsweep.stats.scores import on_shared_cases, scores_by, scoring_note
+from causalsweep.task_api.catalog import task_tables
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy, with_interval
 from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.task_results import best_first, compact, rank_keys
@@ -93,6 +102,11 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
     present = models["run"].unique().sort()
     if len(present) < 2:
         return
+    tables = [task_tables(runs[name].provenance["manifest"])[layout.name] for name in present]
+    if searches := list(filter(is_search, tables)):
+        same = _same_replies([runs[name] for name in present], layout)
+        yield from _by_breakdown(layout, models, searches[0].get("level"), same)
+        return
     # A label on which the runs never agree, such as the level, is what they are compared on.
     matched: list[str] = []
     for label in layout.conditions:
@@ -139,6 +153,25 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
         yield Table(f"{layout.name}_run_costs", f"{title}: cost and latency", costs, note, layout)
     ranking, note = _ranking(paired, trials.filter(IS_MODEL)), same + _RANKING + caveats
     yield Table(f"{layout.name}_run_ranking", f"{title}: ranking", tidy(ranking), note, layout)
+
+
+def _by_breakdown(
+    layout: Layout, trials: pl.DataFrame, level: object, same: str
+) -> Iterator[Table]:
+    """A search's arms met different sizes, so each is measured on its own trials."""
+    if not (found := breakdowns(layout, trials, level, _ARM)):
+        return
+    ranked, scores = by_breakdown(layout, scores_by(layout, trials, arm=_ARM), found, _ARM)
+    rank = (-pl.col(RANKED_BY)).rank("min").alias("rank")
+    scores = best_first(scores, ranked).select(rank, *_ARM, "n", *with_interval(RANKED_BY))
+    note = f"{same}All arms are at the first search's level. Brackets hold 95% intervals."
+    for suffix, title, frame, said in (
+        ("ranking", "ranking by breakdown size", scores, note),
+        ("ratios", "ratios of breakdown sizes", ratio_rows(found), same + RATIOS),
+    ):
+        if not frame.is_empty():
+            name = f"{layout.name}_run_{suffix}"
+            yield Table(name, f"{layout.title}: {title}", tidy(frame), said, ranked)
 
 
 def _ranking(layout: Layout, trials: pl.DataFrame) -> pl.DataFrame:

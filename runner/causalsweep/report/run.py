@@ -25,6 +25,7 @@ from causalsweep.report.export import export
 from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.html.listing import Listing, listing_of
 from causalsweep.report.run_status import known_spend, open_batches_usd, run_status, times
+from causalsweep.report.tables.breakdown import breakdowns, by_breakdown, is_search
 from causalsweep.report.tables.loading import read_task
 from causalsweep.report.trials import TrialReader, cache_of, layouts_in
 from causalsweep.stats.scores import scores_by
@@ -54,6 +55,9 @@ class Scores:
         for layout in listing:
             if (task := read_task(files, layout)).frame.height:
                 overall = tidy(scores_by(layout, task.frame)).filter(IS_MODEL)
+                level = task.settings.get("level")
+                if is_search(task.settings) and (found := breakdowns(layout, task.frame, level)):
+                    layout, overall = by_breakdown(layout, overall, found)
                 ranking = best_first(overall, layout)
                 rankings[layout] = ranking.select(*ARM, layout.headline.column, "n")
         return cls(listing, rankings)

@@ -1,11 +1,14 @@
 """What a sweep's design can't answer, or would pay for in vain."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, located
-from causalsweep.manifest.base import StopSettings
+from causalsweep.manifest.base import StopSettings, TaskSettings
+from causalsweep.manifest.ladder import OPENING, SIZES_IN_A_STAGE
 from causalsweep.providers.types import Question
 from causalsweep.sweep.grid import Grid
+from causalsweep.task_api.case import Series
 from causalsweep.task_api.catalog import find_metric
 from causalsweep.task_api.layout import Metric
 from causalsweep.task_api.task import AnyTask
@@ -32,7 +35,45 @@ def check_stop(stop: StopSettings, task: AnyTask, models: int, strategies: int) 
         raise InputError(f'stop: there is only one {what}. Add another, or use when = "precise".')
 
 
+def for_each_size(settings: TaskSettings) -> TaskSettings:
+    """The settings that make the series. In a search, the manifest's `cases` is over all sizes."""
+    if not (ladder := settings.size_ladder):
+        return settings
+    if other := next((key for key in ("stop", "graphs") if getattr(settings, key, None)), None):
+        raise InputError(f"a search of `sizes` can't have `{other}`. Remove it, or list the sizes.")
+    least = OPENING * (len(ladder.sizes) + SIZES_IN_A_STAGE)
+    if (cases := vars(settings)["cases"] or 0) < least:
+        raise InputError(
+            f"a search over {len(ladder.sizes)} sizes needs `cases` of {least} or more."
+        )
+    return settings.model_copy(update={"cases": ladder.length(cases)})
+
+
+def check_breakdown(settings: TaskSettings, task: AnyTask, series: Sequence[Series[Any]]) -> None:
+    metric, ladder = task.headline, settings.size_ladder
+    if ladder and {one.labels.get("size") for one in series} != {*ladder.sizes}:
+        raise InputError("a search needs a series for each of `sizes`, with the label `size`.")
+    # A user's task may have a key of this name with another use.
+    is_own = repr(type(settings).model_fields["level"]) != repr(TaskSettings.model_fields["level"])
+    if not ladder and (is_own or settings.level is None):
+        return
+    if "size" not in task.conditions:
+        raise InputError("`level` is for a task with sizes. Remove it.")
+    if (low := metric.bounds[0]) is None or (high := metric.bounds[1]) is None:
+        raise InputError(
+            f"{metric.column} is unbounded, and has no breakdown size. Set `headline` to a metric "
+            "with two bounds."
+        )
+    if not (is_own or settings.level is None or low < settings.level < high):
+        raise InputError(f"level: give a value of {metric.name} between {low:g} and {high:g}.")
+
+
 def may_stop_sooner(grid: Grid) -> Iterator[str]:
+    for name in dict.fromkeys(one.task.name for one in grid.blocks if one.settings.size_ladder):
+        yield (
+            f"{name} searches its sizes. These figures are the most that it can take, which is if "
+            "every arm goes on to the largest sizes."
+        )
     for name in dict.fromkeys(block.task.name for block in grid.blocks if block.settings.stop):
         yield (
             f"{name} has `stop`, so it may take far less. These figures count all its cases, "

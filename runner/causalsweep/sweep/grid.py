@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import accumulate, product
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from causalsweep.core.asking import Strategy
 from causalsweep.engine.calls.target import Target
 from causalsweep.manifest.base import TaskSettings
+from causalsweep.manifest.ladder import OPENING, SIZES_IN_A_STAGE
 from causalsweep.strategies.reasking import with_reask
 from causalsweep.strategies.registry import Arm
 from causalsweep.sweep.variants import Variants
@@ -31,6 +32,24 @@ class Block:
         """What a trial of the arm runs."""
         assert arm.strategy is not None
         return partial(with_reask, arm.strategy) if self.settings.reask else arm.strategy
+
+    @property
+    def reach(self) -> int:
+        """How far into the series an arm can get."""
+        ladder, cases = self.settings.size_ladder, len(self.series)
+        return min(cases, ladder.length(vars(self.settings)["cases"])) if ladder else cases
+
+    @property
+    def costliest(self) -> int:
+        """The cases of an arm that takes the largest sizes in every stage of a search."""
+        ladder = self.settings.size_ladder
+        if ladder and self.series.labels["size"] not in ladder.sizes[-SIZES_IN_A_STAGE:]:
+            return OPENING
+        return self.reach
+
+
+Verdict = Literal["go", "wait", "skip"]
+"""What becomes of a trial of a task that runs in stages."""
 
 
 class Trial(NamedTuple):
@@ -69,12 +88,15 @@ class Grid:
         return list(dict.fromkeys(block.task for block in self.blocks))
 
     @property
-    def trials_per_model(self) -> int:
-        return sum(len(block.series) * len(block.arms) for block in self.blocks) * self.repeats
+    def size(self) -> int:
+        each = sum(len(block.series) * len(block.arms) for block in self.blocks)
+        return each * self.repeats * len(self.targets)
 
     @property
-    def size(self) -> int:
-        return self.trials_per_model * len(self.targets)
+    def planned(self) -> int:
+        """`size`, less the trials that searches will skip."""
+        each = sum(block.costliest * len(block.arms) for block in self.blocks)
+        return each * self.repeats * len(self.targets)
 
     def trials(self, model: int, limit: int | None = None) -> Iterator[Trial]:
         """One model's trials numbered below `limit`: every block's first case, then its second."""

@@ -7,7 +7,12 @@ from causalsweep.core.templates import Templates
 from causalsweep.manifest.load import ManifestFile
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.strategies import registry
-from causalsweep.sweep.design_checks import check_stop, same_requests
+from causalsweep.sweep.design_checks import (
+    check_breakdown,
+    check_stop,
+    for_each_size,
+    same_requests,
+)
 from causalsweep.sweep.grid import Block, Grid
 from causalsweep.sweep.planning.dry_run import check_prompts
 from causalsweep.sweep.sections import Section, load_sections
@@ -77,8 +82,9 @@ def _blocks(
     with problems.at(f"{file.name}: {section.place}.strategies"):
         own.raise_if_any()
     with problems.at(f"{file.name}: {section.place}"), blaming_code(task):
-        found = series_of(task, settings, context)
+        found = series_of(task, for_each_size(settings), context)
         task = completed(task, found)
+        check_breakdown(settings, task, found)
         if settings.stop:
             swept = sum(model.sweep for model in file.manifest.all_models)
             check_stop(settings.stop, task, swept, len(arms))

@@ -115,7 +115,7 @@ async def _grid(facts: RunFacts, manifest: Row, cache: Path, run_code: bool) -> 
     problems = Problems()
     checked = load_table(manifest_model(built_in_settings()), manifest, "the run's manifest")
     sweep = await prepare(ManifestFile(checked, folder, checked.name), problems, run_code=run_code)
-    if not problems.found and sweep.grid.size != facts["planned"]:
+    if not problems.found and sweep.grid.planned != facts["planned"]:
         problems.add("a file that the manifest names has changed since. Run the manifest again.")
     if problems.found:
         raise InputError(f"{checked.name} can't be scored again: {problems.found[0]}")

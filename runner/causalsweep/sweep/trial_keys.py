@@ -18,7 +18,7 @@ from causalsweep.task_api.code_files import code_digest, strings_in
 
 _NOT_IN_A_TRIAL = {"strategies", "stop", "headline"}
 # In a built-in task, these only say which series there are, and how long. A user's code may differ.
-_EXTENT = {"cases", "sizes", "graphs", "metadata", "encodings", "shuffles"}
+_EXTENT = {"cases", "sizes", "graphs", "metadata", "encodings", "shuffles", "level"}
 _NOT_IN_A_REPLY = {
     *("provider", "tags", "vary", "stream", "batch", "sweep"),
     *("concurrency", "requests_per_minute", "tokens_per_minute"),
@@ -59,6 +59,8 @@ def trial_keys(file: ManifestFile, grid: Grid, templates: Templates) -> TrialKey
         questions = block.series.digest, first, _prompt_files(settings, hashes)
         code = own_code(task.code, orjson.dumps(settings))
         series_key = _digest(common, questions, settings, code, asked.get(task.judge))
+        if block.settings.size_ladder:  # any other setting may change which cases an arm meets
+            series_key = _digest(series_key, table | {"strategies": 0, "cases": 0}, grid.repeats)
         place = task.name, labels_text(block.series.labels)
         for arm, entry in zip(block.arms, table["strategies"] or [None], strict=True):
             strategy = _digest(entry, _prompt_files(entry, hashes))

@@ -60,7 +60,7 @@ class PlotAxis:
 
     column: str
     label: str = ""
-    scale: Literal["share", "difference", "amount", "number", "category"] = "share"
+    scale: Literal["share", "difference", "amount", "number", "category", "log"] = "share"
     tails: tuple[str, ...] = ()
     """Columns that ever thinner bars reach out to."""
 
@@ -114,6 +114,8 @@ class Finding:
     task: str = ""
     main: bool = True
     """Whether it is one of the few of its task that a summary gives."""
+    trial: int | None = None
+    """A trial that shows it, which the page links to."""
 
     def __str__(self) -> str:
         return f"{self.opens}: {self.text}" if self.opens else self.text

@@ -129,6 +129,10 @@ class Layout:
     """Whether the columns `truth` and `predicted` name classes, which then get their own tables."""
     judge: str = ""
     """The name of the model that decides whether an answer is right, if one does."""
+    features: Sequence[str] = ()
+    """Numeric columns of its cases, which are tested as drivers of errors."""
+    faults: str = ""
+    """A column that names what is wrong with an answer, as text or a list of texts."""
     exhibits: Hook | None = None
     """Yields its own tables, charts, findings and files, given its `TaskResults`."""
     tables: Hook | None = None

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, product
+from math import inf
 from typing import Any, ClassVar, Generic, Self
+from weakref import WeakKeyDictionary
 
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.offload import SecondProcess
@@ -37,6 +39,8 @@ class Pool(ABC, Generic[CaseT, SettingsT]):
 
     most_kept: ClassVar[int] = 256
     """How many of its latest cases a series keeps."""
+    slow_from: ClassVar[float] = inf
+    """From this size on, a run draws its random cases in the second process."""
 
     @classmethod
     def series(cls, settings: Any, context: Context) -> "list[GraphSeries[CaseT]]":
@@ -132,6 +136,9 @@ class GraphSeries(Generic[CaseT]):
     pool: Pool[CaseT, Any]
     view: Row
     _latest: dict[int, CaseT] = field(default_factory=dict, init=False, repr=False)
+    _baselines: WeakKeyDictionary[CaseT, Row] = field(
+        default_factory=WeakKeyDictionary, init=False, repr=False
+    )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GraphSeries, (self.pool, self.view)
@@ -153,19 +160,40 @@ class GraphSeries(Generic[CaseT]):
         if index not in self._latest:
             if not 0 <= index < len(self):
                 raise IndexError(f"no case {index} in a series of {len(self)}")
-            if len(self._latest) >= self.pool.handful(self.pool.most_kept):
-                del self._latest[next(iter(self._latest))]
-            self._latest[index] = self.pool.case(self._position(index), self.view)
+            self._keep(index, self.pool.case(self._position(index), self.view))
         return self._latest[index]
 
     def baselines(self, case: CaseT) -> dict[str, Any]:
-        return self.pool.baselines(case)
+        return self._baselines.get(case) or self.pool.baselines(case)
 
     async def prepare(self, index: int, stage: Stage, process: SecondProcess) -> None:
-        await self.pool.prepare(self._position(index), self.view, stage, process)
+        pool = self.pool
+        if pool.source or pool.size < pool.slow_from:
+            await pool.prepare(self._position(index), self.view, stage, process)
+        elif index not in self._latest:
+            async with process.turn:
+                if index not in self._latest:  # another model may have come first
+                    case, answers = await process.call(_drawn, id(self), self, index)
+                    self._keep(index, replace(case, templates=pool.context.templates))
+                    self._baselines[self._latest[index]] = answers
+
+    def _keep(self, index: int, case: CaseT) -> None:
+        if len(self._latest) >= self.pool.handful(self.pool.most_kept):
+            del self._latest[next(iter(self._latest))]
+        self._latest[index] = case
 
     def _position(self, index: int) -> int:
         return self.pool.side[index] if self.pool.side else index
+
+
+_sent: dict[int, GraphSeries[Any]] = {}
+
+
+def _drawn(key: int, series: GraphSeries[Any], index: int) -> tuple[Any, Row]:
+    """In the second process. It keeps a series' first copy, which has drawn the earlier cases."""
+    series = _sent.setdefault(key, series)
+    case = series.case(index)
+    return replace(case, templates=None), series.baselines(case)
 
 
 def check_pairs(network: Network, pairs: int, cases: int | None) -> None:

@@ -5,9 +5,12 @@ from dataclasses import replace
 
 from causalsweep.report.exported import Export, layouts_of
 from causalsweep.report.tables import cost
+from causalsweep.report.tables.breakdown import breakdowns, is_search
+from causalsweep.report.tables.breakdown_exhibits import as_search, breakdown_exhibits
 from causalsweep.report.tables.chain import chain_exhibits
 from causalsweep.report.tables.classes import class_tables, judge_agreement
 from causalsweep.report.tables.differences import difference_tables
+from causalsweep.report.tables.drivers import driver_exhibits
 from causalsweep.report.tables.effects import effect_tables
 from causalsweep.report.tables.equal_spend import equal_spend
 from causalsweep.report.tables.loading import read_task
@@ -31,11 +34,10 @@ class Tables(dict[str, Table]):
 def build_tables(results: Export, tasks: Sequence[Layout] | None = None) -> Tables:
     """A table that would have no row is left out. Only a user's own tasks need `tasks`."""
     read = (read_task(results, layout) for layout in tasks or layouts_of(results))
-    begun = [task for task in read if not task.scan().head(1).collect().is_empty()]
+    begun = [_filled(task) for task in read if not task.scan().head(1).collect().is_empty()]
     own: list[Table] = []
     usage: dict[str, dict[Layout, Table]] = {}
     for task in begun:
-        task.add(_exhibits(task))
         for table in task.tables.values():
             if table.task:
                 own.append(table)
@@ -57,11 +59,21 @@ def tasks_in(tables: Mapping[str, Table]) -> list[Layout]:
     return list(dict.fromkeys(table.task for table in tables.values() if table.task))
 
 
+def _filled(task: TaskResults) -> TaskResults:
+    task.add(_exhibits(task))
+    found = breakdowns(task.layout, task.frame, task.settings.get("level"))
+    task.add(shown := [*breakdown_exhibits(task, found), *driver_exhibits(task)])
+    if found and is_search(task.settings):
+        return as_search(task, found, shown)
+    if not task.frame.is_empty():
+        task.add(_comparisons(task))
+    return task
+
+
 def _exhibits(task: TaskResults) -> Iterator[Exhibit]:
     """Each can be made from those before it. The cost tables are the task's rows of the run's."""
-    is_scored = not task.frame.is_empty()
     yield from cost.usage_tables(task)
-    if is_scored:
+    if not task.frame.is_empty():
         yield from _with_scoring_note(task, score_tables(task))
         yield from chain_exhibits(task)
         yield from class_tables(task)
@@ -69,15 +81,18 @@ def _exhibits(task: TaskResults) -> Iterator[Exhibit]:
     with blaming_code(task.layout):
         for hook in filter(None, (task.layout.exhibits, task.layout.tables)):
             yield from _with_scoring_note(task, hook(task))
-    if is_scored:
-        yield from (by_tag(task), agreement(task), reask_table(task))
-        costs = cost.per_trial(task, task.scored(), ARM)
-        yield stopping_table(task, costs)
-        yield cost.frontier(task.layout, task["overall"], costs)
-        yield lead_table(task)
-        yield from effect_tables(task)
-        yield from difference_tables(task)
-        yield equal_spend(task, costs)
+
+
+def _comparisons(task: TaskResults) -> Iterator[Exhibit]:
+    """These pool the scores of all sizes."""
+    yield from (by_tag(task), agreement(task), reask_table(task))
+    costs = cost.per_trial(task, task.scored(), ARM)
+    yield stopping_table(task, costs)
+    yield cost.frontier(task.layout, task["overall"], costs)
+    yield lead_table(task)
+    yield from effect_tables(task)
+    yield from difference_tables(task)
+    yield equal_spend(task, costs)
 
 
 def _with_scoring_note(task: TaskResults, exhibits: Iterable[Exhibit]) -> Iterator[Exhibit]:

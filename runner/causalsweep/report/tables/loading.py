@@ -7,6 +7,7 @@ import polars as pl
 
 from causalsweep.report.exported import Export, own_folder, scoring_of
 from causalsweep.report.schemas import conformed, schemas
+from causalsweep.report.tables.breakdown import is_search
 from causalsweep.stats.means import SEQUENTIAL
 from causalsweep.stats.scores import STATUSES
 from causalsweep.task_api.catalog import task_tables
@@ -35,8 +36,12 @@ def read_task(results: Export, layout: Layout) -> TaskResults:
 
 
 def with_stopping(frame: pl.DataFrame, layout: Layout, runs: Iterable[Export]) -> pl.DataFrame:
-    """Marks the trials of a task that could stop early, so that their intervals allow for it."""
-    sequential = any(layout.name in run.provenance.get("stopped_early", ()) for run in runs)
+    """Marks the trials of a task that runs in stages, so that their intervals allow for it."""
+    sequential = any(
+        layout.name in run.provenance.get("stopped_early", ())
+        or is_search(task_tables(run.provenance["manifest"]).get(layout.name, {}))
+        for run in runs
+    )
     return frame.with_columns(pl.lit(True).alias(SEQUENTIAL)) if sequential else frame
 
 

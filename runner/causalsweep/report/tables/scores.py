@@ -25,8 +25,8 @@ from causalsweep.task_api.scoring import WITHOUT_REASK
 from causalsweep.task_api.task_results import UNSCORED, TaskResults
 
 _AFTER_STOPPING = (
-    " The run could stop early, and the intervals allow for that. Rows may rest on different "
-    "numbers of cases, so compare them by their paired differences."
+    " An arm's cases depended on its scores, and the intervals allow for that. Rows may rest on "
+    "different cases, so compare arms by their paired differences or ratios."
 )
 
 

@@ -8,7 +8,7 @@ the grid, unless its rule or the scores that it rests on have changed.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 
@@ -16,9 +16,8 @@ from causalsweep.store.run_facts import StoppedArm
 from causalsweep.store.run_store import RunStore, TrialRow
 from causalsweep.sweep.design_checks import stop_metric
 from causalsweep.sweep.execution.stop_rules import Arm, Evidence, next_look, rivals
-from causalsweep.sweep.grid import Block, Grid, Trial
+from causalsweep.sweep.grid import Block, Grid, Trial, Verdict
 
-Verdict = Literal["go", "wait", "skip"]
 Score = tuple[object, Arm, float]
 _GROUNDS = "stop_grounds"
 """The fact with the rule and the total scores that each stop rests on."""

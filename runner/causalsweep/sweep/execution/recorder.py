@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import orjson
 
@@ -11,12 +12,16 @@ from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.calls.stopping import Pulse
 from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.store.run_facts import StoppedArm
-from causalsweep.store.run_grid import DONE, MISSING, STALE, GridWriter, trial_states
+from causalsweep.store.run_grid import DONE, MISSING, GridWriter, trial_states
 from causalsweep.store.run_rows import CaseRow, Cell, TrialRow
 from causalsweep.store.run_store import INSERT_FACTS
 from causalsweep.sweep.execution.progress import ModelProgress
 from causalsweep.sweep.execution.trial_funds import TrialFunds
-from causalsweep.sweep.grid import Grid, Trial
+from causalsweep.sweep.grid import Grid, Trial, Verdict
+
+if TYPE_CHECKING:
+    from causalsweep.sweep.execution.early_stopping import EarlyStopping
+    from causalsweep.sweep.execution.search import Search
 
 _FAILURES_TOLD = 5
 
@@ -45,7 +50,7 @@ class Recorder:
         self.models = [
             ModelProgress(
                 target.model.label,
-                planned=len(range(model, wanted, models)),
+                planned=len(range(model, wanted if limit else grid.planned, models)),
                 done_before=self._states[model:wanted:models].count(DONE),
             )
             for model, target in enumerate(grid.targets)
@@ -55,11 +60,19 @@ class Recorder:
         self._funds = TrialFunds(grid, store.budget, self.models)
         self._upcoming = [self._pending(model) for model in range(models)]
         self._next = [deque[Trial]() for _ in range(models)]
-        self._stopping = None
-        if any(block.settings.stop for block in grid.blocks):
-            from causalsweep.sweep.execution.early_stopping import EarlyStopping  # loads scipy
+        self._stopping: EarlyStopping | None = None
+        self._search: Search | None = None
+        self._searched = {one.task.name for one in grid.blocks if one.settings.size_ladder}
+        if self._searched:
+            from causalsweep.sweep.execution import search
 
-            self._stopping = EarlyStopping(grid, store.run, self._is_done, self._note_stop)
+            self._search = search.Search(grid, cells, store.run, self._is_done, self._save_stops)
+        if any(block.settings.stop for block in grid.blocks):
+            from causalsweep.sweep.execution import early_stopping  # loads scipy
+
+            self._stopping = early_stopping.EarlyStopping(
+                grid, store.run, self._is_done, self._note_stop
+            )
         self._save_stops()
 
     @property
@@ -72,24 +85,25 @@ class Recorder:
         waiting = self._next[model]
         while True:
             waiting.extend(() if waiting else islice(self._upcoming[model], 1))
-            if not (waiting and self._stopping and self._stopping.verdict(waiting[0]) == "skip"):
+            if not waiting or self._verdict(waiting[0]) != "skip":
                 return waiting[0] if waiting else None
-            if self._state(number := waiting.popleft().number) == STALE:
-                self._rows.delete_trial(number)  # nothing will replace it
-            self.models[model].skipped += 1
+            if (trial := waiting.popleft()).number < len(self._states):
+                self._rows.delete_trial(trial.number)  # if outdated or failed, nothing replaces it
+            if self._limit or self._staging(trial) is not self._search:  # else it wasn't planned
+                self.models[model].skipped += 1
 
     def has_more(self, model: int) -> bool:
         """Whether a trial is left that waits, if at all, only for models that are still going."""
         trial = self.peek(model)
-        if trial is None or self._stopping is None:
+        if trial is None or (staging := self._staging(trial)) is None:
             return trial is not None
         stopped = {other.label for other in self.models if other.tally.state == STOPPED}
-        return not self._stopping.awaits(trial, stopped)
+        return not staging.awaits(trial, stopped)
 
     def take(self, model: int) -> Trial | None:
         """Hand out the model's next trial, unless it has to wait for the budget or a decision."""
         trial = self.peek(model)
-        if trial is None or (self._stopping and self._stopping.verdict(trial) == "wait"):
+        if trial is None or self._verdict(trial) == "wait":
             return None
         if not self._funds.begin(trial):
             return None
@@ -122,8 +136,8 @@ class Recorder:
         cell = self._cells[trial.block, trial.arm, trial.model]
         self._rows.add_trial(cell, trial.case, trial.repeat, row)
         self._funds.end(row.number, row)
-        if self._stopping:
-            self._stopping.add(row)
+        if staging := self._staging(trial):
+            staging.add(row)
         self.trial_ended.fire()
         progress = self.models[row.number % len(self.models)]
         if row.status != "failed":
@@ -136,6 +150,13 @@ class Recorder:
             self._told.add(error)
         say = self._events.tell if is_news else self._events.log
         say(f"Trial {row.number} ({row.model}) failed: {error}")
+
+    def _staging(self, trial: Trial) -> "EarlyStopping | Search | None":
+        is_searched = self._grid.blocks[trial.block].task.name in self._searched
+        return self._search if is_searched else self._stopping
+
+    def _verdict(self, trial: Trial) -> Verdict:
+        return staging.verdict(trial) if (staging := self._staging(trial)) else "go"
 
     def _state(self, number: int) -> int:
         return self._states[number] if number < len(self._states) else MISSING
@@ -158,5 +179,6 @@ class Recorder:
 
     def _save_stops(self) -> None:
         facts = self._stopping.facts() if self._stopping else {"stopped_early": {}}
+        facts |= self._search.facts() if self._search else {}
         for name, value in facts.items():
             self._store.writer.add(self._store.run, INSERT_FACTS, (name, orjson.dumps(value)))

@@ -167,7 +167,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
         if was_killed or changed or not recorder.all_answered:
             # Before any trial, since the run may be killed.
             await asyncio.to_thread(remove_old_report, ready.folder)
-        log.log(f"causalsweep {__version__} starts {count(sweep.grid.size, 'trial')}.")
+        log.log(f"causalsweep {__version__} starts {count(sweep.grid.planned, 'trial')}.")
         for line in notices(sweep):
             log.tell(line)
         executor: Executor

@@ -87,7 +87,7 @@ def _facts(store: RunStore, sweep: Sweep, keys: TrialKeys, cache: Path) -> RunFa
         "manifest_file": str(file) if file else None,
         "manifest_folder": str(sweep.file.folder),
         "cache": str(cache.absolute()),
-        "planned": sweep.grid.size,
+        "planned": sweep.grid.planned,
         "models": [
             {
                 "name": model.label,

@@ -60,9 +60,11 @@ async def plan_models(
     peers: dict[str, _DryRun] = {}
     peers |= {t.model.label: _DryRun(grid, t, cache, seen, peers) for t in grid.all_targets}
     dry_runs = list(peers.values())
+    cases = [block.costliest for block in grid.blocks]
     # In the order of a run, so that the models share each case while it is at hand.
     for trial in heapq.merge(*(grid.trials(model, limit) for model in range(len(grid.targets)))):
-        await dry_runs[trial.model].add(trial)
+        if trial.case < cases[trial.block]:
+            await dry_runs[trial.model].add(trial)
     plans = [dry_run.plan() for dry_run in dry_runs]
     if limit is not None:
         return plans, pilots.missed_by_limit(grid, limit)

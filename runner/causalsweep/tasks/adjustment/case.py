@@ -17,6 +17,7 @@ from causalsweep.tasks.adjustment.settings import Truth
 from causalsweep.tasks.adjustment.strata import Stratum, stratum_of
 from causalsweep.tasks.adjustment.targets import ancestors_for, minimal_within, true_set
 from causalsweep.tasks.graph_cases import QueryCase, restored_query
+from causalsweep.tasks.graph_features import features_of
 
 NO_VALID_SET = "no valid set"
 
@@ -85,6 +86,8 @@ class AdjustmentCase(QueryCase):
             "edge_probability": self.edge_probability,
             "twins": self.twins,
             "truth": self.true_answer,
+            **features_of(self.query),
+            "answer_size": None if self.true_set is None else self.true_set.bit_count(),
         }
 
     @cached_property

@@ -9,10 +9,17 @@ from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.view import MOST_NODES_DRAWN, Drawing, NodeMark, compared, why_unanswered
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
 from causalsweep.tasks.adjustment.chain import CHAIN, compared_sets
-from causalsweep.tasks.adjustment.scoring import is_valid
+from causalsweep.tasks.adjustment.scoring import barred, colliders_on, is_valid
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
 
 _MOST_NAMES = 30
+_BARRED = {
+    "unknown_name": "Not in the graph",
+    "treatment_or_outcome": "The treatment and the outcome can't be adjusted for",
+    "latent": "Latent, so it can't be adjusted for",
+    "mediator": "Forbidden, as it lies on a causal path",
+    "mediator_descendant": "Forbidden, as it descends from a node on a causal path",
+}
 
 
 def explain(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) -> list[str]:
@@ -74,17 +81,9 @@ def _verdict(case: AdjustmentCase, answer: Answer, truth: Answer) -> Iterator[st
 
 def _faults(case: AdjustmentCase, answer: list[str]) -> Iterator[str]:
     query, z = case.query, case.mask(answer)
-    causal, others = query.causal(), z & ~query.ends
-    barred = {
-        "Not in the graph": [name for name in answer if not case.mask([name])],
-        "The treatment and the outcome can't be adjusted for": case.named(z & query.ends),
-        "Latent, so it can't be adjusted for": case.named(z & query.latent),
-        "Forbidden, as it lies on a causal path": case.named(others & causal),
-        "Forbidden, as it descends from a node on a causal path": case.named(
-            others & query.forbidden() & ~causal
-        ),
-    }
-    yield from (f"{reason}: {_listed(names)}." for reason, names in barred.items() if names)
+    for fault, names in barred(case, answer).items():
+        if names:
+            yield f"{_BARRED[fault]}: {_listed(names)}."
     usable = z & query.allowed()
     if path := query.open_path(usable):
         lead = "It leaves" if usable.bit_count() == len(answer) else "The rest of it leaves"
@@ -105,11 +104,10 @@ def spelt_path(query: Query, path: list[int]) -> str:
 
 def _colliders(case: AdjustmentCase, path: list[int], z: int) -> Iterator[str]:
     dag = case.query.dag
-    for before, node, after in zip(path, path[1:], path[2:], strict=False):
-        if dag.parents[node] >> before & dag.parents[node] >> after & 1:
-            below = _listed(case.named(z & dag.descendants(1 << node)))
-            opener = "it" if z >> node & 1 else f"its descendant {below}"
-            yield f"{dag.names[node]} is a collider there, opened by adjusting for {opener}."
+    for node in colliders_on(case.query, path):
+        below = _listed(case.named(z & dag.descendants(1 << node)))
+        opener = "it" if z >> node & 1 else f"its descendant {below}"
+        yield f"{dag.names[node]} is a collider there, opened by adjusting for {opener}."
 
 
 def _first_slip(case: AdjustmentCase, outcome: Outcome) -> list[str]:

@@ -5,13 +5,16 @@ from typing import Any
 
 import orjson
 
+from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
 from causalsweep.tasks.adjustment.chain import CHAIN, PARTS, compared_sets, follows
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
+from causalsweep.tasks.graph_features import GRAPH_FEATURES
 from causalsweep.tasks.graph_task import GRAPH_COLUMNS
 
+FEATURES = (*GRAPH_FEATURES, "answer_size")
 OVERLAPS = ("precision", "recall", "f1")
 
 COLUMNS: dict[str, Any] = {
@@ -26,6 +29,8 @@ COLUMNS: dict[str, Any] = {
     "truth": list[str],
     "predicted": list[str],
     "answer_id": str,
+    "faults": list[str],
+    **dict.fromkeys(FEATURES, int),
     "precision": float,
     "recall": float,
     "f1": float,
@@ -51,6 +56,7 @@ def score(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) 
             "answer_id": _answer_id(case, answer),
             "valid": is_valid(case, answer),
         }
+        row["faults"] = None if row["valid"] else _faults(case, answer)
     else:
         row |= _ZERO
     return row | _chain_scores(case, outcome, row["exact"]) if outcome.notes else row
@@ -71,6 +77,38 @@ def is_valid(case: AdjustmentCase, answer: Answer) -> bool:
         return case.true_set is None
     mask = case.mask(answer)
     return mask.bit_count() == len(set(answer)) and case.is_valid(mask)
+
+
+def _faults(case: AdjustmentCase, answer: Answer) -> list[str]:
+    """All that is wrong with an answer that is not valid."""
+    if answer is None:
+        return ["wrong_verdict"]
+    query = case.query
+    path = query.open_path(case.mask(answer) & query.allowed())
+    found = {fault: bool(names) for fault, names in barred(case, answer).items()}
+    if case.true_set is None:  # then some path is always open
+        found["wrong_verdict"] = True
+    elif path:
+        found["opened_collider" if colliders_on(query, path) else "open_path"] = True
+    return [fault for fault, is_there in found.items() if is_there]
+
+
+def barred(case: AdjustmentCase, answer: list[str]) -> dict[str, list[str]]:
+    """The names that no valid set may hold, by the reason."""
+    query, z = case.query, case.mask(answer)
+    causal, others = query.causal(), z & ~query.ends
+    return {
+        "unknown_name": [name for name in answer if not case.mask([name])],
+        "treatment_or_outcome": case.named(z & query.ends),
+        "latent": case.named(z & query.latent),
+        "mediator": case.named(others & causal),
+        "mediator_descendant": case.named(others & query.forbidden() & ~causal),
+    }
+
+
+def colliders_on(query: Query, path: list[int]) -> list[int]:
+    parents, triples = query.dag.parents, zip(path, path[1:], path[2:], strict=False)
+    return [at for before, at, after in triples if parents[at] >> before & parents[at] >> after & 1]
 
 
 def _overlap(answer: Collection[str] | None, truth: Collection[str] | None) -> Row:

@@ -28,10 +28,13 @@ from causalsweep.tasks.graph_cases import short_hash
 from causalsweep.tasks.graph_series import DEFAULT_CASES, Pool, check_pairs
 
 MAX_RANDOM_SIZE = 2000
+_ENOUGH_TWINS = 10  # above this size, they never run out
 _OPTIMAL_IS_UNDEFINED = "the optimal set is defined only for graphs without latent nodes."
 
 
 class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
+    slow_from = 100
+
     def axes(self) -> dict[str, Iterable[Any]]:
         shuffles = range(self.settings.shuffles + 1)
         return super().axes() | {"encoding": self.settings.encodings, "shuffle": shuffles}
@@ -39,7 +42,7 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
     def check(self) -> None:
         """Settings that give too few cases show here. A small size can run out at any point."""
         questions = self._questions
-        if not self.source:
+        if not self.source and not (self.settings.draws_twins and self.size > _ENOUGH_TWINS):
             most = len(self) if self.size <= CENSUS_UP_TO else self.handful(1000)
             questions.draw(min(len(self), most))
 

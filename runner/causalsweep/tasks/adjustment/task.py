@@ -8,7 +8,7 @@ from causalsweep.task_api.task import Task
 from causalsweep.tasks.adjustment.case import AdjustmentCase
 from causalsweep.tasks.adjustment.chain import CHAIN
 from causalsweep.tasks.adjustment.explaining import draw, explain
-from causalsweep.tasks.adjustment.scoring import COLUMNS, score
+from causalsweep.tasks.adjustment.scoring import COLUMNS, FEATURES, score
 from causalsweep.tasks.adjustment.series import AdjustmentPool
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
 from causalsweep.tasks.adjustment.strategies import PLACEHOLDER, STRATEGIES
@@ -68,6 +68,8 @@ TASK: Task[AdjustmentCase, AdjustmentSettings] = GraphTask(
     meanings=_MEANINGS,
     verdicts={"correct": "exact", "valid only": "valid"},
     correct=("valid",),
+    features=FEATURES,
+    faults="faults",
     steps=CHAIN.columns,
     exhibits=_exhibits,
 )

@@ -1,9 +1,10 @@
 """One graph as a strategy sees it, and the answer that is stored for it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from itertools import permutations
+from itertools import chain, permutations
 from statistics import fmean, median
 from typing import Any, TypedDict
 
@@ -66,6 +67,10 @@ class DiscoveryCase(GraphCase):
             "density": len(truth.edges) / (size * (size - 1) / 2),
             "edge_probability": truth.edge_probability,
             "hinted_edges": len(truth.hinted),
+            "colliders": sum(
+                parents > 1 for parents in Counter(b for _, b in truth.edges).values()
+            ),
+            "most_neighbours": max(Counter(chain(*truth.edges)).values(), default=0),
         }
 
     def skeleton(self) -> tuple[Any, ...]:

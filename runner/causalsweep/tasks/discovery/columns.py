@@ -32,6 +32,8 @@ COLUMNS = {
     "density": float,  # true edges per unordered pair
     "edge_probability": float,  # the `density` setting that a random DAG was drawn with
     "hinted_edges": int,
+    "colliders": int,  # nodes with two parents or more
+    "most_neighbours": int,
     "has_truth": bool,
     "treatment": str,
     "outcome": str,

@@ -110,6 +110,7 @@ TASK: Task[DiscoveryCase, DiscoverySettings] = _DiscoveryTask(
         Metric("coverage", compared=False),
         Metric("accuracy", beside_headline=False),
     ),
+    features=("edges", "colliders", "most_neighbours"),
     scored_if="has_truth",
     unit="graphs",
     more_cases="Add `graphs` or `sizes`",

@@ -1,0 +1,116 @@
+"""Which features of cases go with each arm's errors, and what was wrong with its answers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from causalsweep.report.tables.table import p_value
+from causalsweep.stats.drivers import association, centred
+from causalsweep.stats.intervals import ALPHA, Floats, holm
+from causalsweep.stats.means import Indices, cluster_column, groups, values
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Exhibit, Finding, Table, arm_name
+from causalsweep.task_api.layout import Layout, Row
+from causalsweep.task_api.task_results import TaskResults
+
+_MOST_FINDINGS = 3
+_DRIVERS = (
+    "The difference is the {} of cases that have more of the feature than the mean of their size, "
+    "less that of the others. Explained is the share of the variance within sizes. p holm is "
+    "adjusted over an arm's features; of those under 0.05, the one that explains most is first. "
+    "Features were not randomised, so these are associations."
+)
+_FAULTS = (
+    "Each kind of fault, as a count and as a share of the wrong answers that could be read. An "
+    "answer may have several."
+)
+
+
+def driver_exhibits(task: TaskResults) -> Iterator[Exhibit]:
+    layout = task.layout
+    if layout.faults:
+        yield _faults(task)
+    if not layout.features:
+        return
+    score = pl.col(layout.headline.column).cast(float)
+    trials = task.plus("trial", *layout.features).filter(IS_MODEL, score.is_not_null())
+    # Repeats and other views of a case are one observation.
+    cases = trials.group_by(*ARM, *_strata(layout), "case_id").agg(
+        pl.col(*layout.features).cast(float).mean(),
+        pl.first(cluster_column(trials)).alias("cluster"),
+        score.mean(),
+        pl.col("trial").sort_by(score * layout.headline.sign, "trial").first(),
+    )
+    arms = cases.sort(*ARM, "trial").partition_by(ARM)
+    tested = [(own, rows) for own in arms if (rows := driver_rows(layout, own))]
+    frame = pl.DataFrame([row for _, rows in tested for row in rows], infer_schema_length=None)
+    note = _DRIVERS.format(layout.headline.name)
+    yield task.table("drivers", "what goes with the errors", frame, note)
+    # So that a run of many arms that err at random names no driver more often than one of them.
+    clear = [(own, rows[0]) for own, rows in tested if rows[0]["p_holm"] * len(arms) < ALPHA]
+    for own, row in sorted(clear, key=lambda pair: -pair[1]["explained_share"])[:_MOST_FINDINGS]:
+        yield _finding(layout, own, row, len(arms))
+
+
+def _strata(layout: Layout) -> list[str]:
+    """The size, and any other label that tells series of different cases apart."""
+    return [axis.column for axis in layout.axes if axis.role == "grid" and not axis.paired]
+
+
+def _arrays(layout: Layout, cases: pl.DataFrame, feature: str) -> tuple[Floats, Floats, Indices]:
+    strata = groups(cases.with_columns(case=0), ["case", *_strata(layout)])[1]
+    return values(cases, feature), values(cases, layout.headline.column), strata
+
+
+def driver_rows(layout: Layout, cases: pl.DataFrame) -> list[Row]:
+    """One arm's features that vary, the strongest first."""
+    rows, residuals = [], centred(*_arrays(layout, cases, layout.headline.column)[1:])
+    scatter = float(residuals @ residuals) or 1
+    for feature in layout.features:
+        if (known := cases.drop_nulls(feature)).height:
+            clusters = np.unique(known["cluster"], return_inverse=True)[1]
+            if found := association(*_arrays(layout, known, feature), clusters):
+                row = {**cases.select(ARM).row(0, named=True), "feature": feature}
+                row |= {
+                    "difference": found.difference,
+                    "explained_share": found.explained / scatter,
+                }
+                rows.append(row | {"p": found.p})
+    for row, adjusted in zip(rows, holm(np.array([row["p"] for row in rows])), strict=True):
+        row["p_holm"] = adjusted
+    return sorted(rows, key=lambda row: (not row["p_holm"] < ALPHA, -row["explained_share"]))
+
+
+def _finding(layout: Layout, cases: pl.DataFrame, row: Row, arms: int) -> Finding:
+    metric, feature = layout.headline, row["feature"]
+    cases = cases.drop_nulls(feature)
+    amounts, scores, strata = _arrays(layout, cases, feature)
+    side = 1 if row["difference"] * metric.sign < 0 else -1
+    excess, shortfall = side * centred(amounts, strata), -metric.sign * centred(scores, strata)
+    order = [*["size"] * ("size" in cases), -side * pl.col(feature), "trial"]
+    example = cases.filter((excess > 0) & (shortfall > 0)).sort(order).head(1).to_dicts()
+    name, p = feature.replace("_", " "), p_value(row["p_holm"] * arms)
+    said = (
+        f"The errors of {arm_name(row)} go most with {name}: its {metric.name} is "
+        f"{metric.shown(abs(row['difference']))} worse where that is "
+        f"{'above' if side > 0 else 'below'} the mean of like cases (p = {p} adjusted; an "
+        "association, not a proven cause)."
+    ).replace("= <", "< ")
+    for case in example:
+        size = f"size {case['size']:g}, " if "size" in case else ""
+        where = f"trial {case['trial']} ({size}{name} {case[feature]:g})"
+        return Finding(f"{said} The smallest such case is {where}.", trial=case["trial"])
+    return Finding(said)
+
+
+def _faults(task: TaskResults) -> Table:
+    fault, answers = pl.col(task.layout.faults).alias("fault"), pl.col("answers")
+    wrong = task.plus(task.layout.faults).filter(IS_MODEL).select(*ARM, fault).drop_nulls("fault")
+    wrong = wrong.with_columns(wrong=pl.len().over(ARM))
+    if wrong.schema["fault"] == pl.List:
+        wrong = wrong.explode("fault")
+    counts = wrong.group_by(*ARM, "fault").agg(pl.first("wrong"), answers=pl.len().cast(int))
+    frame = counts.sort(*ARM, -answers, "fault").select(
+        *ARM, "fault", answers, wrong_answers_share=answers / pl.col("wrong")
+    )
+    return task.table("faults", "why answers are wrong", frame, _FAULTS)
