@@ -96,6 +96,7 @@ def size_rows(found: Sequence[Breakdown]) -> pl.DataFrame:
 
     def row(one: Breakdown) -> Row:
         ends = np.where(np.isin(one.ends, one.sizes[[0, -1]]), np.nan, one.ends)
+        ends[1] += 0 * ends[2]  # an interval is shown whole or not at all
         outside = one.metric.shown(one.ends[0]) if np.isnan(ends[0]) else None
         named = dict(zip(with_interval("size"), ends, strict=True))
         return {**one.labels, "n": int(one.counts.sum()), **named, "outside": outside}
@@ -115,6 +116,7 @@ def ratio_rows(found: Sequence[Breakdown]) -> pl.DataFrame:
         | dict(zip(with_interval("ratio"), np.exp(log_ratio(one.fit, other.fit)), strict=True))
         for one, other in pairs
     ]
+    rows = [row | {"ratio_low": row["ratio_low"] + 0 * row["ratio_high"]} for row in rows]
     return pl.DataFrame(rows).fill_nan(None)
 
 
@@ -127,7 +129,8 @@ def by_breakdown(
     layout: Layout, overall: pl.DataFrame, found: Sequence[Breakdown], arm: Sequence[str] = ARM
 ) -> tuple[Layout, pl.DataFrame]:
     """The layout and the overall scores of a search, with the breakdown size as its only score."""
-    bounds = min(one.sizes[0] for one in found), max(one.sizes[-1] for one in found)
+    tested = np.concatenate([one.sizes for one in found])
+    bounds = float(tested.min()), float(tested.max())
     metrics = [replace(m, compared=False, beside_headline=False) for m in layout.metrics]
     ranked = replace(
         layout,
