@@ -15,7 +15,7 @@ class Association(NamedTuple):
     difference: float
     """The score where the feature is above the mean of its stratum, less that where it is not."""
     explained: float
-    """The scores' sum of squares within strata that a line, or one step in the feature, explains."""
+    """The scores' sum of squares within strata that a line or a step in the feature explains."""
     p: float
 
 
