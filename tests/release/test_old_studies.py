@@ -134,6 +134,11 @@ def test_report_keeps_the_stored_scores(study, released, monkeypatch):
     assert_same_rows(cs.load(study / RUN), released)
 
 
+def test_it_is_not_bundled_since_its_prompts_have_changed(study):
+    ended = command(study, "bundle", "study", "--out", "study.zip")
+    assert ended.status == 2 and "older" in ended.err and not (study / "study.zip").exists()
+
+
 @pytest.mark.slow
 def test_it_can_be_compared_with_a_copy(study):
     shutil.copytree(study / RUN, study / "results" / "again")

@@ -74,6 +74,8 @@ def _limit(run: Run) -> int | None:
     tried = status["trials"]["done"] + status["trials"]["failed"]
     is_whole = tried == status["trials"]["planned"]
     is_pilot = tried > 0 and tried == run.store.last_trial() + 1
+    if run.store.fact("migrated"):
+        raise InputError(f"{run.folder} was made by an older causalsweep. {_RERUN}")
     if run.running or status["stale_trials"] or not (is_whole or is_pilot):
         raise InputError(f"{run.folder} is not finished. Finish it, and then bundle it.")
     return None if is_whole else tried
@@ -115,8 +117,6 @@ def _rekeyed(run: Run, manifest: Row, privacy: Privacy) -> Iterator[CacheRow]:
     calls = (orjson.loads(line) for row in run.store.trials() for line in row.calls.splitlines())
     with closing(Cache(run.cache)) as cache:
         for call in calls:
-            if "slot" not in call:
-                raise InputError(f"{run.folder} was made by an older causalsweep. {_RERUN}")
             if not (reply := cache.find(bytes.fromhex(call["key"]))):
                 raise InputError(f"{run.cache} lacks replies of the run. Give its --cache.")
             label, repeat, sample = call["slot"]

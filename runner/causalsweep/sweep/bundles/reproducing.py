@@ -37,7 +37,7 @@ from causalsweep.task_api.catalog import built_in_settings
 from causalsweep.task_api.layout import Row
 
 INDEX, REPLIES, FILES = "bundle.json", "replies.jsonl", "files"
-DECISIONS = ("stopped_early", "stop_grounds", "search_gaps")
+DECISIONS = ("stopped_early", "stop_grounds")
 """The facts on which it depended, besides the replies, which trials a run got."""
 _PARTS = (f"{FILES}/", "trials/", "tables/", "methods.")
 _MOST_BYTES = 4096 * MEGABYTE
