@@ -12,7 +12,7 @@ def reported(workspace, server, respond, **adjustment):
     server.respond = respond
     results = workspace.run(manifest(server.url, adjustment=adjustment))
     tables = build_tables(results)
-    return tables, " ".join([*map(str, findings(results, tables)), *warnings(results, tables)])
+    return tables, " ".join([*map(str, findings(tables)), *warnings(results, tables)])
 
 
 def test_a_faultless_model_gets_both_twins_and_no_rule_does(workspace, server):

@@ -19,7 +19,7 @@ def test_a_graph_that_had_a_cycle_is_read_back_and_can_be_corrected(tmp_path):
     frames = {"consensus": consensus(models), "model_graphs": models.filter(model="m")}
     task = {key: without_cycles(f).with_columns(graph=pl.lit("g")) for key, f in frames.items()}
     files = {
-        file.path: file.content if isinstance(file.content, bytes) else csv(file.content).encode()
+        file.path: file.content if isinstance(file.content, bytes) else csv(file.content)
         for file in graph_files(task)
     }
 

@@ -69,10 +69,9 @@ def test_the_manuals_page_leads_from_a_spreadsheet_to_a_drawn_graph(tmp_path, se
     assert cs.read_graph(folder / "graphs/farm.dagitty").graph["treatment"] == "irrigation"
     review = pl.read_csv(folder / "tables/discovery_review.csv")
     assert set(review.select("source", "target").rows()) == {FARM[0], ("rain", "yield")}
-    assert not list(folder.glob("tables/discovery_overall.*"))
+    assert "discovery_overall" not in cs.load(folder).tables
     assert pl.read_csv(next(folder.glob("records/*.csv"))).shape == (12, 5)
-    assert '"opening":[{"name":"discovery_consensus_graph"' in (folder / "report.html").read_text()
-    assert "soil moisture" in (folder / "figures/discovery_consensus_graph.svg").read_text()
+    assert (folder / "figures/discovery_consensus_graph.pdf").exists()
     assert "not scored" in command(tmp_path, "show", "farm", "0").out
 
 
@@ -121,9 +120,9 @@ def test_odd_names_are_read_back_and_a_known_graph_is_scored_alone(workspace, se
         graph = cs.read_graph(path)
         assert (set(graph), set(graph.edges)) == (set(names), set(edges)), path
         assert "\n=1" not in path.read_text() and ",=1" not in path.read_text()
-    scores = pl.read_csv(run.folder / "tables/discovery.csv")
+    scores = run.table("discovery")
     assert set(scores["graph"]) == {"cancer"} and scores["f1"][0] == 1
-    assert pl.read_csv(run.folder / "tables/cost.csv")["n"].item() == 3
+    assert run.table("cost")["n"].item() == 3
     assert "has no edge" in " ".join(command(workspace.folder, "plan", "test.toml").out.split())
 
     workspace.run(

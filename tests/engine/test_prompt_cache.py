@@ -2,7 +2,6 @@
 
 import asyncio
 
-import polars as pl
 import pytest
 
 from causalsweep.display import PlainDisplay
@@ -54,7 +53,7 @@ def test_pairwise_on_alarm_costs_under_a_third_and_the_plan_and_tables_say_so(wo
     assert low < paid < high
     assert (results.calls["cache_write_tokens"] > 0).sum() == 1
     assert results.provenance["spent_usd"] == pytest.approx(paid)
-    table = pl.read_parquet(results.folder / "tables/cost_saved.parquet")
+    table = results.table("cost_saved")
     assert table.select("usd_without", "cost_usd", "saved_usd").row(0) == pytest.approx(
         (plain, paid, plain - paid)
     )
@@ -102,7 +101,7 @@ def test_no_write_is_paid_for_that_could_not_be_read(workspace, strategy, struct
         run = workspace.run(sweep(server.url, ANTHROPIC, strategy=strategy, structured=structured))
     assert bill.total
     assert not bill.written
-    assert not (run.folder / "tables/cost_saved.csv").exists()
+    assert "cost_saved" not in run.tables
 
 
 @pytest.mark.parametrize("trouble", ["slow", "rejected"])

@@ -137,7 +137,7 @@ def test_an_old_report_is_gone_before_a_widened_run_adds_a_trial(workspace, serv
     for path in old:
         path.parent.mkdir(exist_ok=True)
         path.touch()
-    old[1].with_name(".drawn").write_text("f1 mark\n")
+    old[1].with_name(".drawn").write_text(f"f1 {'0' * 64}\n")
     workspace.run(manifest(server.url))
     assert all(path.exists() for path in old)
     seen = []

@@ -152,12 +152,11 @@ def test_the_manifest_of_the_docs_runs(tmp_path):
         trials["correct"].dtype == pl.Boolean
         and trials.filter(strategy="multi_step")["correct"].all()
     )
-    tables = results.folder / "tables"
-    chain = pl.read_csv(tables / "identification_chain.csv")
+    chain = results.table("identification_chain")
     assert chain.select("part", "n", "vs_truth").rows() == [
         ("ancestors", 40, 1), ("districts", 40, 1), ("verdict", 40, 1), ("formula", 30, 1)
     ]  # fmt: skip
-    faults = pl.read_csv(tables / "identification_faults.csv")
+    faults = results.table("identification_faults")
     assert faults.filter(fault="unsound_claim")["answers"].to_list() == [10]
 
 

@@ -39,12 +39,12 @@ def test_a_faultless_model_and_its_report(tmp_path, monkeypatch):
     assert any("and the associational answer on" in line for line in report["findings"])
     results = workspace.load()
     assert by_models(results.questions)["correct"].all()
-    chain = pl.read_csv(results.folder / "tables" / "questions_chain.csv")
+    chain = results.table("questions_chain")
     assert chain.select("part", "vs_truth").rows() == [
         (part, 1) for part in ("graph", "query", "estimand", "number")
     ]
     for name in ("chain", "correct_by_rung", "correct_by_query"):
-        assert (results.folder / "figures" / f"questions_{name}.svg").exists()
+        assert f"questions_{name}" in results.figures
 
 
 def test_structured_output(tmp_path):

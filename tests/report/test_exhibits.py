@@ -42,12 +42,6 @@ def test_every_exhibit_in_the_manual_is_written(thesis, asia):
         assert len(names) >= 4 and names <= {*results.tables, *results.figures}
 
 
-def test_the_index_links_to_files_that_exist(thesis):
-    links = re.findall(r"\]\((\S+)\)", (thesis.folder / "INDEX.md").read_text("utf-8"))
-    assert links[0] == "report.html" and "tables/adjustment_main.md" in links
-    assert all((thesis.folder / link).exists() for link in links)
-
-
 def test_each_of_the_three_prompts_has_precision_recall_and_f1(thesis):
     table = thesis.table("adjustment_chain_main")
     assert table["part"].to_list() == ["intersection", "forbidden", "final"] * 2
@@ -74,14 +68,18 @@ def test_the_models_share_one_panel(asia, name):
     assert named >= {model.name for model in MODELS}
 
 
+def drawn(results, name):
+    return pl.read_csv(next(path for path in results.export(name) if path.suffix == ".csv"))
+
+
 def test_a_box_pools_the_levels(asia):
-    box = pl.read_csv(asia.folder / "figures/discovery_f1_boxes.csv").row(1, named=True)
+    box = drawn(asia, "discovery_f1_boxes").row(1, named=True)
     scores = asia.discovery.filter(model=box["model"])["f1"].sort().to_list()
-    assert [box["least"], box["median"], box["most"]] == pytest.approx(scores)
+    assert [box["median_low"], box["median"], box["median_high"]] == pytest.approx(scores)
 
 
 def test_the_drawn_graph_tells_uncertain_pairs_from_denied_ones(asia):
-    pairs = pl.read_csv(asia.folder / "figures/discovery_graph.csv").filter(model=MODELS[1].name)
+    pairs = drawn(asia, "discovery_graph").filter(model=MODELS[1].name)
     row = asia.trial(pairs["trial"][0]).row
     assert [(pairs["mark"] == m).sum() for m in ("doubted", "uncertain", "missed")] == [
         row[name] for name in ("ue", "un", "fn")
@@ -130,15 +128,3 @@ def test_the_manuals_first_example_runs(thesis, tmp_path, monkeypatch):
     monkeypatch.setattr(cs, "run", lambda *_, **__: thesis)  # the real one would call a provider
     exec(example[1].replace("gpt-4o-mini", MODELS[1].name), {})
     assert (tmp_path / "f1.pdf").read_bytes().startswith(b"%PDF")
-
-
-def test_f1_against_latency_keeps_strategies_and_sizes_apart_in_its_legend(thesis):
-    figure = thesis.figure("adjustment_f1_vs_latency_by_size")
-    figure.draw_without_rendering()
-    columns = {}
-    for text in figure.legends[0].texts:
-        columns.setdefault(round(text.get_window_extent().x0), []).append(text.get_text())
-    assert list(columns.values()) == [
-        ["simple", "instructions", "cot", "multi_step"],
-        ["4 nodes", "6 nodes", "8 nodes"],
-    ]

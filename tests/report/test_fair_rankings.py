@@ -12,7 +12,6 @@ from causalsweep.report.findings import findings
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.tables.ranking import ranked_arms
 from causalsweep.report.tables.table import best_cells
-from causalsweep.report.tables.terminal import headline
 from causalsweep.stats.paired import lead, line_up
 from causalsweep.task_api import user_code
 from tests.support.adjustment_solver import solve
@@ -43,12 +42,11 @@ def test_an_arm_gains_nothing_by_failing_on_the_hard_cases(tmp_path):
     rows += [trial(**answer(case) | {"score": float(case > 0)}, model="copy") for case in range(10)]
     tables = build_tables(write_run(tmp_path, adjustment=rows))
     assert ranking(tables) == [("whole", 1.0), ("copy", 0.9)]
-    assert headline(tables)[0].frame["model"].to_list() == ["whole", "copy"]
     name = tables.tasks[0].layout.headline.column
     overall = tables["adjustment_overall"].frame.select("n", "trials", f"{name}_all")
     assert overall.rows() == [(10, 20, 0.6), (10, 20, 0.9)]
-    main = tables["adjustment_main"].frame.select(f"12 nodes: {name}", "failed_share")
-    assert main.rows() == [(0.2, 0), (None, 0.5)]
+    main = tables["adjustment_main"].frame.select(name, f"12 nodes: {name}", "failed_share")
+    assert main.rows() == [(1, 0.2, 0), (0.9, None, 0.5)]
 
 
 def test_an_arm_that_shares_no_case_is_not_ranked_and_hides_no_other(tmp_path):
@@ -128,7 +126,7 @@ def test_duplicates_weigh_the_same_in_every_table_and_finding(tmp_path):
     for name in ("adjustment_model_differences", "adjustment_lead"):
         found = tables[name].frame.select("score", "difference", "cases").unique()
         assert found.rows() == [(0.75, 0.75, 11)]
-    assert "0.75 ahead" in findings(results, tables)[1].text
+    assert "0.75 ahead" in findings(tables)[0].text
 
 
 def test_the_lead_is_best_against_best(tmp_path):

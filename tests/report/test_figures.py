@@ -13,10 +13,11 @@ import pytest
 from fontTools.ttLib import TTFont
 from matplotlib.font_manager import FontEntry, findfont, fontManager
 
+from causalsweep.core.text import wrapped
 from causalsweep.report.figures import images
 from causalsweep.report.figures.build import MOST_MODELS, build_charts
-from causalsweep.report.figures.style import WIDTH, series_looks, wrapped
-from causalsweep.report.figures.write import EXTENSIONS, write_figures
+from causalsweep.report.figures.style import COLOURS, WIDTH
+from causalsweep.report.publish import figure_formats
 from causalsweep.report.tables.build import build_tables
 from causalsweep.task_api.exhibits import PlotAxis
 from tests.support.result_folders import call, discovery_trial, skilled_run, trial, write_run
@@ -48,8 +49,7 @@ def chart(tmp_path_factory):
 def test_a_ranking_draws_the_tables_scores_and_intervals(tmp_path):
     results = skilled_run(tmp_path, {("m", "a"): (0.6, 10), ("baseline", "b"): (0.2, 0)}, 30)
     model, baseline = build_tables(results)["adjustment_overall"].frame.to_dicts()
-    with images.styled():
-        (axes,) = images.PAINTERS["ranking"](charts_of(results)["adjustment_f1"]).axes
+    (axes,) = images.painted(charts_of(results)["adjustment_f1"]).axes
     rule, marker = (list(line.get_xdata()) for line in axes.lines)
     assert rule == [baseline["f1"]] * 2
     assert list(axes.collections[0].get_segments()[0][:, 0]) == [model["f1_low"], model["f1_high"]]
@@ -64,13 +64,13 @@ def drawn_labels(axis):
 
 @pytest.mark.parametrize(
     ("name", "number"),
-    [("adjustment_f1", 12), ("adjustment_f1_by_size", 3), ("adjustment_f1_by_size", 11)],
+    list(product(["adjustment_f1", "adjustment_f1_by_size", "adjustment_f1_vs_cost"], [1, 4, 15])),
 )
 def test_long_names_fit_a_column_without_touching(tmp_path, name, number):
     models = [f"some-laboratory/Llama-4.{i}-Maverick-170B-128E-Instruct-FP8" for i in range(number)]
     chart = charts_for(tmp_path, models)[name]
-    with images.styled():
-        figure = images.PAINTERS[chart.kind](chart)
+    figure = images.painted(chart)
+    with images._styled():
         figure.draw_without_rendering()
         texts = [*figure.texts, *figure.legends[0].get_texts()]
         for axes in figure.axes:
@@ -83,11 +83,39 @@ def test_long_names_fit_a_column_without_touching(tmp_path, name, number):
     assert set(models) <= {text.get_text().replace("\n", "") for text in texts}
 
 
-def test_a_strategy_keeps_its_look_where_others_are_missing(chart):
-    looks = series_looks(chart)
-    alone = series_looks(replace(chart, data=chart.data.filter(strategy="cot")))
-    assert alone == {"cot": looks["cot"]}
-    assert len({look.marker for look in looks.values()}) == len(STRATEGIES)
+def models_named(*names, **more):
+    return [{"name": name, "provider": "lab", "id": name, "tags": {}} | more for name in names]
+
+
+def test_a_model_keeps_its_colour_whatever_its_rank_and_whoever_is_missing(tmp_path):
+    skills = {("a", "x"): (0, 10), ("b", "x"): (0.5, 20), ("c", "x"): (1, 30)}
+    models = models_named("absent", "a", "b", "c")
+    charts = charts_of(skilled_run(tmp_path, skills, 10, provenance={"models": models}))
+    for name in ("f1", "f1_by_size", "f1_vs_tokens"):
+        side = "x" if name == "f1" else "y"
+        lines = images.painted(charts[f"adjustment_{name}"]).axes[0].lines
+        drawn = {getattr(line, f"get_{side}data")()[0]: line.get_color() for line in lines[-3:]}
+        assert (drawn[0], drawn[1]) == (COLOURS[1], COLOURS[3])
+
+
+def test_a_model_with_no_price_is_named_and_tokens_are_shown_instead(tmp_path):
+    rows = [trial(0, model=model) for model in "ab"]
+    calls = [call(0, model="a"), call(1, model="b", cost_usd=None)]
+    charts = charts_of(write_run(tmp_path, adjustment=rows, calls=calls))
+    assert [n for n, c in charts.items() if c.leading] == [
+        "adjustment_f1",
+        "adjustment_f1_vs_tokens",
+    ]
+    assert charts["adjustment_f1_vs_cost"].footnote.endswith(" b")
+
+
+def test_what_the_run_varied_is_shown(tmp_path):
+    efforts = {"low": 0, "high": 1}
+    models = [models_named(e, base="m", varied={"effort": e})[0] for e in efforts]
+    skills = {(effort, "x"): (skill, 10) for effort, skill in efforts.items()}
+    chart = charts_of(skilled_run(tmp_path, skills, 6, provenance={"models": models}))
+    chart = chart["adjustment_f1_by_effort"]
+    assert chart.leading and chart.data["level", "f1"].rows() == list(efforts.items())
 
 
 def test_very_long_names_keep_both_ends():
@@ -113,17 +141,15 @@ def test_no_line_joins_categories_that_have_no_order(tmp_path):
     assert {line.get_ls() for line in images.painted(strata).axes[0].lines} == {"None"}
 
 
-def test_names_stay_text_and_the_callers_settings_are_untouched(chart, tmp_path):
+def test_names_stay_text_and_the_callers_settings_are_untouched(chart):
     with matplotlib.rc_context({"text.usetex": True}), ThreadPoolExecutor() as threads:
         before = matplotlib.rcParams.copy()
-        threads.submit(write_figures, [chart], tmp_path).result()
+        files = threads.submit(figure_formats, chart).result()
         assert dict.__eq__(matplotlib.rcParams, before)
-    texts = set(ElementTree.parse(tmp_path / "adjustment_f1.svg").getroot().itertext())
+    texts = set(ElementTree.fromstring(files["svg"]).itertext())
     assert {r"$\frac{a$ <b>&", "=1+1", "_hidden 模型"} <= texts
-    with (tmp_path / "adjustment_f1.csv").open(encoding="utf-8") as file:
-        assert "'=1+1" in {row["model"] for row in csv.DictReader(file)}
-    assert (tmp_path / "adjustment_f1.png").read_bytes().startswith(b"\x89PNG")
-    assert b"/Type3" not in (tmp_path / "adjustment_f1.pdf").read_bytes()
+    assert "'=1+1" in {row["model"] for row in csv.DictReader(files["csv"].decode().splitlines())}
+    assert files["png"].startswith(b"\x89PNG") and b"/Type3" not in files["pdf"]
 
 
 def test_an_installed_font_supplies_the_letters_that_ours_lacks(chart, tmp_path, monkeypatch):
@@ -136,26 +162,6 @@ def test_an_installed_font_supplies_the_letters_that_ours_lacks(chart, tmp_path,
     monkeypatch.setattr(fontManager, "ttflist", [entry, *fontManager.ttflist])
     monkeypatch.setattr(images, "FALLBACK_FONTS", ("Not installed", "Stand-in"))
     assert b"+cmr10" in images.images(chart)["pdf"].lower()
-
-
-def test_only_what_changed_is_drawn_and_stale_figures_go(chart, tmp_path, monkeypatch):
-    drawn = []
-
-    def blank(chart):
-        drawn.append(chart.name)
-        return dict.fromkeys(EXTENSIONS, b"")
-
-    monkeypatch.setattr(images, "images", blank)
-    first, second = replace(chart, name="first"), replace(chart, name="second")
-    (tmp_path / "mine.png").touch()
-    write_figures([first, second], tmp_path)
-    write_figures([first, second], tmp_path)
-    assert drawn == ["first", "second"]
-    (tmp_path / "first.pdf").unlink()
-    write_figures([first, replace(second, data=chart.data.with_columns(f1=0.5))], tmp_path)
-    write_figures([replace(first, footnote="Partial run.")], tmp_path)
-    assert drawn[2:] == ["first", "second", "first"]
-    assert {path.stem for path in tmp_path.glob("[!.]*")} == {"first", "mine"}
 
 
 def test_each_axis_of_data_quality_is_shown_with_the_others_at_their_best(tmp_path):
@@ -174,18 +180,11 @@ def test_each_axis_of_data_quality_is_shown_with_the_others_at_their_best(tmp_pa
     assert "discovery_f1_by_dropped" not in charts
 
 
-def test_figures_without_data_are_left_out(tmp_path):
-    unknown = {"cost_usd": None, "latency_s": None, "output_tokens": None, "paid": False}
-    results = write_run(tmp_path, adjustment=[trial(0)], calls=[call(0, **unknown)])
-    scores = ("f1", "f1_by_size", "valid_by_size", "exact_by_size")
-    assert list(charts_of(results)) == [f"adjustment_{name}" for name in scores]
-
-
 def test_a_figure_says_when_it_is_not_the_whole(tmp_path):
     models = [f"m{i}" for i in range(MOST_MODELS + 1)]
     chart = charts_for(tmp_path, models, provenance={"complete": False})["adjustment_latency"]
-    assert chart.footnote == f"partial run; the first {MOST_MODELS} of {MOST_MODELS + 1}"
-    assert chart.data.filter(pl.col("model") == models[-1]).is_empty()
+    assert chart.footnote == f"partial run; the best {MOST_MODELS} of {MOST_MODELS + 1}"
+    assert chart.data["model"].n_unique() == MOST_MODELS
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,12 @@
 """What a run is said to show. The findings are checked by the names and numbers in them."""
 
-import re
 from random import Random
 
 import pytest
 
-from causalsweep.report.figures.build import build_charts
-from causalsweep.report.findings import findings
+from causalsweep.report.findings import CLEAR, CLOSE, TIE, findings
+from causalsweep.report.first_screen import ranking
 from causalsweep.report.tables.build import build_tables
-from causalsweep.report.tables.terminal import headline
 from causalsweep.report.warnings import warnings
 from tests.support.result_folders import discovery_trial, skilled_run, trial, write_run
 
@@ -18,7 +16,7 @@ REAL, CHANCE = "more than chance", "may be chance"
 
 def said(results):
     tables = build_tables(results)
-    return [finding.text for finding in findings(results, tables)], warnings(results, tables)
+    return list(map(str, findings(tables))), warnings(results, tables)
 
 
 def has(text, *parts):
@@ -27,18 +25,17 @@ def has(text, *parts):
 
 def test_a_clear_winner_is_named_tested_and_costed(tmp_path):
     skills = {("m", "simple"): (0.6, 100), ("m", "cot"): (1, 300)} | BASELINE
-    (best, strategy, baseline, *_, cost), warned = said(skilled_run(tmp_path, skills, 100))
-    assert has(best, "m with cot", "1.00")
+    (verdict, strategy, baseline), warned = said(skilled_run(tmp_path, skills, 100))
+    assert has(verdict, CLEAR, "m with cot", "1.00", "$10.00")
     assert has(strategy, "0.4", "simple", REAL) and has(baseline, "always_empty", REAL)
-    assert has(cost, "300 tokens", "$10.00")
     assert warned == []
 
 
 def test_a_narrow_lead_is_not_called_real(tmp_path):
     rows = [trial(case, float(case % 2), model="a") for case in range(20)]
     rows += [trial(case, float(case < 11), model="b") for case in range(20)]
-    lead = said(write_run(tmp_path, adjustment=rows))[0][1]
-    assert has(lead, "0.05 ahead", CHANCE, "1,800") and REAL not in lead
+    verdict, lead = said(write_run(tmp_path, adjustment=rows))[0]
+    assert has(verdict, CLOSE, "0.05 ahead") and CHANCE in lead
 
 
 def test_an_interval_reads_in_the_terms_of_its_gap_and_has_its_own_p(tmp_path):
@@ -50,20 +47,21 @@ def test_an_interval_reads_in_the_terms_of_its_gap_and_has_its_own_p(tmp_path):
     ]
     found, _ = said(write_run(tmp_path, adjustment=rows))
     # 2 * 1.4 ** -5 = 0.372; 2 * 1.6 ** -5 = 0.191, for the best of three arms.
-    assert has(found[1], "0.40 ahead", "0.33 behind to 1.00 ahead", "0.372")
-    assert has(found[2], "0.60 behind", "1.00 behind to 0.23 ahead", "0.191", "0.572")
+    assert has(found[1], "0.40 ahead", "-0.33 to +1.00", "0.372")
+    assert has(found[2], "0.60 behind", "-1.00 to +0.23", "0.191", "0.572")
+    assert "baseline" in found[0].partition(".")[0]
 
 
 def test_a_tie_on_one_case_claims_nothing(tmp_path):
     found, warned = said(write_run(tmp_path, adjustment=[trial(0), trial(0, strategy="cot")]))
-    assert "tie" in found[0] and not any(REAL in text for text in found)
+    assert TIE in found[0] and not any(REAL in text for text in found)
     assert len(warned) == 1
 
 
 @pytest.mark.parametrize("rows", [[], [trial(0, None), trial(0, model="baseline")]])
 def test_a_run_without_answers_has_one_finding_of_no_task(tmp_path, rows):
     results = write_run(tmp_path, adjustment=rows)
-    assert [finding.task for finding in findings(results, build_tables(results))] == [""]
+    assert [finding.task for finding in findings(build_tables(results))] == [""]
 
 
 def test_every_kind_of_trouble_is_warned_of_once(tmp_path):
@@ -92,18 +90,11 @@ def test_enough_named_graphs_bring_no_warning_of_too_few(tmp_path):
     assert not any("no interval" in text for text in said(write_run(tmp_path, discovery=rows))[1])
 
 
-def test_the_winner_is_set_against_a_split_of_its_models_strategies(tmp_path):
-    skills = {("m", "a"): (0.2, 100), ("m", "b"): (1, 200), ("m", "c"): (0.7, 300)} | BASELINE
-    found, _ = said(skilled_run(tmp_path, skills, 40))
-    assert any(has(text, "ahead", "50% c + 50% a") for text in found)
-
-
 def test_a_tie_is_named_with_who_holds_it_and_the_cheapest_of_it(tmp_path):
     skills = {("costly", "a"): (1, 900), ("costly", "b"): (0.2, 900)}
     skills |= {("cheap", "a"): (1, 100), ("cheap", "b"): (1, 50)}
-    first, lead, *_ = said(skilled_run(tmp_path, skills, 20))[0]
-    assert has(first, "3 arms", "2 of cheap", "1 of costly", "cheap with b")
-    assert has(lead, "level", "costly with a") and REAL not in lead
+    first = said(skilled_run(tmp_path, skills, 20))[0][0]
+    assert first.startswith(f"{TIE}. cheap with b") and "1 more" in first
 
 
 def test_the_summary_and_the_figure_show_pc_and_ges_where_they_lose(tmp_path):
@@ -111,7 +102,7 @@ def test_the_summary_and_the_figure_show_pc_and_ges_where_they_lose(tmp_path):
     row = discovery_trial(0, Random(0))[0]
     rows = [row, *(row | {"model": "baseline", "strategy": s, "f1": f} for s, f in scores.items())]
     tables = build_tables(write_run(tmp_path, discovery=rows))
-    for shown in (headline(tables)[0].frame[1:], tables.tasks[0].best_baselines(1)):
+    for shown in (ranking(tables.tasks[0]).frame[1:], tables.tasks[0].best_baselines(1)):
         assert shown["strategy"].to_list() == ["all_edges", "ges", "pc"]
 
 
@@ -134,22 +125,9 @@ def prompted(folder, **orders):
 
 def test_an_effect_names_its_levels_as_the_labels_do_and_says_what_it_depends_on(tmp_path):
     results = prompted(tmp_path, a=("terse", "careful"), b=("terse", "careful"))
-    assert has(said(results)[0][0], "#2 against #1", "+0.50", "strategy")
-    charts = {chart.name: chart for chart in build_charts(results, build_tables(results))}
-    assert has(charts["adjustment_effects"].data["model"][0], "#2 vs #1", "strategy")
+    assert has(said(results)[0][1], "#2 is 0.50 ahead of #1", "strategy")
 
 
 def test_levels_are_quoted_where_their_numbers_would_mislead(tmp_path):
     results = prompted(tmp_path, a=("terse", "careful"), b=("careful", "terse"))
-    assert has(said(results)[0][0], "Check each step twice.", "Answer in")
-
-
-def test_each_metric_gets_its_own_verdict(tmp_path):
-    """With `cot` every answer becomes valid, while only one more becomes exact."""
-    rows = [trial(case, float(case < 10)) for case in range(40)]
-    rows += [trial(case, 1.0 if case < 11 else 0.01, strategy="cot") for case in range(40)]
-    found, _ = said(write_run(tmp_path, adjustment=rows))
-    (effect,) = (text for text in found if "cot against simple" in text)
-    clauses = re.split(r"; (?=[+-])|: ", effect)
-    (valid,), (exact,) = ([c for c in clauses if name in c] for name in ("valid", "exact"))
-    assert has(valid, "+0.75", REAL) and has(exact, "+0.03", CHANCE)
+    assert has(said(results)[0][1], "Check each step twice.", "Answer in")

@@ -29,7 +29,7 @@ def test_it_says_what_was_run_and_compiles(workspace, server):
     for fact in (day, "seed 41", "temperature = 0", "500 then 900", "12 cases", "24 trials, 22"):
         assert fact in text
     assert f"named it {results.calls['served_model'][0]}" in text and "<b>" not in text
-    assert re.findall(r'(\d+) trials? ended as "(\w+)"', text) == [
+    assert re.findall(r"(\d+) trials? ended with the status (\w+)", text) == [
         ("1", "failed"),
         ("1", "unparsed"),
     ]

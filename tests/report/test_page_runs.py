@@ -1,18 +1,23 @@
 """The page of runs that each test makes for itself: going on, long, or without an answer."""
 
 import asyncio
+import json
 import re
 import shutil
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
+import causalsweep as cs
 from causalsweep.core.text import dollars
-from causalsweep.report.html.grids import grids
+from causalsweep.report.findings import CLEAR, TIE
+from causalsweep.report.html.grids import grid
 from causalsweep.report.tables.build import build_tables
+from tests.discovery.test_unknown_graphs import believing
 from tests.support import commands
 from tests.support.commands import CANCER, knowing
 from tests.support.every_task import TABLES, responder
@@ -70,7 +75,7 @@ def test_a_running_sweep_updates_by_itself(browser, workspace, server, no_figure
         finally:
             may_end.set()
             sweep.join()
-        expect(page.locator(".findings")).to_contain_text(re.compile("m with simple.* 1.00"))
+        expect(page.locator("#verdicts")).to_contain_text(re.compile("m with simple.* 1.00"))
         expect(page.locator(".totals")).to_contain_text("5 of 6")
 
 
@@ -79,7 +84,7 @@ def test_a_follow_up_is_shown_as_a_conversation(browser, workspace, server, no_f
     content = manifest(server.url, adjustment={"cases": 1, "reask": True})
     results = workspace.run(content, report=True)
     with opened(browser, (results.folder / "report.html").as_uri()) as page:
-        assert "no interval" in page.inner_text(".findings")
+        assert "no interval" in page.inner_text("#warnings")
         visit(page, "trials")
         expect(page.locator(".trial summary")).to_have_text(["Call 1: answer", "Call 2: reask"])
         turn = ["Prompt", "Reasoning", "Reply"]
@@ -229,7 +234,8 @@ def test_every_header_of_a_built_in_task_has_a_meaning(workspace, server):
     server.respond = lambda sent: "Answer: 1" if is_identification(sent.prompt) else right(sent)
     tables = build_tables(workspace.run(manifest(server.url, **TABLES)))
     assert {"identification_faults", "questions_mistakes", "discovery_calibration"} <= {*tables}
-    for table, shown in grids(tables.values(), ()):
+    for table in tables.values():
+        shown = grid(table, ())
         assert [one["title"] for one in shown["columns"] if not one["meaning"]] == [], table.name
 
 
@@ -241,10 +247,53 @@ def test_a_ranking_has_its_rivals_and_its_warnings(browser, workspace, server, n
     with opened(browser, (results.folder / "report.html").as_uri()) as page:
         table = page.locator("#table-discovery_ranking")
         assert {"pc", "ges"} <= {*column(table, "strategy").all_text_contents()}
-        assert "fewer than 5 graphs" not in page.inner_text("#warnings")
-        own = page.locator(".card", has=table).locator(".warnings")
-        expect(own).to_contain_text("Scores on fewer than 5 graphs")
-        expect(own).not_to_contain_text("baseline, ancestors_shortcut")
+        expect(page.locator("#warnings")).to_contain_text("fewer than 5 graphs")
+
+
+def test_a_lead_a_tie_and_a_partial_sum_look_so(browser, workspace, server, no_figures):
+    """`a` has a price, and is the only one right on adjustment. Both are right on questions."""
+    right = responder()
+    server.respond = lambda sent: (
+        "Answer: []" if sent.body["model"] == "b" and "djustment" in sent.prompt else right(sent)
+    )
+    hard = {"sampling": "hard", "sizes": [12], "cases": 20}
+    content = manifest(server.url, adjustment=hard, questions=TABLES["questions"])
+    priced = {"price": {"input": 1, "output": 2}, "max_tokens": 1000}
+    content["models"] = [{"provider": "lab", "id": "a", **priced}, {"provider": "lab", "id": "b"}]
+    with ThreadPoolExecutor(1) as thread:
+        folder = thread.submit(workspace.run, content, report=True).result().folder
+    with opened(browser, (folder / "report.html").as_uri()) as page:
+        for size in WIDE, NARROW:
+            page.set_viewport_size(size)
+            expect(page.locator("#verdicts .verdict")).to_have_text([CLEAR, TIE])
+            expect(page.locator(".totals")).to_contain_text("at least $")
+            expect(page.locator("tr.clear")).to_have_count(1)
+            expect(page.locator("#table-questions_ranking tr.first")).to_have_count(2)
+            assert_uncut(column(page.locator(".ranking").first, "$ per 1,000 trials").nth(1), "–")
+
+
+def test_a_consensus_is_readable_and_can_be_copied(browser, workspace, server, tmp_path):
+    names = [
+        f"Concentration of the marker at visit {i}, fasting, in mmol per litre" for i in range(12)
+    ]
+    edges = [(names[0], names[1]), *((name, end) for name in names[2:8] for end in names[:2])]
+    (workspace.folder / "v.json").write_text(json.dumps(names))
+    graph = {"name": "g", "variables": "v.json", "treatment": names[0], "outcome": names[1]}
+    results = workspace.run(believing(server, {"m": edges}, graphs=[graph]), report=True)
+    (axes,) = results.figure("discovery_consensus_graph").axes
+    assert len({text.get_text() for text in axes.texts}) == 12
+    assert sorted(Counter(box.get_facecolor() for box in axes.patches).values()) == [1, 1, 4, 6]
+    with opened(browser, (results.folder / "report.html").as_uri()) as page:
+        page.get_by_text("as dagitty text").click()
+        for size in WIDE, NARROW:
+            page.set_viewport_size(size)
+            (tmp_path / "copied.dagitty").write_text(page.inner_text(".copied"))
+            assert set(cs.read_graph(tmp_path / "copied.dagitty").edges) == set(edges)
+            assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
+        visit(page, "task/discovery")
+        assert all(
+            name in page.inner_text("#table-discovery_adjustment_sets") for name in names[:8]
+        )
 
 
 def test_the_trials_come_back_when_the_server_does(browser, workspace, server, no_figures):

@@ -9,11 +9,12 @@ import re
 import shutil
 from dataclasses import replace
 
-import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from causalsweep.report.html import sample, trial, write
+from causalsweep.core.text import fixed
+from causalsweep.report.html import overview, sample, trial
+from causalsweep.report.html import page as html
 from causalsweep.report.html.listing import listing_of, matching
 from causalsweep.report.html.page import data_in
 from causalsweep.report.run import Run
@@ -37,6 +38,7 @@ from tests.support.pages import (
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("report")]  # one worker draws the run
 with_tables = pytest.mark.parametrize("site", ["file", "served"], indirect=True)
+both_widths = pytest.mark.parametrize("size", [WIDE, NARROW], ids=["wide", "narrow"])
 one_source = pytest.mark.parametrize("site", ["file"], indirect=True)
 
 
@@ -71,12 +73,18 @@ def page(sites, site):
 
 
 @with_tables
-def test_the_first_screen_has_findings_a_ranking_with_costs_and_a_chart(page):
-    card = page.locator(".card").first
-    for part in ("li", "tr.first", "#figure-profile img", "th:has-text('$')"):
-        expect(card.locator(part).first).to_be_in_viewport()
-    expect(card.locator("li").first).to_contain_text("2 strategies of faultless tie")
-    expect(page.locator("#warnings")).to_contain_text("1 trial failed")
+@both_widths
+def test_the_first_screen_has_a_verdict_for_each_task_and_at_most_three_warnings(page, size):
+    page.set_viewport_size(size)
+    verdicts = page.locator("#verdicts li")
+    expect(verdicts).to_have_count(3)
+    expect(verdicts.last).to_be_in_viewport(ratio=1)
+    named = page.locator("#table-adjustment_ranking tr.first").first.locator(".stack span")
+    _, model, strategy = named.all_text_contents()
+    expect(verdicts.first).to_contain_text(f"{model} with {strategy} (F1 1.00, $")
+    expect(verdicts.nth(1)).to_contain_text("faultless with all_pairs")
+    expect(page.locator("#warnings li").first).to_contain_text("1 trial failed")
+    assert page.locator("#warnings li").count() <= 3
 
 
 def test_a_ranked_score_leads_to_its_trials(page, run):
@@ -88,7 +96,7 @@ def test_a_ranked_score_leads_to_its_trials(page, run):
     own = run.adjustment.filter(model=MARKED_NAME, strategy="cot")
     score = table.locator("tr", has_text=MARKED_NAME).filter(has_text="cot").locator("a").first
     mean = overall.filter(model=MARKED_NAME, strategy="cot")["f1"].item()
-    assert score.text_content() == f"{mean:.2f}"
+    assert score.text_content() == fixed(mean, 2)
     score.click()
     expect_listed(page, own["trial"])
 
@@ -96,16 +104,18 @@ def test_a_ranked_score_leads_to_its_trials(page, run):
 @with_tables
 def test_tables_sort_filter_count_and_explain_themselves(page, run):
     visit(page, "task/adjustment")
+    page.get_by_text("Scores over all cases").click()
     table = page.locator("#table-adjustment_overall")
-    scores = pl.read_csv(run.folder / "tables" / "adjustment_overall.csv")["f1"]
+    scores = run.table("adjustment_overall")["f1"]
     expect(table.locator(".tally")).to_have_text(f"{len(scores)} rows")
     for descending in (True, False):
         table.get_by_text("F1", exact=True).press("Enter")
         shown = [text.split()[0] for text in column(table, "F1").all_text_contents()]
-        assert shown == [f"{score:.2f}" for score in scores.sort(descending=descending)]
+        assert shown == [fixed(score, 2) for score in scores.sort(descending=descending)]
     table.locator("input").fill("faultless COT")
     expect(table.locator(".tally")).to_have_text(f"1 of {len(scores)} rows")
     page.reload()
+    page.set_viewport_size(NARROW)
     expect(table.locator(".tally")).to_have_text(f"1 of {len(scores)} rows")
     expect(table.locator("[aria-sort=ascending]")).to_have_text("F1")
     table.get_by_text("What the columns mean").click()
@@ -125,7 +135,7 @@ def test_every_figure_shows_and_enlarges_and_files_download(page, run):
         page.wait_for_function("() => [...document.images].every((image) => image.naturalWidth)")
         shown |= set(page.eval_on_selector_all("figure", "all => all.map((one) => one.id)"))
     assert shown == {f"figure-{path.stem}" for path in (run.folder / "figures").glob("*.png")}
-    for path in ("tables/adjustment_overall.tex", "figures/adjustment_f1.pdf"):
+    for path in ("tables/adjustment_main.tex", "figures/adjustment_f1.pdf"):
         with page.expect_download() as download:
             page.get_by_title(f"Download {path.partition('/')[2]}").click()
         assert download.value.path().read_bytes() == (run.folder / path).read_bytes()
@@ -324,7 +334,7 @@ def test_every_count_equals_what_its_link_lists(run):
 
 def test_the_graph_figure_agrees_with_the_scores(run):
     row = run.discovery.filter(model=MARKED_NAME).row(0, named=True)
-    pairs = pl.read_csv(run.folder / "figures" / "discovery_graph.csv")
+    pairs = run._charts["discovery_graph"].data
     said = pairs.filter(model=MARKED_NAME, decision="edge")["is_edge"]
     assert (said.sum(), (~said).sum()) == (row["tp"], row["fp"])
 
@@ -351,14 +361,15 @@ class Verbose:
         return replace(self._trials.get(number), exchanges=calls, calls=99_012)
 
 
-def test_huge_trials_are_cut_and_the_page_says_so(browser, run, tmp_path, monkeypatch, no_figures):
-    monkeypatch.setattr(write, "MOST_BYTES", 3_000_000)
-    monkeypatch.setattr(write, "MOST_FILE_BYTES", 0)
-    copy = type(run)(shutil.copytree(run.folder, tmp_path / "copy"))
+def test_huge_trials_are_cut_and_the_page_says_so(browser, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(html, "MOST_BYTES", 3_000_000)
+    monkeypatch.setattr(overview, "MOST_FILE_BYTES", 0)
+    drawn = [(run._charts["adjustment_f1"], dict.fromkeys(("svg", "pdf", "csv"), b"x"))]
     with Run(run.folder) as read:
-        report = write.write_report(copy, build_tables(copy), Verbose(read.trials))
-    assert report.stat().st_size <= write.MOST_BYTES
-    held = len(json.loads(data_in(report.read_bytes(), "trials"))["trials"])
+        content = html.report_page(run, build_tables(run), drawn, Verbose(read.trials))
+    report = tmp_path / "report.html"
+    assert report.write_bytes(content) <= html.MOST_BYTES
+    held = len(json.loads(data_in(content, "trials"))["trials"])
     with opened(browser, report.as_uri()) as page:
         assert "too large for the page" in page.inner_text("figure")
         visit(page, "task/adjustment")

@@ -4,14 +4,13 @@ import random
 
 import polars as pl
 import pytest
-from rich.console import Console
 from scipy.stats import binomtest
 
-from causalsweep.cli.layout import laid_out
+from causalsweep.report.exported import layouts_of
+from causalsweep.report.first_screen import first_screen
+from causalsweep.report.publish import publish
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.tables.table import display
-from causalsweep.report.tables.terminal import headline
-from causalsweep.report.tables.write import write_tables
 from tests.support.result_folders import call, skilled_run, trial, write_run
 
 SKILLS = {
@@ -238,41 +237,10 @@ def test_the_timeline_counts_bought_calls_and_shows_an_outage(tmp_path):
     ids=["no trial", "one trial", "all failed", "only a baseline scored", "all truncated"],
 )
 def test_a_thin_run_still_gives_tables(tmp_path, rows):
-    tables = build(tmp_path, adjustment=rows, provenance={"complete": False})
-    write_tables(tables, tmp_path / "tables")
+    results = write_run(tmp_path, adjustment=rows, provenance={"complete": False})
+    tables = publish(results, layouts_of(results), None)
     assert ("adjustment" in tables) == bool(rows)
-    assert headline(tables)
-    for table in (*tables.values(), *headline(tables)):
+    assert list(first_screen(results, tables, []))
+    for table in tables.values():
         assert "partial" in table.title
         assert not {"nan", "inf", "None"} & {cell for line in display(table)[1] for cell in line}
-
-
-def test_the_headline_ranks_scores_beside_their_cost(skilled):
-    overall, by_size = headline(skilled)
-    assert "Every trial is ok." in overall.note and "ok_share" not in overall.frame
-    assert overall.frame["f1"][:-1].is_sorted(descending=True)
-    assert overall.frame.row(-1)[:2] == ("baseline", "always_empty")
-    assert overall.frame["usd_per_trial"][0] == 0.01
-    assert by_size.frame.columns[2:] == ["4 nodes: f1", "6 nodes: f1"]
-
-
-def test_the_headline_names_just_the_statuses_that_went_amiss(tmp_path):
-    rows = [trial(0), trial(0, strategy="cot"), trial(1, 0.0, strategy="cot", status="truncated")]
-    (overall,) = headline(build(tmp_path, adjustment=rows))
-    assert "Over all models: 33% truncated." in overall.note
-    assert overall.frame["ok_share"].to_list() == [1, 0.5]
-
-
-def test_the_headline_of_a_wide_grid_fits_a_screen(tmp_path):
-    rows = [trial(0, number / 40, model=f"m{number}") for number in range(40)]
-    (overall,) = headline(build(tmp_path, adjustment=rows))
-    assert overall.frame["model"].to_list() == [f"m{number}" for number in range(39, 29, -1)]
-    assert overall.note.endswith("These are the best 10 of 40 rows.")
-
-
-def test_the_headline_fits_100_columns(skilled):
-    for table in headline(skilled):
-        header, rows = display(table)
-        console = Console(width=100)
-        lines = console.render_lines(laid_out(header, rows, console.width))
-        assert len(lines) <= len(rows) + 3  # a heading may wrap, but no row

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 from causalsweep.report.tables.build import build_tables
-from causalsweep.report.tables.terminal import headline
+from causalsweep.report.tables.table import display
 from causalsweep.tasks.discovery.scoring import POLICIES, decide, tally
 from tests.support.result_folders import call, discovery_trial, trial, write_run
 
@@ -62,7 +62,7 @@ def test_missing_pairs_are_shown_apart_from_abstentions(tables, trials):
     (row,) = tables["discovery"].frame.to_dicts()
     assert row["missing_share"] == pytest.approx(fmean(t["missing"] / 12 for t, _ in trials))
     assert row["coverage"] + row["abstained_share"] + row["missing_share"] == pytest.approx(1)
-    assert "coverage" in headline(tables)[0].frame.columns
+    assert "coverage" in tables["discovery_main"].frame.columns
 
 
 def test_calibration_bins_every_pair_that_is_not_missing(tables, trials):
@@ -129,3 +129,15 @@ def test_both_tasks_share_the_cost_tables(tmp_path, trials):
     correct = sum(row["tp"] + row["tn"] for row in rows)
     per_correct = dict(tables["cost"].frame["task", "usd_per_correct"].rows())
     assert per_correct == pytest.approx({"adjustment": 0.01, "discovery": 0.12 / correct})
+    assert not any("correct" in title for title in display(tables["cost"])[0])  # pairs, and answers
+
+
+def test_the_main_table_has_a_row_for_each_model_however_many_the_graphs(tmp_path):
+    rng = random.Random(0)
+    cells = [(model, size) for model in "ab" for size in (3, 4, 5)]
+    rows = [
+        discovery_trial(i, rng, model=model, size=size, graph=f"g{size}", case=size)[0]
+        for i, (model, size) in enumerate(cells)
+    ]
+    _, shown = display(build_tables(write_run(tmp_path, discovery=rows))["discovery_main"])
+    assert [row[0] for row in shown] == ["a", "b"] and not any("–" in row for row in shown)

@@ -7,18 +7,20 @@ import subprocess
 import polars as pl
 import pytest
 
+from causalsweep.core.errors import InputError
+from causalsweep.report.publish import every_format, write_tables
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.tables.latex import ROWS_PER_PAGE
 from causalsweep.report.tables.table import amount, best_cells, display, money
-from causalsweep.report.tables.write import write_tables
+from causalsweep.report.tables.write import FORMATS
 from causalsweep.task_api.catalog import built_in
 from causalsweep.task_api.exhibits import Table, percent
 from tests.support.result_folders import skilled_run
 
 
 def written(folder, suffix, **columns):
-    write_tables({"t": Table("t", "A title", pl.DataFrame(columns), "A note.")}, folder)
-    return (folder / f"t.{suffix}").read_text("utf-8")
+    write_tables(folder, every_format([Table("t", "A title", pl.DataFrame(columns), "A note.")]))
+    return (folder / f"tables/t.{suffix}").read_text("utf-8")
 
 
 def test_display_joins_an_interval_to_its_score_and_drops_idle_labels():
@@ -34,7 +36,7 @@ def test_display_joins_an_interval_to_its_score_and_drops_idle_labels():
         }
     )
     assert display(Table("t", "", frame, "", built_in("adjustment"))) == (
-        ["model", "F1", "ok"],
+        ["model", "F1", "answered"],
         [["a\\x1b[2J", "0.50 [0.25, 0.75]", ">99%"], ["b", "–", "0%"]],
     )
 
@@ -67,40 +69,53 @@ def test_the_best_is_bold_among_models_on_the_same_cases(tmp_path):
     )
     table = Table("t", "", frame, "", built_in("adjustment"))
     assert best_cells(table) == {(0, 3), (1, 3), (5, 3)}
-    write_tables([table], tmp_path)
-    assert "| b | 6 | 9 | **0.20** | 0.50 |" in (tmp_path / "t.md").read_text()
-    assert "among rows of the same size, baselines aside." in (tmp_path / "t.tex").read_text()
-    assert r"b & 6 & 9 & \textbf{0.20} & 0.50" in (tmp_path / "t.tex").read_text()
+    assert b"| b | 6 | 9 | **0.20** | 0.50 |" in FORMATS["md"](table)
+    assert rb"b & 6 & 9 & \textbf{0.20} & 0.50" in FORMATS["tex"](table)
+
+
+def test_halves_round_up_and_an_interval_agrees_with_its_p():
+    frame = pl.DataFrame({"f1": [0.125, 0.145, 0.375], "difference": -0.12, "p": 0.0497})
+    frame = frame.with_columns(
+        difference_low=-0.24, difference_high=-0.0004, p_t=0.1, cases_needed=9
+    )
+    header, rows = display(Table("t", "", frame, "", built_in("adjustment")))
+    assert header == ["F1", "difference", "p"]
+    assert rows == [[f1, "-0.12 [-0.24, -0.0004]", "0.049"] for f1 in ("0.13", "0.15", "0.38")]
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
 @pytest.mark.parametrize("options", ["12pt", "twocolumn"])
-def test_the_latex_of_a_long_wide_table_compiles_and_fits_its_pages(tmp_path, options):
-    scores = {f"s{i}{end}": -0.5 for i in range(16) for end in ("", "_low", "_high")}
-    frame = pl.DataFrame({"model": [f"[lab]/é_{i // 3}" for i in range(150)], "n": 9, **scores})
-    write_tables([Table("t", "A title", frame, "A long note of 100%. " * 20)], tmp_path)
+def test_every_latex_table_compiles_and_fits_its_page_with_hostile_names(tmp_path, options):
+    names = [
+        r"[a]_&%$#\input{x}~^ \\ }",
+        "é-α通 😀 <b>|",
+        "x" * 300,
+        "*lab/Llama-4-" * 9,
+        "a\nb\x1b",
+    ]
+    names += [f"model {i}" for i in range(ROWS_PER_PAGE // 2)]
+    skills = {(name, how): (0.5, 10) for name in names for how in ("[cot]", "#1")}
+    tables = build_tables(skilled_run(tmp_path, skills, 6))
+    del tables["adjustment_model_differences"]  # 40 pages of the same
+    for name, table in tables.items():
+        (tmp_path / f"{name}.tex").write_bytes(FORMATS["tex"](table))
     (tmp_path / "paper.tex").write_text(
-        rf"\documentclass[{options}]{{article}}\usepackage{{booktabs,graphicx}}"
-        r"\begin{document}\input{t}\end{document}"
+        rf"\documentclass[{options}]{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}"
+        + "".join(rf"\input{{{name}}}\clearpage" for name in tables)
+        + r"\end{document}"
     )
-    words = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "paper"]
+    words = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper"]
     log = subprocess.run(words, cwd=tmp_path, capture_output=True, check=True).stdout
     assert b"Overfull" not in log and b"too large" not in log
-
-
-def test_a_wide_latex_table_goes_on_with_its_labels(tmp_path):
-    text = written(tmp_path, "tex", model=["m"], n=[1], **{f"column {i}": [i] for i in range(20)})
-    rows = [line.split(" & ") for line in text.splitlines() if line.startswith("m & ")]
-    assert len(rows) == 2 and sum(len(row) - 1 for row in rows) == 21
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+a", "-a", "@a", " =a", "\ta", "\r=a"])
 def test_a_csv_cell_cannot_run_but_a_negative_number_stays_one(tmp_path, name):
     written(tmp_path, "csv", model=[name], difference=[-0.25])
-    with (tmp_path / "t.csv").open(newline="") as file:
+    with (tmp_path / "tables/t.csv").open(newline="") as file:
         assert list(csv.reader(file))[1] == [f"'{name}", "-0.25"]
-    assert pl.read_parquet(tmp_path / "t.parquet").row(0) == (name, -0.25)
+    assert pl.read_parquet(tmp_path / "tables/t.parquet").row(0) == (name, -0.25)
 
 
 def test_markdown_keeps_names_as_text(tmp_path):
@@ -129,20 +144,22 @@ def test_a_long_latex_table_goes_on_under_one_label(tmp_path):
 
 def test_the_main_latex_table_has_sizes_across(tmp_path):
     results = skilled_run(tmp_path, {("m", "multi_step"): (1, 10)}, 4)
-    write_tables(build_tables(results), tmp_path / "tables")
-    lines = (tmp_path / "tables" / "adjustment_main.tex").read_text().splitlines()
-    assert lines[lines.index(r"\toprule") + 1 : lines.index(r"\bottomrule")] == [
-        r"\multicolumn{2}{c}{} & \multicolumn{3}{c}{4 nodes} & \multicolumn{3}{c}{6 nodes} \\",
-        r"\cmidrule(lr){3-5} \cmidrule(lr){6-8}",
-        r"model & strategy & F1 & exact & valid & F1 & exact & valid \\",
-        r"\midrule",
-        r"m & multi\_step" + " & 1.00" * 6 + r" \\",
-    ]
+    frame = build_tables(results)["adjustment_main"].frame
+    assert frame.select("^.* nodes: f1$", "usd_per_trial", "n").rows() == [(1, 1, 0.01, 4)]
 
 
 def test_only_our_own_stale_files_are_removed(tmp_path):
     written(tmp_path, "csv", n=[1])
-    (tmp_path / "mine.csv").write_text("kept")
-    write_tables({"u": Table("u", "", pl.DataFrame({"n": [1]}), "")}, tmp_path)
-    left = sorted(path.name for path in tmp_path.glob("[!.]*"))
-    assert left == ["mine.csv", "u.csv", "u.md", "u.parquet", "u.tex"]
+    (tmp_path / "tables/mine.csv").write_text("kept")
+    write_tables(tmp_path, [("u.csv", b"")])
+    assert sorted(path.name for path in tmp_path.glob("tables/[!.]*")) == ["mine.csv", "u.csv"]
+
+
+def test_any_table_is_written_on_request_beside_those_asked_for_before(tmp_path):
+    results = skilled_run(tmp_path, {("m", "a"): (1, 10), ("m", "b"): (0, 10)}, 6)
+    first, second = results.export("adjustment_lead"), results.export("*_overall")
+    assert {path.suffix for path in first} == {".csv", ".md", ".tex", ".parquet"}
+    assert pl.read_parquet(second[-1]).equals(results.table("adjustment_overall"))
+    assert all(path.exists() for path in first)
+    with pytest.raises(InputError, match="adjustment_lead"):
+        results.export("adjustment_laed")

@@ -64,7 +64,7 @@ def test_nothing_is_served_without_the_token(root, folder):
     bare, token = root.rstrip("/").rsplit("/", 1)
     assert len(token) >= 32
     for start in (bare, f"{bare}/{token[:-1]}", f"{bare}/{token}x", f"{bare}/%C3%A9"):
-        for path in ("/", "/api/runs", "/runs/test/api/trials/0", "/runs/test/tables/cost.csv"):
+        for path in ("/", "/api/runs", "/runs/test/api/trials/0"):
             assert ask(start, path)[0] == 403
     with viewing(folder.parent) as second:
         assert token not in second
@@ -75,14 +75,12 @@ def test_it_serves_nothing_outside_the_results(root, folder):
     (folder.parent / "linked").symlink_to(outside)
     (folder.parent / "half").mkdir()
     (folder.parent / "half" / "run.sqlite").symlink_to(outside / "run.sqlite")
-    (folder / "tables" / "linked.csv").symlink_to(outside / "tables" / "cost.csv")
-    assert ask(root, "/runs/test/tables/cost.csv")[0] == 200
+    assert ask(root, "/runs/test/api/run")[0] == 200
     for path in (
-        "test/tables/linked.csv",
         "test/tables/..%2F..%2F..%2Ftest.toml",
         "test/run.sqlite",
         "..%2Foutside/api/run",
-        "linked/tables/cost.csv",
+        "linked/api/run",
         "half/api/trials",
     ):
         assert ask(root, f"/runs/{path}")[0] == 404, path

@@ -73,6 +73,7 @@ def write_run(folder: Path, *, provenance=None, **frames) -> Results:
         "layouts": [as_json(with_headline(built_in("adjustment"), "f1"))],  # a graded headline
         "served_models": {},
         "warnings": [],
+        "unpriced_calls": 0,
         **dict.fromkeys(("spent_usd", "maybe_billed_usd", "cost_to_reproduce_usd")),
     }
     provenance = {**(provenance or {})}

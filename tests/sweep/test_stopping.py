@@ -17,7 +17,7 @@ FOUR = ("first", "second", "third", "best")
 
 
 def table(results, name):
-    return pl.read_csv(results.folder / "tables" / f"adjustment_{name}.csv")
+    return results.table(f"adjustment_{name}")
 
 
 def elsewhere(workspace, server, **top):
@@ -33,8 +33,8 @@ def test_the_best_of_four_is_named_for_a_small_part_of_the_calls(workspace, serv
     print(f"\n{len(server.requests)} of 4,000 calls; {report['findings'][0]}")
 
     assert results.complete and len(server.requests) <= 0.15 * 4000
-    assert "m with best is the best of its rivals" in report["findings"][0]
-    assert f"saved {4000 - len(server.requests):,} trials" in report["findings"][0]
+    assert report["findings"][0].startswith("Clear lead. m with best")
+    assert f"saved {4000 - len(server.requests):,} trials" in report["findings"][1]
     had = dict(by_models(results.adjustment).group_by("strategy").len().rows())
     assert had == {strategy: cases for _, strategy, cases, _ in stops(results)}
     for row in table(results, "strategy_differences").filter(metric="exact").to_dicts():

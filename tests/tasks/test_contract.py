@@ -67,9 +67,9 @@ def test_tables_figures_and_the_explorer(ran, task):
     workspace, _, report = ran
     folder = workspace.load().folder
     for suffix in ("overall", "strategy_differences", "vs_baseline", "equal_spend", "agreement"):
-        assert pl.read_csv(folder / "tables" / f"{task}_{suffix}.csv").height
+        assert workspace.load().table(f"{task}_{suffix}").height
     assert task in pl.read_csv(folder / "tables" / "cost.csv")["task"]
-    assert len(list((folder / "figures").glob(f"{task}_*.svg"))) >= 6
+    assert 2 <= len(list((folder / "figures").glob(f"{task}_*.pdf"))) <= 4
     assert f'"task":"{task}"' in (folder / "report.html").read_text()
     assert report["tables"][task]
 
@@ -94,25 +94,21 @@ def test_the_report_opens_with_a_profile_across_the_tasks(ran):
         {task: int(task != "chains") for task in TASKS}
     )
     assert profile["baseline"].null_count() == 0
-    assert pl.read_csv(folder / "figures" / "profile.csv").height == 2 * (len(TASKS) - 1)
 
 
 @pytest.mark.slow
 def test_an_unbounded_metric_that_is_better_when_lower(ran):
     workspace, _, report = ran
-    tables = workspace.load().folder / "tables"
-    overall = (
-        pl.read_csv(tables / "chains_overall.csv").filter(strategy="direct").row(0, named=True)
-    )
+    results = workspace.load()
+    overall = results.table("chains_overall").filter(strategy="direct").row(0, named=True)
     assert [overall[f"miss{end}"] for end in ("", "_low", "_high")] == pytest.approx([3, 3, 3])
-    gap = pl.read_csv(tables / "chains_strategy_differences.csv").row(0, named=True)
+    gap = results.table("chains_strategy_differences").row(0, named=True)
     assert (gap["versus"], gap["difference"]) == ("cot", pytest.approx(3))
     assert 1 < gap["difference_low"] <= 3 <= gap["difference_high"]
-    frontier = pl.read_csv(tables / "frontier.csv").filter(task="chains", on_token_frontier=True)
+    frontier = results.table("frontier").filter(task="chains", on_token_frontier=True)
     assert "cot" in frontier["strategy"] and "debate" not in frontier["strategy"]
     said = "\n".join(report["findings"])
-    assert "m with cot has the lowest absolute error, 0.00" in said
-    assert "cot is 3.00 ahead of the next strategy, direct" in said
+    assert "m with cot (absolute error 0.00) is 3.00 ahead of m with direct" in said
 
 
 def test_generic_code_names_no_task():

@@ -184,9 +184,9 @@ def test_options_that_are_named_like_letters(workspace, server):
 def test_clusters_and_reserved_names(workspace, server):
     rows = [{**row, "model": f"<b>{n % 2}", "story": n // 2} for n, row in enumerate(ROWS)]
     results = run(workspace, server, rows, by=["model"], cluster="story")
-    overall = pl.read_csv(results.folder / "tables/mine_overall.csv")
+    overall = results.table("mine_overall")
     assert overall["strategy", "n", "cases"].rows() == [("direct", 12, 6), ("majority", 12, 6)]
-    by_model = by_models(pl.read_csv(results.folder / "tables/mine_by_row_model.csv"))
+    by_model = by_models(results.table("mine_by_row_model"))
     assert by_model["row.model", "correct"].rows() == [("<b>0", 1), ("<b>1", 0)]
 
 

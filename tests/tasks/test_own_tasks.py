@@ -42,8 +42,8 @@ def test_the_manuals_example(workspace, server):
     ended = command(workspace.folder, "run", "chains.toml")
     assert ended.status == 0
     assert "Running the Python that chains.toml names: chains.py" in ended.err
-    assert "lowest absolute error" in ended.out
-    assert (workspace.folder / "results/chains/tables/chains_by_length.csv").exists()
+    assert "(absolute error 0.00" in ended.out
+    assert "chains_by_length" in workspace.load("chains").tables
 
 
 def test_changed_scoring_makes_no_call_and_report_runs_it_only_when_asked(workspace, server):

@@ -1,8 +1,7 @@
 """`causalsweep report` and `causalsweep compare`, and the tables that `run` ends with."""
 
 import tomllib
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,11 +18,10 @@ from causalsweep.cli.terminal import (
     say,
 )
 from causalsweep.core.errors import InputError
-from causalsweep.core.text import count
 
 if TYPE_CHECKING:
     from causalsweep.sweep.commands import Published
-    from causalsweep.task_api.exhibits import Finding, Table
+    from causalsweep.task_api.exhibits import Table
 
 
 def report(
@@ -47,12 +45,17 @@ def report(
         bool,
         typer.Option("--run-code", help="Run your own Python to read and score its replies again."),
     ] = False,
+    export: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Write this table or figure in every format; * for all."),
+    ] = None,
     results: ResultsOption = Path("results"),
     cache: RunsCacheOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's tables and report again, perhaps scored another way."""
     from causalsweep import display
+    from causalsweep.report.results import Results
     from causalsweep.store.folder import find_run
     from causalsweep.sweep import commands
 
@@ -60,8 +63,11 @@ def report(
     scoring = {name: value for name, value in given.items() if value is not None}
     scoring |= dict(map(_setting, settings or ()))
     folder = find_run(run, results)
-    work = commands.report(folder, cache, scoring, display.PlainDisplay(), run_code=run_code)
-    print_results(commands.on_new_loop(work), as_json)
+    if scoring or run_code or not export:
+        work = commands.report(folder, cache, scoring, display.PlainDisplay(), run_code=run_code)
+        print_results(commands.on_new_loop(work), as_json)
+    if export and (written := Results.open(folder).export(*export)) and not as_json:
+        say(*map(str, written))
 
 
 def _setting(given: str) -> tuple[str, Any]:
@@ -84,31 +90,33 @@ def compare(
     """Paired differences between runs, on the cases they share."""
     from causalsweep.report.compare import compare as compare_runs
     from causalsweep.report.compare import warnings_in
+    from causalsweep.report.publish import every_format
     from causalsweep.report.results import Results
-    from causalsweep.report.tables.write import write_tables
+    from causalsweep.report.stale import write_files
+    from causalsweep.report.tables.write import FORMATS
     from causalsweep.store.database import store_errors
     from causalsweep.store.folder import find_run
 
     tables = compare_runs([Results.open(find_run(run, results)) for run in runs])
     if out:
         with store_errors(out):
-            write_tables(tables, out)
+            write_files(out, ".written", every_format(tables), FORMATS)
     if as_json:
         cautions = {"warnings": found} if (found := warnings_in(tables)) else {}
         print_json({table.name: table.frame.to_dicts() for table in tables} | cautions)
     else:
-        _print_tables(tables)
+        _print(tables)
 
 
 def print_results(published: "Published", as_json: bool) -> None:
     from causalsweep.report.findings import findings
+    from causalsweep.report.first_screen import first_screen
     from causalsweep.report.publish import REPORT_NAME
     from causalsweep.report.tables.build import tasks_in
-    from causalsweep.report.tables.terminal import headline
     from causalsweep.report.warnings import warnings
 
     results, tables = published.results, published.tables
-    found, cautions = findings(results, tables), warnings(results, tables)
+    cautions = warnings(results, tables)
     if as_json:
         names = [*(task.name for task in tasks_in(tables)), "cost"]
         main = {name: tables[name] for name in names if name in tables}
@@ -116,32 +124,22 @@ def print_results(published: "Published", as_json: bool) -> None:
             {
                 "folder": str(results.folder),
                 **results.provenance,
-                "findings": list(map(str, found)),
+                "findings": list(map(str, findings(tables))),
                 "warnings": cautions,
                 "tables": {name: table.frame.to_dicts() for name, table in main.items()},
             }
         )
         return
-    say()
-    for task, own in groupby(headline(tables), lambda table: table.task):
-        _print_tables(own)
-        if task and (said := [finding for finding in found if finding.task == task.name]):
-            say(*_brief(said), "")
-    of_the_run = (finding.text for finding in found if not finding.task)
-    say(*of_the_run, *(f"Warning: {caution}" for caution in cautions), "")
-    say(f"Tables: {results.folder / 'tables'}")
-    if (page := results.folder / REPORT_NAME).exists():
-        say(f"Report: {page}")
+    page = results.folder / REPORT_NAME
+    where = f"Report: {page}" if page.exists() else f"Tables: {results.folder / 'tables'}"
+    _print(["", *first_screen(results, tables, cautions), where])
 
 
-def _brief(found: Sequence["Finding"]) -> Iterator[str]:
-    yield from (f"- {finding.text}" for finding in found if finding.main)
-    if more := sum(not finding.main for finding in found):
-        yield f"The report and `--json` have {count(more, 'more finding')}."
-
-
-def _print_tables(tables: Iterable["Table"]) -> None:
+def _print(blocks: Iterable["str | Table"]) -> None:
     from causalsweep.report.tables.table import display
 
-    for table in tables:
-        print_table(table.title, *display(table), table.note)
+    for block in blocks:
+        if isinstance(block, str):
+            say(block)
+        else:
+            print_table(block.title, *display(block), block.note)

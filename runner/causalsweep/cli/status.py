@@ -13,7 +13,7 @@ _MOST_ARMS = 10
 def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOption = False) -> None:
     """How far a run is, its scores and spending, and why it stopped."""
     from causalsweep.report.run import Run as Reader
-    from causalsweep.report.run_status import known_spend
+    from causalsweep.report.run_status import spent
     from causalsweep.store.folder import find_run
     from causalsweep.sweep.folder import LOG_NAME
 
@@ -37,8 +37,7 @@ def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOpti
     for task in dict.fromkeys(arm["task"] for arm in found["scores"]):
         _print_scores([arm for arm in found["scores"] if arm["task"] == task], found["complete"])
     unpriced, cap = found["unpriced_calls"], found["budget_usd"]
-    spent = dollars(known_spend(found))
-    money = [f"Spent over {count(len(found['starts']), 'start')}: {spent}"]
+    money = [f"Spent over {count(len(found['starts']), 'start')}: {spent(found)}"]
     if found["maybe_billed_usd"]:
         money.append(f"up to {dollars(found['maybe_billed_usd'])} more may have been billed")
     if found["open_batches_usd"]:
@@ -96,7 +95,7 @@ def _run_row(run: dict[str, Any]) -> list[str]:
         run["name"],
         run["state"] + _time_left(run),
         "{done:,}/{planned:,}".format_map(run["trials"]),
-        dollars(run["spent_usd"]),
+        run["spent"],
         run["started"][:16].replace("T", " "),
         "; ".join(best) or "–",
     ]

@@ -59,3 +59,24 @@ def duration(seconds: float) -> str:
 def capitalised(text: str) -> str:
     """With a capital first letter, and the rest as it is."""
     return text[:1].upper() + text[1:]
+
+
+def fixed(number: float, digits: int) -> str:
+    """With so many decimals. A half rounds away from zero, whichever way its float errs."""
+    return f"{number * (1 + 1e-12):z,.{digits}f}"
+
+
+def wrapped(name: str, width: int, lines: int = 6) -> str:
+    """Only a name too long for all the lines loses its middle: names tend to differ at the ends."""
+    text = " ".join(printable(name).split())
+    half = width * lines // 2 - 1
+    if len(text) > width * lines:
+        text = f"{text[:half]}…{text[-half:]}"
+    if len(text) <= width:
+        return text
+    rows = [""]
+    for piece in re.findall(rf"[(\[]?[^ /_:,=(\[-]{{1,{width - 1}}}[ /_:,=-]?|.", text):
+        if rows[-1] and len(rows[-1] + piece.rstrip()) > width:
+            rows.append("")
+        rows[-1] += piece
+    return "\n".join(row.strip() for row in rows)

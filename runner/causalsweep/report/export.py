@@ -89,7 +89,9 @@ def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whol
                 parts[task].add(_read(lines, wanted[task]))
         for name, written in parts.items():
             written.join_into(folder / f"{name}.parquet")
-    remove_stale(folder, _INDEX, list(wanted), [".parquet"], also=built_in_schemas())
+    for name in built_in_schemas().keys() - wanted:  # the oldest folders have no index
+        (folder / f"{name}.parquet").unlink(missing_ok=True)
+    remove_stale(folder, _INDEX, [f"{name}.parquet" for name in wanted], ["parquet"])
 
 
 def _varied(models: Sequence[ModelFacts], layout: Layout) -> list[pl.Expr]:

@@ -1,129 +1,150 @@
-"""What a run shows, in sentences computed from its tables."""
+"""What a run shows, in sentences computed from its tables. Each task opens with its verdict."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from causalsweep.core.text import count, printable
-from causalsweep.report.claims import best_arm, effect_findings, gap, lead_findings
-from causalsweep.report.exported import Export
 from causalsweep.report.tables.build import Tables
 from causalsweep.report.tables.ranking import ranked_arms
-from causalsweep.report.tables.table import amount, money
-from causalsweep.task_api.exhibits import ARM, IS_MODEL, Finding, arm_name, percent
-from causalsweep.task_api.layout import Layout, Metric, Row
+from causalsweep.report.tables.table import money, p_value, signed
+from causalsweep.stats.intervals import ALPHA
+from causalsweep.task_api.exhibits import Finding, arm_name, listed, percent
+from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.scoring import WITHOUT_REASK
-from causalsweep.task_api.task_results import TaskResults
+from causalsweep.task_api.task_results import UNSCORED, TaskResults
 from causalsweep.task_api.user_code import blaming_code
 
-_MOST_MAIN = 4
-_MOST_ASKED = 2
-_MOST_NAMED = 4
+CLEAR, CLOSE, TIE = "Clear lead", "May be chance", "Tie"
+
+_MANY_LOST = 0.1
+_LONGEST_LEVEL = 60
 
 
-def findings(results: Export, tables: Tables) -> list[Finding]:
+def findings(tables: Tables) -> list[Finding]:
     """Task by task, the weightiest first. Each sentence can be read without the others."""
-    found = [finding for task in tables.tasks if task.has_results for finding in _marked(task)]
-    if not found:
-        return [Finding("No trial has an answer, so there is no score to report.")]
-    provenance = results.provenance
-    if reproduce := provenance["cost_to_reproduce_usd"]:
-        unsure = provenance["maybe_billed_usd"]
-        more = f", and may have been billed up to ${money(unsure)} more" if unsure else ""
-        spent = f"The whole run spent ${money(provenance['spent_usd'])}{more}"
-        found.append(Finding(f"{spent}; it costs ${money(reproduce)} to reproduce."))
-    return found
+    found = [
+        replace(finding, text=printable(finding.text), task=task.layout.name)
+        for task in tables.tasks
+        if task.has_results
+        for finding in _of_task(task)
+    ]
+    return found or [Finding("No trial has an answer, so there is no score to report.")]
 
 
-def _marked(task: TaskResults) -> Iterator[Finding]:
-    layout, own = task.layout, [finding.text for finding in task.own(Finding)]
+def _of_task(task: TaskResults) -> list[Finding]:
+    layout, own = task.layout, task.own(Finding)
     with blaming_code(layout):
-        own += map(str, layout.findings(task) if layout.findings else ())
-    said = own or ["No case has a right answer to score against."]
-    for i, text in enumerate(_task_findings(task, own) if task.has_scores else said):
-        is_main = i < _MOST_MAIN or not task.has_scores  # then its own findings are all its results
-        yield Finding(printable(text), printable(layout.title) * (not i), layout.name, is_main)
+        own += map(Finding, map(str, layout.findings(task) if layout.findings else ()))
+    if not task.has_scores:
+        return own or [Finding("No case has a right answer to score against.")]
+    rows = task["lead"].filter(metric=layout.headline.column).to_dicts() if "lead" in task else []
+    gaps = [f"{arm_name(row)} is {_gap(layout, row, _rival(row))}" for row in rows]
+    return [
+        _verdict(layout, ranked_arms(task), {row["against"]: row for row in rows}),
+        *map(Finding, (*_stopping(task), *_effects(task))),
+        *own,
+        *map(Finding, (*gaps, *_follow_ups(task))),
+    ]
 
 
-def _task_findings(task: TaskResults, own: Sequence[str]) -> Iterator[str]:
-    """What the sweep was designed to ask comes first, but leaves room for the best result."""
-    layout, ranked, effects = task.layout, ranked_arms(task), dict(effect_findings(task))
-    best, arm = ranked[0], {name: ranked[0][name] for name in ARM}
-    asked = [*_stopping(task), *(said for factor, said in effects.items() if factor not in ARM)]
-    leads = dict(lead_findings(task, ranked))
-    baseline = [leads.pop("baseline")] if "baseline" in leads else []
-    rivals = list(leads.values())
-    yield from (*asked[:_MOST_ASKED], best_arm(layout, ranked), *rivals[:1], *baseline)
-    yield from (*own, *asked[_MOST_ASKED:], *rivals[1:])
-    yield from (said for factor, said in effects.items() if factor in ARM)
-    if "equal_spend" in task:
-        # A rival that is one strategy is no better than the next strategy, which is named above.
-        is_mix = ~pl.col("versus").is_in([row["strategy"] for row in ranked])
-        for row in task["equal_spend"].filter(is_mix, **arm).to_dicts():
-            rival = f"splitting the cases {row['versus']}"
-            stands = gap(layout, row, rival)
-            yield f"For the same tokens, {arm_name(best)} {stands}"
-    if "reask" in task:
-        yield _follow_ups(layout.headline, task["reask"].to_dicts())
-    for row in task.tables["cost"].frame.filter(**arm).to_dicts():
-        yield from _cost(layout, row)
+def _verdict(layout: Layout, ranked: Sequence[Row], leads: dict[str, Row]) -> Finding:
+    """Who is best, at what cost, whether that is beyond chance, and what makes it unsafe."""
+    best, metric = ranked[0], layout.headline
+    tied = [r for r in ranked if all(r.get(k) == best.get(k) for k in (metric.column, UNSCORED))]
+    facts = f"{metric.name} {metric.shown(best[metric.column])}"
+    if best["usd_per_trial"]:
+        facts += f", ${money(1000 * best['usd_per_trial'])} per 1,000 trials"
+    rival, baseline = leads.get("model") or leads.get("strategy"), leads.get("baseline")
+    label, claims = _label(rival or baseline), []
+    if tied[1:] and not (rival and rival["difference"]):
+        label = TIE
+        claims.append(f"ties with {listed([arm_name(row) for row in tied[1:]], 1)}")
+    elif rival:
+        p = "" if rival["no_interval"] else f" ({_p('adjusted p', rival['p_adjusted'])})"
+        claims.append(f"is {_distance(layout, rival['difference'])} {_rival(rival)}{p}")
+    if baseline:
+        is_above = baseline["difference"] * metric.sign > 0
+        verb = "is above" if baseline["no_interval"] else "is not clearly above"
+        verb = "beats" if _label(baseline) == CLEAR else verb
+        claims.append(f"{verb if is_above else 'does not beat'} the best baseline")
+        label = label if is_above else "No better than a baseline"
+    said = f"{arm_name(best)} ({facts}) {', and '.join(claims) or 'ranks first'}."
+    if (lost := 1 - best["ok_share"]) >= _MANY_LOST:
+        said += f" It gave no answer in {percent(lost)} of its trials."
+    return Finding(said, verdict=label)
+
+
+def _label(lead: Row | None) -> str:
+    if not lead or lead["no_interval"]:
+        return "Too few cases to tell" if lead else "Not tested"
+    return CLEAR if lead["p_adjusted"] < ALPHA else CLOSE
+
+
+def _rival(lead: Row) -> str:
+    if lead["against"] == "baseline":
+        return f"the best baseline, {lead['versus_strategy']}"
+    return f"{lead['versus']} with {lead['versus_strategy']}"
+
+
+def _distance(layout: Layout, difference: float) -> str:
+    if not difference:
+        return "level with"
+    side = "ahead of" if difference * layout.headline.sign > 0 else "behind"
+    return f"{signed(abs(difference), layout.headline.digits)[1:]} {side}"
+
+
+def _p(name: str, p: float) -> str:
+    return f"{name} = {p_value(p)}".replace("= <", "< ")
+
+
+def _gap(layout: Layout, row: Row, rival: str) -> str:
+    """A row of a table of differences. Its interval is not adjusted, so the plain p comes first."""
+    metric, stands = layout.headline, f"{_distance(layout, row['difference'])} {rival}"
+    if row["no_interval"]:
+        return f"{stands}; with {row['no_interval']} that can't be tested."
+    low, high = sorted(row[f"difference_{end}"] * metric.sign for end in ("low", "high"))
+    adjusted = row["p_adjusted" if "p_adjusted" in row else "p_holm"]
+    evidence = f"95% interval {signed(low, metric.digits)} to {signed(high, metric.digits)}; "
+    evidence += _p("p", row["p"]) + f", {_p('adjusted p', adjusted)}" * (adjusted != row["p"])
+    verdict = "is more than chance explains" if adjusted < ALPHA else "may be chance"
+    return f"{stands} ({evidence}), which {verdict}."
+
+
+def _effects(task: TaskResults) -> Iterator[str]:
+    """For each factor but the strategy, the level that differs most from its first."""
+    if "effects" not in task:
+        return
+    rows = task["effects"].filter(
+        pl.col("factor") != "strategy", metric=task.layout.headline.column
+    )
+    for own in rows.partition_by("factor"):
+        top = max(own.to_dicts(), key=lambda row: abs(row["difference"]))
+        level, versus = (top[name][:_LONGEST_LEVEL] or '""' for name in ("level", "versus"))
+        among = f", the largest of {own.height:,} differences" * (own.height > 1)
+        depends = f" It depends on {top['interacts_with']}." if top["interacts_with"] else ""
+        gap = _gap(task.layout, top, versus)
+        yield f"Effect of {top['factor']}{among}: {level} is {gap}{depends}"
 
 
 def _stopping(task: TaskResults) -> Iterator[str]:
-    if task.stops is None:
-        return
-    if "stopping" not in task:
+    if "stopping" in task:
+        stops, usd = task["stopping"], task["stopping"]["usd_saved"]
+        worth = f", or about ${money(usd.sum())}" if usd.sum() and not usd.has_nulls() else ""
+        saved = count(int(stops["trials_saved"].sum()), "trial")
+        yield f"{count(stops.height, 'arm')} stopped early, which saved {saved}{worth}."
+    elif task.stops is not None:
         yield "No arm met the rule in `stop`, so none was stopped early."
-        return
-    stops = task["stopping"]
-    parts: list[str] = []
-    for reason, words in ("best", "is the best of its rivals"), ("precise", "is precise enough"):
-        rows = stops.filter(reason=reason).to_dicts()
-        parts += (
-            f"{arm_name(row)} {words} after {count(row['cases'], 'case')}"
-            for row in rows[:_MOST_NAMED]
-        )
-        parts += [f"so too for {len(rows) - _MOST_NAMED} more"] * (len(rows) > _MOST_NAMED)
-    if beaten := stops.filter(reason="beaten").height:
-        parts.append(f"{count(beaten, 'arm')} {'was' if beaten == 1 else 'were'} beaten")
-    saved = int(stops["trials_saved"].sum())
-    share = saved / (saved + task["overall"].filter(IS_MODEL)["trials"].sum())
-    usd = None if stops["usd_saved"].has_nulls() else float(stops["usd_saved"].sum())
-    worth = f", or about ${money(usd)}" if usd else ""
-    saving = f"{count(saved, 'trial')} ({share:.0%}){worth}"
-    yield f"Stopped early: {'; '.join(parts)}. That saved {saving}."
 
 
-def _follow_ups(metric: Metric, rows: Sequence[Row]) -> str:
-    most = max(rows, key=lambda row: row["reasked_share"])
-    without, including = (
-        "missing" if most[column] is None else metric.shown(most[column])
-        for column in (metric.column + WITHOUT_REASK, metric.column)
-    )
-    tied = sum(row["reasked_share"] == most["reasked_share"] for row in rows) - 1
-    rank = f"most (level with {count(tied, 'other')}), " if tied else "most, " * (len(rows) > 1)
-    return (
-        f"The scores include follow-ups to replies that could not be parsed. {arm_name(most)} "
-        f"needed them {rank}in {percent(most['reasked_share'])} of its "
-        f"trials: its {metric.name} is {including} with them and {without} without."
-    )
-
-
-def _cost(layout: Layout, row: Row) -> Iterator[str]:
-    parts = []
-    if row["tokens_per_trial"] is not None:
-        parts.append(f"{row['tokens_per_trial']:,.0f} tokens")
-    if row["latency_p50_s"] is not None:
-        parts.append(f"a median of {amount(row['latency_p50_s'])} s")
-    if row["usd_per_trial"] is None:
-        price = "its price is unknown"
-    elif row["usd_per_trial"] == 0:
-        price = "it costs nothing"
-    else:
-        price = f"1,000 cost ${money(1000 * row['usd_per_trial'])}"
-        if row["usd_per_correct"] is not None:
-            price += (
-                f", or ${money(1000 * row['usd_per_correct'])} per 1,000 {layout.correct_noun}s"
+def _follow_ups(task: TaskResults) -> Iterator[str]:
+    metric = task.layout.headline
+    columns = (metric.column, metric.column + WITHOUT_REASK)
+    if "reask" in task and columns[1] in task["reask"]:
+        for row in task["reask"].drop_nulls(columns).sort("reasked_share").tail(1).to_dicts():
+            including, without = (metric.shown(row[column]) for column in columns)
+            yield (
+                f"{arm_name(row)} needed a follow-up in {percent(row['reasked_share'])} of its "
+                f"trials: its {metric.name} is {including} with them and {without} without."
             )
-    if parts:
-        yield f"A trial of {arm_name(row)} takes {' and '.join(parts)}; {price}."

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple, get_type_hints
 import polars as pl
 
 from causalsweep.core.files import replacing
-from causalsweep.report.figures.build import MOST_MODELS
-from causalsweep.report.figures.write import write_figures
 from causalsweep.report.own_load import IS_CLIENT_BUSY, slowdown
-from causalsweep.report.tables.write import write_tables
+from causalsweep.report.publish import every_format, write_figures, write_tables
 from causalsweep.store.replies import StoredReply
-from causalsweep.task_api.exhibits import Chart, PlotAxis, Table, tidy
+from causalsweep.task_api.exhibits import Chart, PlotAxis, Table, distinct, tidy
 
 NAME = "latency_profile"
 _IS_UNFILLED = pl.col("in_flight") < 0.7 * pl.col("concurrency")
@@ -165,19 +163,20 @@ def cautions(table: Table) -> Iterator[str]:
 
 
 def write_profile(levels: Sequence[Level], table: Table, folder: Path) -> None:
-    write_tables([table], folder / "tables")
-    shown = table.frame["model"].unique(maintain_order=True).head(MOST_MODELS).to_list()
-    chart = Chart(
-        NAME,
-        table.title,
-        "The line is the median latency, and the bands reach p90 and p99.",
-        "load",
-        table.frame.filter(pl.col("model").is_in(shown)),
-        PlotAxis("concurrency", "Calls at once", "number"),
-        PlotAxis("latency_p50_s", scale="amount"),
-        series="model",
+    write_tables(folder, every_format([table]))
+    rows = table.frame.with_columns(
+        latency_p50_s_low="latency_p50_s", latency_p50_s_high="latency_p99_s"
     )
-    write_figures([chart], folder / "figures")
+    x, models = PlotAxis("concurrency", "Calls at once", "category"), distinct(rows["model"])
+    sides = {
+        NAME: PlotAxis("latency_p50_s", "Seconds per call: median to p99", "amount"),
+        "throughput": PlotAxis("calls_per_minute", "Calls per minute", "amount"),
+    }
+    charts = (
+        Chart(name, y.label, "", "lines", rows, x, y, "model", continuous=True, models=models)
+        for name, y in sides.items()
+    )
+    write_figures(folder, every_format(charts))
     calls = (
         _calls(level).select(
             pl.lit(level.model).alias("model"),

@@ -11,7 +11,7 @@ from causalsweep.core.text import count, printable
 from causalsweep.manifest.varying import as_written
 from causalsweep.report.exported import layouts_of
 from causalsweep.report.results import Results
-from causalsweep.report.tables.latex import _escaped as escaped
+from causalsweep.report.tables.latex import escaped
 from causalsweep.report.tables.loading import scan_task
 from causalsweep.report.tables.write import markdown_text
 from causalsweep.task_api.catalog import task_tables
@@ -62,12 +62,14 @@ def _facts(results: Results, tables: list[pl.DataFrame]) -> Row:
 
 
 def _model(results: Results, table: Row) -> Row:
-    label, vary = table["name"] or table["id"], table["vary"]
+    label, vary = table["name"] or table["id"], table.get("vary", {})
     arms = [label, *(m["name"] for m in results.provenance["models"] if m["base"] == label)]
     day = pl.from_epoch(pl.col("finished_at").cast(int)).dt.date()
     served = pl.col("served_model").drop_nulls().unique().sort().implode()
     calls = results.scan("calls").filter(pl.col("model").is_in(arms))
-    given = table | {"max_tokens": " then ".join(map(str, table["max_tokens"]))}
+    given = (
+        dict.fromkeys(_SENT) | table | {"max_tokens": " then ".join(map(str, table["max_tokens"]))}
+    )
     sent = {key: [given[key]] for key in _SENT if given[key] or str(given[key]) in ("0", "0.0")}
     settings = [f"{key} = {' or '.join(map(as_written, v))}" for key, v in (sent | vary).items()]
     found = calls.select(first=day.min(), last=day.max(), served=served).collect()

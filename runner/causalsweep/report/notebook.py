@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from causalsweep.core.text import count, printable
-from causalsweep.report.tables.table import best_cells, display, numeric_columns
+from causalsweep.report.tables.table import display
 from causalsweep.report.trial_text import exchange_lines, heading, result_lines
 from causalsweep.report.trials import Exchange, TrialView
 from causalsweep.task_api.exhibits import Table
@@ -82,36 +82,20 @@ def as_html(blocks: Iterable[Block]) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _top(table: Table) -> tuple[list[str], list[list[str]], str]:
+def _top(table: Table) -> tuple[list[list[str]], str]:
+    """The header with the first rows, and the note."""
     header, rows = display(table)
     cut = f" The first {_MOST_ROWS} of {len(rows):,} rows are shown." * (len(rows) > _MOST_ROWS)
-    return header, rows[:_MOST_ROWS], table.note + cut
+    return [header, *rows[:_MOST_ROWS]], table.note + cut
 
 
 def _text_table(table: Table) -> str:
-    header, rows, note = _top(table)
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    pads = [str.rjust if number else str.ljust for number in numeric_columns(table)]
-    lines = (
-        "  ".join(pad(cell, width) for cell, pad, width in zip(row, pads, widths, strict=True))
-        for row in (header, *rows)
-    )
-    return "\n".join([table.title, *lines, note])
+    rows, note = _top(table)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join([table.title, *("  ".join(map(str.ljust, row, widths)) for row in rows), note])
 
 
 def _html_table(table: Table) -> str:
-    (header, rows, note), best = _top(table), best_cells(table)
-    body = "".join(
-        "<tr>{}</tr>".format(
-            "".join(
-                f"<td><b>{escape(cell)}</b></td>" if (i, j) in best else f"<td>{escape(cell)}</td>"
-                for j, cell in enumerate(row)
-            )
-        )
-        for i, row in enumerate(rows)
-    )
-    head = "".join(f"<th>{escape(name)}</th>" for name in header)
-    return (
-        f"<p><b>{escape(table.title)}</b></p><table><thead><tr>{head}</tr></thead>"
-        f"<tbody>{body}</tbody></table><p><small>{escape(note)}</small></p>"
-    )
+    rows, note = _top(table)
+    body = "".join(f"<tr>{''.join(f'<td>{escape(c)}</td>' for c in row)}</tr>" for row in rows)
+    return f"<p><b>{escape(table.title)}</b></p><table>{body}</table><small>{escape(note)}</small>"

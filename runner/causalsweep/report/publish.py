@@ -1,72 +1,114 @@
-"""Writes what people read of a run: its tables, figures, report and index."""
+"""Writes what people read of a run: its tables, its tasks' own files, its figures and report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from zipfile import ZipFile, ZipInfo
 
+import orjson
+
+from causalsweep.core.errors import InputError
 from causalsweep.core.files import replacing
-from causalsweep.report.exported import Export
-from causalsweep.report.own_files import write_task_files
-from causalsweep.report.tables.build import Tables, build_tables, tasks_in
-from causalsweep.report.tables.write import markdown_text, write_tables
+from causalsweep.report.exported import Export, own_folder
+from causalsweep.report.figures.build import build_charts
+from causalsweep.report.html.page import report_page
+from causalsweep.report.stale import write_files
+from causalsweep.report.tables.build import Tables, build_tables
+from causalsweep.report.tables.write import FORMATS, csv
 from causalsweep.report.trials import TrialReader
 from causalsweep.store.database import store_errors
-from causalsweep.task_api.exhibits import Table
+from causalsweep.store.run_store import RunStore
+from causalsweep.task_api.case import Case
+from causalsweep.task_api.exhibits import Chart, File, Table, tidy
 from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.task import Task
+from causalsweep.task_api.user_code import blaming_code
 
-REPORT_NAME = "report.html"
-INDEX_NAME = "INDEX.md"
+REPORT_NAME, ARCHIVE = "report.html", "all.zip"
+
+Files = Iterable[tuple[str, bytes]]
 
 
 def publish(results: Export, tasks: Sequence[Layout], trials: TrialReader | None) -> Tables:
     """Writes the tables and, given the trials, the figures and the report."""
-    with store_errors(results.folder):
+    folder = results.folder
+    with store_errors(folder):
         tables = build_tables(results, tasks)
-        write_tables(tables, results.folder / "tables")
+        write_tables(folder, _table_files(tables))
         for task in tables.tasks:
-            write_task_files(task)
+            layout = task.layout
+            files = [
+                (one.path, one.content if isinstance(one.content, bytes) else csv(one.content))
+                for one in task.own(File)
+            ]
+            with blaming_code(layout):
+                files += layout.files(task) if layout.files else ()
+            write_files(folder, f".{layout.name}-files", _placed(layout, files))
         if trials:
-            from causalsweep.report.html.write import write_report
-
-            write_report(results, tables, trials)
-        _write_index(results.folder, tables, results.complete)
+            charts = [chart for chart in build_charts(results, tables) if chart.leading]
+            drawn = [(chart, figure_formats(chart)) for chart in charts]
+            kept = ((f"{c.name}.{end}", own[end]) for c, own in drawn for end in ("pdf", "png"))
+            write_figures(folder, kept)
+            with replacing(folder / REPORT_NAME) as path:
+                path.write_bytes(report_page(results, tables, drawn, trials))
     return tables
+
+
+def _table_files(tables: Tables) -> Files:
+    """Every table once, in an archive. The few that a task opens with are also there to be read."""
+    archive = io.BytesIO()
+    with ZipFile(archive, "w") as zipped:
+        for name, table in tables.items():
+            zipped.writestr(ZipInfo(f"{name}.parquet"), FORMATS["parquet"](table))
+            is_main = table.task is not None and name == f"{table.task.name}_main"
+            for end in ["csv"] * table.leading + ["tex"] * is_main:
+                yield f"{name}.{end}", FORMATS[end](table)
+    yield ARCHIVE, archive.getvalue()
+
+
+def figure_formats(chart: Chart) -> dict[str, bytes]:
+    from causalsweep.report.figures.images import images  # matplotlib is slow to import
+
+    return images(chart) | {"csv": csv(tidy(chart.data))}
+
+
+def every_format(exhibits: Iterable[Table | Chart]) -> Files:
+    for one in exhibits:
+        if isinstance(one, Table):
+            yield from ((f"{one.name}.{end}", write(one)) for end, write in FORMATS.items())
+        else:
+            yield from ((f"{one.name}.{end}", own) for end, own in figure_formats(one).items())
+
+
+def write_tables(folder: Path, files: Files, *, add: bool = False) -> list[Path]:
+    return write_files(folder / "tables", ".written", files, [*FORMATS, "zip"], add=add)
+
+
+def write_figures(folder: Path, files: Files, *, add: bool = False) -> list[Path]:
+    return write_files(folder / "figures", ".drawn", files, ("svg", "pdf", "png", "csv"), add=add)
 
 
 def remove_report(folder: Path) -> None:
     """A report of fewer or other trials would mislead beside the new tables."""
     (folder / REPORT_NAME).unlink(missing_ok=True)
-    if (folder / "figures").is_dir():
-        from causalsweep.report.figures.write import write_figures
-
-        write_figures([], folder / "figures")
+    write_figures(folder, [])
 
 
-def _write_index(folder: Path, tables: Mapping[str, Table], complete: bool) -> None:
-    """A short page that says what to open first."""
-    lines = ["# What to open first", ""]
-    if not complete:
-        lines += ["This run is partial. `provenance.json` says why.", ""]
-    lines += [
-        f"- [{path}]({path}): {markdown_text(what)}"
-        for path, what in _entries(tables)
-        if (folder / path).exists()
-    ]
-    lines += [
-        "",
-        "A table is also there as .csv, .tex and .parquet, and a figure as .pdf and .svg.",
-    ]
-    with replacing(folder / INDEX_NAME) as index:
-        index.write_text("\n".join(lines) + "\n", "utf-8")
+def write_case_files(store: RunStore, layouts: Sequence[Layout], folder: Path) -> None:
+    def files(task: Layout) -> Iterator[tuple[str, bytes]]:
+        if isinstance(task, Task) and task.restore:
+            for row in store.cases(task.name):
+                case = task.restore(orjson.loads(row.record))
+                if type(case).files is Case.files:
+                    return  # its cases have none, so the rest need not be restored
+                yield from case.files()
+
+    for layout in layouts:
+        write_files(folder, f".{layout.name}-case-files", _placed(layout, files(layout)))
 
 
-def _entries(tables: Mapping[str, Table]) -> Iterator[tuple[str, str]]:
-    yield REPORT_NAME, "The findings, tables, figures and trials on one page"
-    for table in tables.values():
-        if table.leading:
-            yield f"tables/{table.name}.md", table.title
-    for task in tasks_in(tables):
-        score = task.headline
-        yield f"figures/{task.name}_{score.column}.png", f"{task.title}: {score.name} by model"
-        yield f"{task.name}.parquet", f"{task.title}: a row for each trial"
-    yield "provenance.json", "The models, settings, dates and spending behind these results"
-    yield "run.log", "Starts, notices and failures"
+def _placed(layout: Layout, files: Files) -> Files:
+    for name, content in files:
+        if not name or Path(name).anchor or ".." in Path(name).parts:
+            raise InputError(f"task {layout.name!r}: give its file {name!r} a relative path.")
+        yield (own_folder(layout) / name).as_posix(), content

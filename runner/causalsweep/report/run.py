@@ -24,7 +24,7 @@ from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.report.export import export
 from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.html.listing import Listing, listing_of
-from causalsweep.report.run_status import known_spend, open_batches_usd, run_status, times
+from causalsweep.report.run_status import known_spend, open_batches_usd, run_status, spent, times
 from causalsweep.report.tables.breakdown import breakdowns, by_breakdown, is_search
 from causalsweep.report.tables.loading import read_task
 from causalsweep.report.trials import TrialReader, cache_of, layouts_in
@@ -227,6 +227,7 @@ def summary(folder: Path) -> dict[str, Any]:
         **{key: found[key] for key in kept},
         "started": found["starts"][-1]["started"],
         "spent_usd": known_spend(found),
+        "spent": spent(found),
         "best": list(best.values()),
     }
 

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypedDict
 
-from causalsweep.core.text import count
+from causalsweep.core.text import count, dollars
 from causalsweep.store.batches import open_batches
 from causalsweep.store.cache import Cache
 from causalsweep.store.run_facts import ModelFacts, StoppedArm
@@ -117,6 +117,12 @@ def run_status(
 def known_spend(status: RunStatus) -> float | None:
     """None, and not 0, if every call was of unknown cost."""
     return None if status["unpriced_calls"] and not status["spent_usd"] else status["spent_usd"]
+
+
+def spent(status: RunStatus) -> str:
+    """A sum that lacks some calls never passes for the whole."""
+    is_partial = status["unpriced_calls"] and status["spent_usd"]
+    return "at least " * bool(is_partial) + dollars(known_spend(status))
 
 
 def open_batches_usd(store: RunStore, cache: Path) -> float:

@@ -7,15 +7,15 @@ import polars as pl
 from causalsweep.core.text import count, printable
 from causalsweep.report.exported import Export
 from causalsweep.report.own_load import load_warnings
-from causalsweep.report.run_status import Provenance, failures_sentence
+from causalsweep.report.run_status import Provenance
 from causalsweep.report.tables.build import Tables
 from causalsweep.stats.scores import is_uneven
 from causalsweep.task_api.exhibits import IS_MODEL, Notice, arm_name, listed, percent
 from causalsweep.task_api.layout import JUDGING
-from causalsweep.task_api.task_results import TaskResults
 from causalsweep.task_api.user_code import blaming_code
 
 _MANY = 0.1
+_IDLE = "No tool was ever called by {}, so nothing is said of what tools do."
 _LOSSES = {
     "truncated_share": "Many trials had a reply cut off: {}. Raise `max_tokens`.",
     "too_long_share": "Many prompts were too long for the model: {}.",
@@ -25,13 +25,15 @@ _LOSSES = {
 
 
 def warnings(results: Export, tables: Tables) -> list[str]:
-    found = [*_run_warnings(results.provenance), *_same_replies(results)]
+    """The gravest first: what is missing, then what skews the scores, then what skews the rest."""
+    provenance, own = results.provenance, list[str]()
     for task in tables.tasks:
-        layout, own = task.layout, [notice.text for notice in task.own(Notice)]
+        layout, said = task.layout, [notice.text for notice in task.own(Notice)]
         with blaming_code(layout):
-            own += layout.warnings(task) if layout.warnings else ()
-        found += [f"{layout.title}: {text}" for text in (*_task_warnings(task), *own)]
-    found += load_warnings(results.scan("calls"))
+            said += layout.warnings(task) if layout.warnings else ()
+        own += (f"{layout.title}: {text}" for text in said)
+    found = [*_run_warnings(provenance), *_arm_warnings(tables), *own, *provenance["warnings"]]
+    found += [*_same_replies(results), *load_warnings(results.scan("calls"))]
     return [printable(sentence) for sentence in dict.fromkeys(found)]
 
 
@@ -39,10 +41,7 @@ def _run_warnings(provenance: Provenance) -> Iterator[str]:
     trials, reasons = provenance["trials"], provenance["stopped"]
     if not provenance["complete"]:
         done = f"{trials['done']:,} of {count(trials['planned'], 'trial')} are done"
-        yield f"This run is partial: {done}.{'' if reasons else ' Run it again to carry on.'}"
-        yield from (reason for reason in reasons if reason != failures_sentence(trials["failed"]))
-    if trials["failed"]:
-        yield failures_sentence(trials["failed"])
+        yield " ".join([f"This run is partial: {done}.", *(reasons or ["Run it again to go on."])])
     if tiny := [
         model["name"] for model in provenance["models"] if "smollm2" in model["id"].lower()
     ]:
@@ -54,7 +53,6 @@ def _run_warnings(provenance: Provenance) -> Iterator[str]:
     for name, served in provenance["served_models"].items():
         if len(served) > 1:
             yield f"Several models answered as {name}, and its scores mix them: {listed(served)}."
-    yield from provenance["warnings"]
 
 
 def _same_replies(results: Export) -> Iterator[str]:
@@ -67,16 +65,22 @@ def _same_replies(results: Export) -> Iterator[str]:
             yield f"These strategies rest on the very same stored replies: {listed(names)}."
 
 
-def _task_warnings(task: TaskResults) -> Iterator[str]:
-    layout = task.layout
-    arms = task["overall"].filter(IS_MODEL).to_dicts() if "overall" in task else []
-    for column, sentence in (_LOSSES | dict(layout.losses)).items():
-        hit = [row for row in arms if (row.get(column) or 0) >= _MANY]
-        hit.sort(key=lambda row: -row[column])
-        if named := [f"{arm_name(row)} ({percent(row[column])})" for row in hit]:
-            yield sentence.replace("{}", listed(named))
-    if idle := [arm_name(row) for row in arms if row.get("tool_calls") == 0]:
-        yield f"No tool was ever called by {listed(idle)}, so nothing is said of what tools do."
-    if few := [row for row in arms if row["cases"] and row["no_interval"]]:
-        advice = "" if is_uneven(layout, task["overall"]) else f" {layout.more_cases}."
-        yield f"Scores on {few[0]['no_interval']} have no interval or test.{advice}"
+def _arm_warnings(tables: Tables) -> Iterator[str]:
+    """One sentence for each kind of trouble, however many tasks have it."""
+    hit: dict[str, list[tuple[float, str]]] = {sentence: [] for sentence in _LOSSES.values()}
+    for task in tables.tasks:
+        layout, where = task.layout, f" in {task.layout.name}" * (len(tables.tasks) > 1)
+        for row in task["overall"].filter(IS_MODEL).to_dicts() if "overall" in task else ():
+            arm = arm_name(row) + where
+            for column, sentence in (_LOSSES | dict(layout.losses)).items():
+                if (share := row.get(column) or 0) >= _MANY:
+                    hit.setdefault(sentence, []).append((share, f"{arm} ({percent(share)})"))
+            if row.get("tool_calls") == 0:
+                hit.setdefault(_IDLE, []).append((0, arm))
+            if row["cases"] and row["no_interval"]:
+                advice = "" if is_uneven(layout, task["overall"]) else f" {layout.more_cases}."
+                sentence = f"{{}}: scores on {row['no_interval']} have no interval or test.{advice}"
+                hit.setdefault(sentence, []).append((0, layout.title))
+    for sentence, arms in hit.items():
+        if names := [name for _, name in sorted(dict.fromkeys(arms), key=lambda arm: -arm[0])]:
+            yield sentence.replace("{}", listed(names, 2))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,9 @@ from causalsweep.task_api.layout import BASELINE
 Labels = dict[str, Any]
 
 T_TEST, GUARDED, BETTING = "paired t-test", "guarded t-test", "betting test"
+
+MOST_IN_PAIRS = 50
+"""The pairs of more arms would be too many to read, or to hold."""
 
 _MOST_AT_ONCE = 200_000  # scores, to bound the memory
 _RESOLUTIONS = {"cases_for_5_points": 0.05, "cases_for_10_points": 0.1}
@@ -144,7 +147,13 @@ def between(arms: Arms, factor: str) -> Iterator[Labels]:
         if labels["model"] != BASELINE:
             rest = tuple(value for name, value in labels.items() if name != factor)
             families.setdefault(rest, []).append(arm)
-    pairs = [pair for family in families.values() for pair in combinations(family, 2)]
+    pairs = [
+        pair
+        for family in families.values()
+        for pair in islice(
+            combinations(family, 2), len(family) - 1 if family[MOST_IN_PAIRS:] else None
+        )
+    ]
     by_metric = zip(*(arms.contrasts(metric, pairs) for metric in arms.scores), strict=True)
     for (first, second), found in zip(pairs, by_metric, strict=False):
         labels = {**arms.labels[first], "versus": arms.labels[second][factor]}

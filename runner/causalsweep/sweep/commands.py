@@ -142,8 +142,7 @@ def _forget_rescoring(folder: Path) -> bool:
 
 def _publish(opened: "Run", tasks: list[Layout], *, report: bool) -> Published:
     from causalsweep.report.methods import methods_files
-    from causalsweep.report.own_files import write_case_files
-    from causalsweep.report.publish import publish
+    from causalsweep.report.publish import publish, write_case_files
     from causalsweep.report.results import Results
 
     opened.export(opened.folder, tasks)

@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 import polars.selectors as cs
 
-from causalsweep.core.text import capitalised
+from causalsweep.core.text import capitalised, fixed
 from causalsweep.task_api.layout import BASELINE, Axis, Layout, Metric, Row
 
 ARM = ("model", "strategy")
@@ -20,19 +20,7 @@ BARS = "Bars are 95% intervals, drawn where there are enough cases for one."
 FEW_MODELS = 8
 """As many as there are colours, so that this many can share a panel."""
 
-Kind = Literal[
-    "lines",
-    "points",
-    "paths",
-    "ranking",
-    "frontier",
-    "calibration",
-    "boxes",
-    "heat_map",
-    "radar",
-    "graphs",
-    "load",
-]
+Kind = Literal["lines", "points", "paths", "frontier", "ranking", "heat_map", "radar", "graphs"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +36,7 @@ class Table:
     covers: Sequence[Layout] = field(default=(), repr=False)
     """The tasks whose rows a table of the whole run has."""
     leading: bool = False
+    """Whether the page shows it unfolded, and the folder has it as CSV."""
 
     @property
     def layouts(self) -> Sequence[Layout]:
@@ -61,8 +50,6 @@ class PlotAxis:
     column: str
     label: str = ""
     scale: Literal["share", "difference", "amount", "number", "category", "log"] = "share"
-    tails: tuple[str, ...] = ()
-    """Columns that ever thinner bars reach out to."""
 
 
 MODELS = PlotAxis("model", scale="category")
@@ -70,11 +57,11 @@ MODELS = PlotAxis("model", scale="category")
 
 @dataclass(frozen=True)
 class Chart:
-    """Each model in `data` gets a panel or a row, and each value of `series` a colour and marker.
+    """Each model in `data` has its own colour, and each value of `series` a marker and a dash.
 
-    As in a table, the interval of a column `x` is in `x_low` and `x_high`. If `series` is an enum,
-    its categories fix the colours, so that a strategy looks the same in every figure. If it is
-    `model`, the models share one panel.
+    Models get a panel or a row each or, if `series` is `model`, share one panel. As in a table,
+    the interval of a column `x` is in `x_low` and `x_high`. If `series` is an enum, its categories
+    fix the markers. A column `observed` puts them off the line, and `label` names each.
     """
 
     name: str
@@ -92,16 +79,15 @@ class Chart:
     best_only: bool = False
     """Each model has one strategy here, its best, which its panel names."""
     leading: bool = False
-    """Whether the report opens with it."""
+    """Whether it asks to be one of the four that its task shows. Others are drawn on request."""
     footnote: str = ""
     task: str = ""
-    """The task that it belongs to, unless it is about the whole run."""
-    words: Mapping[str, str] = field(default_factory=dict)
-    """How the task writes its columns' names."""
+    models: Sequence[str] = ()
+    """The run's models, in the order of their colours."""
 
     @property
     def overlaid(self) -> bool:
-        return self.series == "model"
+        return self.series == "model" or self.kind == "frontier"
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,16 +95,14 @@ class Finding:
     """A sentence on the results that can be read alone. A task gives only its text."""
 
     text: str
-    opens: str = ""
-    """The title of the task whose findings begin with this one."""
-    task: str = ""
-    main: bool = True
-    """Whether it is one of the few of its task that a summary gives."""
     trial: int | None = None
-    """A trial that shows it, which the page links to."""
+    """A trial that shows it."""
+    task: str = ""
+    verdict: str = ""
+    """A task's first finding says in a few words whether the best score is a real lead."""
 
     def __str__(self) -> str:
-        return f"{self.opens}: {self.text}" if self.opens else self.text
+        return f"{self.verdict}. {self.text}" if self.verdict else self.text
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +118,8 @@ class File:
 
     path: str
     content: bytes | pl.DataFrame
+    title: str = ""
+    """With one, the page shows its text, to be copied."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +142,7 @@ def percent(share: float) -> str:
     """Whole percents, but a rare thing is never shown as 0%, nor its opposite as 100%."""
     if 0 < share < 0.01:
         return "<1%"
-    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+    return ">99%" if 0.99 < share < 1 else f"{fixed(100 * share, 0)}%"
 
 
 def share_of(row: Row, column: str) -> str:

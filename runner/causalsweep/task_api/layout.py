@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
+from causalsweep.core.text import fixed
+
 Row = dict[str, Any]
 Bounds = tuple[float | None, float | None]
 Hook = Callable[[Any], Iterable[Any]]
@@ -62,7 +64,7 @@ class Metric:
         return math.inf if low is None or high is None else high - low
 
     def shown(self, value: float) -> str:
-        return f"{value:z,.{self.digits}f}"
+        return fixed(value, self.digits)
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,6 @@ ExhibitT = TypeVar("ExhibitT", bound=Exhibit)
 UNSCORED = "unscored_share"
 """A score table has this column if its headline has no worst value."""
 
-_MOST_BASELINES = 3
-
 
 @dataclass(frozen=True)
 class TaskResults:
@@ -128,21 +126,23 @@ class TaskResults:
         return frame.join(best, ARM, "semi", maintain_order="left")
 
     def score_chart(self, metric: Metric, axis: Axis) -> Chart:
-        """A metric along an axis, with the best baselines."""
+        """A metric along an axis, with the best baseline. A few models show their best strategy."""
         rows = self.rows(by_axis(axis), axis.column, "n", *with_interval(metric.column))
-        best = self.best_baselines(_MOST_BASELINES)["strategy"].implode()
-        rows = rows.filter(IS_MODEL | pl.col("strategy").is_in(best))
-        is_number = rows.schema[axis.column].is_numeric()
-        has_baselines = not rows.filter(~IS_MODEL).is_empty()
+        best = pl.col("strategy").is_in(self.best_baselines(1)["strategy"].implode())
+        arms = rows.filter(IS_MODEL)
+        is_shared = 1 < arms["model"].n_unique() <= FEW_MODELS and arms["strategy"].n_unique() < 3
         return Chart(
             self.name(f"{metric.column}_{by_axis(axis)}"),
             f"{capitalised(metric.name)} by {axis.name}",
-            f"{'Grey lines are baselines, which use no model. ' * has_baselines}{BARS}",
-            "lines" if is_number or axis.ordered else "points",
-            rows,
+            BARS,
+            "lines" if rows.schema[axis.column].is_numeric() or axis.ordered else "points",
+            pl.concat(
+                [self.of_best_strategies(arms) if is_shared else arms, rows.filter(~IS_MODEL, best)]
+            ),
             plot_axis(axis, rows),
             metric_axis(metric),
-            series=series_of(rows),
+            series="model" if is_shared else "strategy",
+            best_only=is_shared,
         )
 
 

@@ -7,10 +7,9 @@ import polars as pl
 from causalsweep.core.asking import Status
 from causalsweep.core.text import duration
 from causalsweep.report.html.clipping import Json, clipped, lines
-from causalsweep.report.html.grids import grid, link_counts
+from causalsweep.report.html.grids import grid, link_counts, ranked
 from causalsweep.report.html.listing import filters
 from causalsweep.report.html.overview import heading, manifest_text, section
-from causalsweep.report.html.ranking import ranked
 from causalsweep.report.run import Run, Scores
 from causalsweep.task_api.exhibits import Table
 
@@ -27,7 +26,7 @@ def progress(run: Run, scores: Scores) -> Json:
             "Time left": f"about {duration(left)}" if left else "unknown",
         }
     rankings = {
-        layout: ranked(layout, ranking, models, _SO_FAR)
+        layout: ranked(Table(f"{layout.name}_ranking", "Ranking", ranking, _SO_FAR, layout), models)
         for layout, ranking in scores.rankings.items()
         if ranking.height
     }

@@ -142,7 +142,7 @@ class RunView:
             else:
                 note = "" if run.running else "The tables and findings are being made."
                 content = progress(run, self._scores_of(run)) | {"note": note}
-            return content | {"version": self._version, "command": run.command}
+            return content | {"command": run.command}
 
     def trials(self, filters: Mapping[str, str], order: str, page: Page, search: Search) -> Json:
         """Up to `page.most` trials. The next request can start at the answer's `end`."""
@@ -177,7 +177,7 @@ def _with_tables(run: Run) -> Json:
             run.export(Path(scratch))
         content = overview(files, build_tables(files), [], listing_of(files))
     note = f"This run has no current report. `causalsweep report {run.folder}` draws its figures."
-    return content | {"note": note, "has_files": run.is_exported}
+    return content | {"note": note}
 
 
 def _changed_at(path: Path) -> int:

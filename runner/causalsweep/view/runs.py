@@ -27,12 +27,6 @@ class Runs:
                 return self._view(folder)
         raise InputError(f"There is no run named {name!r} in {self._results}.")
 
-    def file(self, name: str, kind: str, file: str) -> bytes:
-        for path in (self.run(name).folder / kind).glob("[!.]*"):
-            if path.name == file and path.is_file() and self._holds(path):
-                return path.read_bytes()
-        raise InputError(f"{name} has no file {kind}/{file}.")
-
     def listed(self) -> Json:
         known = [
             self._summaries[folder].get(partial(self._summary, folder))
@@ -49,11 +43,8 @@ class Runs:
 
     def _refuse_links(self, folder: Path) -> None:
         for path in (folder, *folder.glob("*")):
-            if not self._holds(path):
+            if not path.resolve().is_relative_to(self._results.resolve()):
                 raise InputError(f"{path} links outside {self._results}, so it is not served.")
-
-    def _holds(self, path: Path) -> bool:
-        return path.resolve().is_relative_to(self._results.resolve())
 
 
 def _row(run: Json) -> Json:
@@ -63,7 +54,7 @@ def _row(run: Json) -> Json:
     trials, left = run["trials"], run["seconds_left"]
     totals = {
         "Trials": f"{trials['done']:,} of {trials['planned']:,}",
-        "Spent": dollars(run["spent_usd"]),
+        "Spent": run["spent"],
         "Last start (UTC)": run["started"][:16].replace("T", " "),
     }
     if left:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import mimetypes
 import re
 import secrets
 from collections.abc import AsyncIterator, Callable
@@ -13,7 +12,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from causalsweep.core.errors import InputError
-from causalsweep.report.html.page import encoded, page
+from causalsweep.report.html.clipping import encoded
+from causalsweep.report.html.page import page
 from causalsweep.view.run import Page, Search
 from causalsweep.view.runs import Runs
 
@@ -27,7 +27,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
-_DOWNLOAD = {"Content-Disposition": "attachment", "Content-Security-Policy": "sandbox"}
 _WHOLE = re.compile(r"[0-9]{1,15}")
 _FILTER = "is."
 _MOST_LISTED = 2000
@@ -57,13 +56,6 @@ def _application(runs: Runs, token: str) -> web.Application:
 
     async def front_end(_: web.Request) -> web.Response:
         return web.Response(body=shell, content_type="text/html", charset="utf-8")
-
-    async def file(request: web.Request) -> web.Response:
-        run, kind, name = (request.match_info[part] for part in ("run", "kind", "file"))
-        content = await asyncio.to_thread(runs.file, run, kind, name)
-        return web.Response(
-            body=content, content_type=mimetypes.guess_type(name)[0], headers=_DOWNLOAD
-        )
 
     def overview(request: web.Request) -> bytes:
         return encoded(runs.run(request.match_info["run"]).overview())
@@ -100,7 +92,6 @@ def _application(runs: Runs, token: str) -> web.Application:
             web.get("/{token}/runs/{run}/api/run", _as_json(overview)),
             web.get("/{token}/runs/{run}/api/trials", _as_json(trials)),
             web.get("/{token}/runs/{run}/api/trials/{number}", _as_json(trial)),
-            web.get("/{token}/runs/{run}/{kind:tables|figures}/{file}", file),
         ]
     )
     return application

@@ -1,1 +1,1 @@
-"""The figures of a run: what each shows (`build`), and drawing them to files (`write`)."""
+"""The figures of a run: what each shows (`build`), and drawing them (`images`)."""

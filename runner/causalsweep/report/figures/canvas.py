@@ -1,7 +1,8 @@
-"""The parts that figures share: panels, legend, axes and interval bars."""
+"""The parts that figures share: panels, legend and axes."""
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,43 +12,30 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from causalsweep.report.figures.style import (
-    LINE,
-    WIDTH,
-    Look,
-    baseline_looks,
-    series_looks,
-    wrapped,
-)
+from causalsweep.core.text import wrapped
+from causalsweep.report.figures.style import INK, LINE, WIDTH, Look, baseline_looks, look_of
 from causalsweep.stats.anytime import Floats
 from causalsweep.task_api.exhibits import IS_MODEL, Chart, PlotAxis, distinct
 
-TITLE_SIZE = 6.5
 ALONE = {"linestyle": "none"}
 
-_LEGEND_CHARACTERS = 58
-_HANDLE_CHARACTERS = 8
-_WIDE_RANGE = 20
-_MOST_TICKS = 6
-_SLANTED_LETTERS = 24
+_LINE_LETTERS, _HANDLE_LETTERS, _SLANTED_LETTERS = 58, 8, 24
+_WIDE_RANGE, _MOST_TICKS = 20, 6
 _SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
 def new_figure(chart: Chart, height: float, legend: Mapping[str, Artist]) -> Figure:
     """A figure with its legend and axis labels, and `height` inches for all else."""
-    labels = [wrapped(label, _LEGEND_CHARACTERS - _HANDLE_CHARACTERS) for label in legend]
-    columns = _legend_columns(labels, 2 if chart.along else 4)
-    label = _label(chart, chart.x)
-    footer = "\n".join(filter(None, [label, chart.footnote and f"({chart.footnote})"]))
-    heights = np.array_split([_lines(label) for label in labels], columns)
-    lines = max(map(sum, heights)) + _lines(footer)
+    labels = [wrapped(label, _LINE_LETTERS - _HANDLE_LETTERS) for label in legend]
+    widest = max(map(len, labels), default=0) + _HANDLE_LETTERS
+    columns = max(1, min(_LINE_LETTERS // widest, len(labels), 2 if chart.along else 4))
+    footer = [_label(chart, chart.x), chart.footnote and f"({chart.footnote})"]
+    footer = [wrapped(line, _LINE_LETTERS) for line in footer if line]
+    lines = math.ceil(_lines(*labels) / columns) + _lines(*footer)
     figure = Figure((WIDTH, height + (lines + 2) * LINE), layout="constrained")
     if legend:
         figure.legend(list(legend.values()), labels, loc="outside upper center", ncols=columns)
-    if footer:
-        figure.supxlabel(footer)
-    if chart.y.label:
-        figure.supylabel(wrapped(_label(chart, chart.y), max(24, int(15 * height))), ma="center")
+    figure.supxlabel("\n".join(footer))
     return figure
 
 
@@ -55,116 +43,91 @@ def _label(chart: Chart, axis: PlotAxis) -> str:
     return axis.label + " (log scale)" * _is_logarithmic(chart, axis)
 
 
-def legend_of(chart: Chart, *, joined: bool) -> dict[str, Artist]:
-    """Baselines are in brackets, which keeps one apart from a strategy of the same name."""
-    names = {name: name for name in series_looks(chart)}
-    if chart.overlaid and _strategies_differ(chart):
-        names = {m: f"{m} ({s})" for m, s in chart.data.select("model", "strategy").rows()}
-    series = {
-        names[name]: look.sample(**({} if joined else ALONE))
-        for name, look in series_looks(chart).items()
-    }
-    return series | {f"({name})": look.sample() for name, look in baseline_looks(chart).items()}
+def _lines(*texts: str) -> int:
+    return sum(len(text.splitlines()) for text in texts)
 
 
-def _strategies_differ(chart: Chart) -> bool:
-    return chart.best_only and chart.data.filter(IS_MODEL)["strategy"].n_unique() > 1
+def legend_of(chart: Chart, **style: Any) -> dict[str, Artist]:
+    """The colours of models that share a panel, the shapes of the series, and the baselines."""
+    rows, legend = chart.data.filter(IS_MODEL), dict[str, Artist]()
+    for model, own in _names(chart).items() if chart.overlaid and len(_names(chart)) > 1 else ():
+        look = look_of(chart, model, rows[chart.series][0])
+        is_swatch = chart.series != "model" and rows[chart.series].n_unique() > 1
+        swatch = {"marker": "", "linestyle": "-", "linewidth": 4}
+        legend[own] = look.sample(**(swatch if is_swatch else style))
+    for name in categories(rows[chart.series]) if chart.series != "model" else ():
+        look = look_of(chart, rows["model"][0], name)
+        is_mixed = rows["model"].n_unique() > 1
+        legend[name] = replace(look, colour=INK if is_mixed else look.colour).sample(**style)
+    return legend | {f"baseline: {n}": look.sample() for n, look in baseline_looks(chart).items()}
 
 
-def _lines(text: str) -> int:
-    return len(text.splitlines())
-
-
-def _legend_columns(labels: list[str], most: int) -> int:
-    for columns in range(min(len(labels), most), 1, -1):
-        parts = np.array_split([len(label) + _HANDLE_CHARACTERS for label in labels], columns)
-        if sum(part.max() for part in parts) <= _LEGEND_CHARACTERS:
-            return math.ceil(len(labels) / len(parts[0]))  # no more than these rows need
-    return 1
+def _names(chart: Chart) -> dict[str, str]:
+    """Each model's name, with its strategy if each shows its best and those differ."""
+    rows = chart.data.filter(IS_MODEL)
+    if chart.best_only and rows["strategy"].n_unique() > 1:
+        return {m: f"{m} ({strategy})" for m, strategy in rows.select("model", "strategy").rows()}
+    return {model: model for model in distinct(rows["model"])}
 
 
 def model_panels(
-    chart: Chart,
-    legend: Mapping[str, Artist],
-    height: float = 1.05,
-    below: float = 0.15,
-    **kind: Any,
+    chart: Chart, legend: Mapping[str, Artist], below: float = 0.15, **kind: Any
 ) -> tuple[Figure, list[tuple[Axes, pl.DataFrame]]]:
     """A panel and the rows of each model, two abreast. Tick labels get `below` inches."""
-    scores, titles = chart.data.filter(IS_MODEL), _panel_titles(chart)
+    scores = chart.data.filter(IS_MODEL)
     models = [scores] if chart.overlaid else scores.partition_by("model")
     columns = min(2, len(models))
-    count = math.ceil(len(models) / columns)
-    tall = {1: 1.9, 2: 1.3}.get(len(models), 1) * height
-    lines = sum(max(map(_lines, titles[i : i + columns])) for i in range(0, len(titles), columns))
+    titles = [wrapped(name, 44 // columns) for name in _names(chart).values()]
+    titles = [""] if chart.overlaid and titles[1:] else titles
+    count, tall = math.ceil(len(models) / columns), {1: 2.0, 2: 1.4}.get(len(models), 0.8)
     if _is_slanted(chart) and not kind:
-        below += 0.04 * min(_SLANTED_LETTERS, max(map(len, categories(chart, chart.x))))
-    figure = new_figure(chart, count * (tall + 0.1) + lines * LINE + below, legend)
+        below += 0.04 * min(_SLANTED_LETTERS, max(map(len, categories(chart.data[chart.x.column]))))
+    figure = new_figure(chart, count * (tall + max(map(_lines, titles)) * LINE) + below, legend)
     panels = []
     for i, (rows, title) in enumerate(zip(models, titles, strict=True)):
         axes = figure.add_subplot(count, columns, i + 1, **kind)
-        axes.set_title(title, y=1, fontsize=TITLE_SIZE)  # a fixed place spares a slow search
+        axes.set_title(title, y=1, fontsize=6.5)  # a fixed place spares a slow search
         axes.tick_params(labelleft=i % columns == 0, labelbottom=i + columns >= len(models))
         panels.append((axes, rows))
+    if chart.y.label:
+        label = figure.supylabel if panels[1:] else axes.set_ylabel
+        label(wrapped(_label(chart, chart.y), 30), ma="center", size=7.5)
     return figure, panels
 
 
-def _panel_titles(chart: Chart) -> list[str]:
-    if chart.overlaid:
-        return [""]
-    firsts = chart.data.filter(IS_MODEL).unique("model", keep="first", maintain_order=True)
-    width, named = 42 // min(2, firsts.height), _strategies_differ(chart)
-    return [
-        wrapped(row["model"], width) + (f"\n{wrapped(row['strategy'], width)}" if named else "")
-        for row in firsts.iter_rows(named=True)
-    ]
-
-
-def each_series(
-    chart: Chart, rows: pl.DataFrame, spread: float = 0
-) -> Iterator[tuple[pl.DataFrame, Look, float]]:
-    """The rows and look of each series, and an offset within `spread` that keeps them apart."""
-    parts, looks = rows.partition_by(chart.series, as_dict=True), series_looks(chart)
-    for i, (name, look) in enumerate(looks.items()):
-        if (name,) in parts:
-            yield parts[name,], look, spread * ((i + 0.5) / len(looks) - 0.5)
+def each_series(chart: Chart, rows: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, Look, float]]:
+    """The rows and look of each model's series, and its place among the series, from -½ to ½."""
+    names = categories(chart.data.filter(IS_MODEL)[chart.series])
+    for own in rows.partition_by(list({"model", chart.series})):
+        name = own[chart.series][0]
+        offset = (names.index(name) + 0.5) / len(names) - 0.5
+        yield own, look_of(chart, own["model"][0], name), offset
 
 
 def ends(rows: pl.DataFrame, column: str) -> tuple[Floats, Floats]:
     """The ends of a column's intervals, with NaN where there is none."""
-    if f"{column}_low" not in rows.columns:
-        return np.full(rows.height, np.nan), np.full(rows.height, np.nan)
-    low, high = (rows[f"{column}_{end}"].cast(pl.Float64).to_numpy() for end in ("low", "high"))
-    return low, high
+    unknown = pl.repeat(None, rows.height, eager=True)
+    low, high = (rows.get_column(f"{column}_{end}", default=unknown) for end in ("low", "high"))
+    return low.cast(pl.Float64).to_numpy(), high.cast(pl.Float64).to_numpy()
 
 
-def categories(chart: Chart, axis: PlotAxis) -> list[str]:
+def categories(column: pl.Series) -> list[str]:
     """Plain text keeps the order of its table. Levels and numbers have their own."""
-    column = chart.data[axis.column]
     return distinct(column if column.dtype == pl.String else column.sort())
 
 
 def positions(chart: Chart, axis: PlotAxis, rows: pl.DataFrame) -> Floats:
-    column = rows[axis.column]
-    if axis.scale == "category":
-        place = {name: i for i, name in enumerate(categories(chart, axis))}
-        return np.array([place[name] for name in column.cast(pl.String)], float)
-    return column.cast(pl.Float64).to_numpy()
-
-
-def set_axes(figure: Figure, chart: Chart) -> Figure:
-    """The scales come from the whole chart, so that its panels agree."""
-    for axes in figure.axes:
-        set_axis(axes, "x", chart, chart.x)
-        set_axis(axes, "y", chart, chart.y)
-        axes.grid(axis="y")
-    return figure
+    if axis.scale != "category":
+        return rows[axis.column].cast(pl.Float64).to_numpy()
+    names = categories(chart.data[axis.column])
+    return np.array([names.index(name) for name in rows[axis.column].cast(pl.String)], float)
 
 
 def set_axis(axes: Axes, side: Literal["x", "y"], chart: Chart, axis: PlotAxis) -> None:
+    """The scale comes from the whole chart, so that its panels agree."""
     drawn, limit = getattr(axes, f"{side}axis"), getattr(axes, f"set_{side}lim")
     if axis.scale == "category":
-        names = [wrapped(name, _SLANTED_LETTERS, 2) for name in categories(chart, axis)]
+        names = [wrapped(name, _SLANTED_LETTERS, 2) for name in categories(chart.data[axis.column])]
         drawn.set_ticks(range(len(names)), names, **(_SLANT if _is_slanted(chart) else {}))
         limit(-0.5, len(names) - 0.5)
         return
@@ -176,11 +139,8 @@ def set_axis(axes: Axes, side: Literal["x", "y"], chart: Chart, axis: PlotAxis) 
         drawn.minorticks_off()
         limit(low / 1.5, high * 1.5)
     elif axis.scale == "share":
-        # Markers of several sizes would hide each other in the top of the whole range.
-        limit((min(low, 0.75) // 0.25 / 4 if chart.kind == "paths" else 0) - 0.04, 1.04)
-    elif axis.scale == "difference":
-        limit(np.array([-1.08, 1.08]) * max(-low, high, 0.05))
-    elif axis.scale == "amount" or side == "y":
+        limit(-0.04, 1.04)
+    elif axis.scale != "number" or side == "y":
         low, high = min(low, 0), max(high, 0)
         limit(low + np.array([-0.04, 1.08]) * (high - low or 1))
     else:
@@ -192,22 +152,17 @@ def set_axis(axes: Axes, side: Literal["x", "y"], chart: Chart, axis: PlotAxis) 
 
 
 def _extent(chart: Chart, axis: PlotAxis) -> tuple[float, float]:
-    names = {axis.column, f"{axis.column}_low", f"{axis.column}_high", *axis.tails}
-    values = chart.data.select(names & set(chart.data.columns)).cast(pl.Float64).to_numpy()
+    values = [positions(chart, axis, chart.data), *ends(chart.data, axis.column)]
     return float(np.nanmin(values)), float(np.nanmax(values))
 
 
 def _is_logarithmic(chart: Chart, axis: PlotAxis) -> bool:
-    if axis.scale != "amount":
-        return False
-    low, high = _extent(chart, axis)
-    return low > 0 and high / low > _WIDE_RANGE
+    low, high = _extent(chart, axis) if axis.scale in ("amount", "log") else (0, 0)
+    return low > 0 and (axis.scale == "log" or high / low > _WIDE_RANGE)
 
 
 def _is_slanted(chart: Chart) -> bool:
     """Whether the names along the x axis are too long to stand side by side."""
-    if chart.x.scale != "category":
-        return False
-    names = categories(chart, chart.x)
-    has_one_panel = chart.overlaid or chart.data.filter(IS_MODEL)["model"].n_unique() == 1
+    names = categories(chart.data[chart.x.column]) if chart.x.scale == "category" else [""]
+    has_one_panel = chart.overlaid or len(_names(chart)) == 1
     return len(names) * (max(map(len, names)) + 1) > (46 if has_one_panel else 22)

@@ -1,9 +1,9 @@
 """Draws a graph in layers for each model of a chart. Its data has a row for each ordered pair.
 
-With the column `is_edge` the true graph is known, and `result` is text for a panel's title.
+With the column `is_edge` the true graph is known, and `result` is text for a panel's title. `role`
+marks a row's `source` as the treatment, the outcome or a member of the adjustment set.
 """
 
-import re
 from math import ceil
 
 import numpy as np
@@ -11,11 +11,11 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import FancyBboxPatch
+from matplotlib.patches import FancyBboxPatch, Patch
 
-from causalsweep.graphs.algorithms.dag import Edge
+from causalsweep.core.text import wrapped
 from causalsweep.graphs.algorithms.layering import NODE_HEIGHT, NODE_WIDTH, Layering, layered
-from causalsweep.report.figures.style import COLOURS, GREY, INK, LINE, WIDTH, Look, wrapped
+from causalsweep.report.figures.style import COLOURS, GREY, INK, LINE, WIDTH, Look
 from causalsweep.task_api.exhibits import Chart
 
 _MARKS = {
@@ -26,13 +26,13 @@ _MARKS = {
     "found": ("true edge, found", Look(COLOURS[0], "", (), 1.0)),
     "edge": ("edge", Look(INK, "", (), 0.9)),
 }
+_ROLES = {"treatment": "#b5dcf4", "outcome": "#f8c39a", "adjust for": "#bfe6cf"}
 _DOUBTS_PER_NODE = 2
 # In inches.
-_ACROSS, _DOWN = 0.8, 0.56
 _PAGE_WIDTH, _MOST_WIDTH, _MOST_HEIGHT = 7.0, 16.0, 24.0
 _LEAST_WIDTH, _HEAD = 2.4, 0.07
-_FONT, _SMALLEST_FONT = 6.0, 2.5
-_LETTERS, _MOST_LETTERS = 12, 20
+_LETTER, _LABEL_LINE = 0.052, 0.09
+_FONT, _MOST_LETTERS = 6.0, 18
 
 
 class _Graph:
@@ -40,6 +40,7 @@ class _Graph:
 
     def __init__(self, rows: pl.DataFrame, chart: Chart) -> None:
         self.nodes = rows["source"].unique().sort().to_list()
+        self.roles = dict(rows.select("source", "role").rows()) if "role" in rows else {}
         chance = pl.col("probability" if "probability" in rows else "p_edge").fill_null(0)
         drawn = rows.drop_nulls("mark").sort(-chance, maintain_order=True)
         self.marks = {
@@ -62,44 +63,55 @@ class _Graph:
 
 def graphs(chart: Chart) -> Figure:
     panels = [_Graph(rows, chart) for rows in chart.data.partition_by("model")]
-    wide = max(_LEAST_WIDTH, *(panel.layout.width * _ACROSS for panel in panels))
-    tall = max(panel.layout.layers for panel in panels) * _DOWN
+    labels = _labels(panels[0].nodes)
+    lines = [label.splitlines() for label in labels.values()]
+    letters, tallest = max(len(line) for own in lines for line in own), max(map(len, lines))
+    unit = (max(letters, 8) * _LETTER / NODE_WIDTH + 0.1, (tallest + 1) * _LABEL_LINE / NODE_HEIGHT)
+    wide = max(_LEAST_WIDTH, *(panel.layout.width * unit[0] for panel in panels))
+    tall = max(panel.layout.layers for panel in panels) * unit[1]
     columns = 2 if len(panels) > 1 and (wide < 0.65 * _PAGE_WIDTH or len(panels) > 4) else 1
     rows = ceil(len(panels) / columns)
     scale = min(1, _MOST_WIDTH / (wide * columns), _MOST_HEIGHT / (tall * rows))
     heading = LINE * (1 + max(len(panel.title.splitlines()) for panel in panels))
-    size = (max(WIDTH, (wide * scale + 0.2) * columns), (tall * scale + heading) * rows + 5 * LINE)
+    size = (max(WIDTH, (wide * scale + 0.2) * columns), (tall * scale + heading) * rows + 7 * LINE)
     figure = Figure(size, layout="constrained")
-    used = {mark for panel in panels for mark in panel.marks.values()}
-    marks = _MARKS | (
-        {"uncertain": ("no edge, uncertain", _MARKS["uncertain"][1])}
-        if "is_edge" in chart.data
-        else {}
-    )
-    if key := [entry for mark, entry in reversed(marks.items()) if mark in used]:
-        samples, labels = [look.sample() for _, look in key], [label for label, _ in key]
-        figure.legend(samples, labels, loc="outside upper center", ncols=1 + columns)
+    used = {mark for panel in panels for mark in (*panel.marks.values(), *panel.roles.values())}
+    key = {label: look.sample() for mark, (label, look) in reversed(_MARKS.items()) if mark in used}
+    patches = {role: Patch(fc=fill, ec=GREY) for role, fill in _ROLES.items() if role in used}
+    if samples := [*key.values(), *patches.values()]:
+        figure.legend(samples, [*key, *patches], loc="outside upper center", ncols=1 + columns)
     if footer := "; ".join(filter(None, [chart.x.label, chart.footnote])):
         figure.supxlabel(wrapped(footer, int(20 * size[0])), fontsize=_FONT)
     for number, panel in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.set_title(panel.title, y=1, fontsize=6.5)
-        middle = panel.layout.width * _ACROSS / 2
+        middle = panel.layout.width * unit[0] / 2
         axes.set(xlim=(middle - wide / 2, middle + wide / 2), aspect="equal")
-        axes.set(ylim=(tall - 0.4 * _DOWN, -0.4 * _DOWN))
+        axes.set(ylim=(tall - 0.4 * unit[1], -0.4 * unit[1]))
         axes.set_axis_off()
-        _edges(axes, panel, scale)
-        _nodes(axes, panel.layout, scale)
+        _edges(axes, panel, unit, scale)
+        box = np.multiply(unit, (NODE_WIDTH, NODE_HEIGHT))
+        for name, place in panel.layout.places.items():
+            (x, y), fill = (
+                np.multiply(place, unit),
+                _ROLES.get(panel.roles.get(name, ""), "#f4f4f4"),
+            )
+            corner, shape = (x - box[0] / 2, y - box[1] / 2), "round,pad=0,rounding_size=0.04"
+            axes.add_patch(FancyBboxPatch(corner, box[0], box[1], shape, fc=fill, ec=GREY, lw=0.5))
+            axes.text(
+                x, y, labels[name], ha="center", va="center", size=_FONT * scale, linespacing=1
+            )
     return figure
 
 
-def _edges(axes: Axes, graph: _Graph, scale: float) -> None:
+def _edges(axes: Axes, graph: _Graph, unit: tuple[float, float], scale: float) -> None:
     for mark, (_, look) in _MARKS.items():
         lines, heads = [], []
         for edge, corners in graph.layout.routes.items():
             if graph.marks[edge] == mark:
-                route = np.array(corners) * (_ACROSS, _DOWN)
-                for end in (route, route[::-1])[: 1 + _is_mutual(graph, edge)]:
+                route = np.array(corners) * unit
+                is_mutual = edge in graph.doubts and edge[::-1] in graph.doubts
+                for end in (route, route[::-1])[: 1 + is_mutual]:
                     along = (end[-1] - end[-2]) / np.linalg.norm(end[-1] - end[-2])
                     neck, aside = end[-1] - _HEAD * along, 0.3 * _HEAD * along[::-1] * (1, -1)
                     heads.append([end[-1].copy(), neck + aside, neck - aside])
@@ -111,25 +123,8 @@ def _edges(axes: Axes, graph: _Graph, scale: float) -> None:
         axes.add_collection(PolyCollection(heads, facecolors=look.colour, zorder=2.5))
 
 
-def _is_mutual(graph: _Graph, edge: Edge) -> bool:
-    return edge in graph.doubts and edge[::-1] in graph.doubts
-
-
-def _nodes(axes: Axes, layout: Layering, scale: float) -> None:
-    width, height = NODE_WIDTH * _ACROSS, NODE_HEIGHT * _DOWN
-    for name, place in layout.places.items():
-        x, y = place[0] * _ACROSS, place[1] * _DOWN
-        corner, shape = (x - width / 2, y - height / 2), "round,pad=0,rounding_size=0.04"
-        axes.add_patch(FancyBboxPatch(corner, width, height, shape, fc="#f4f4f4", ec=GREY, lw=0.5))
-        label, letters = _label(name)
-        if (size := _FONT * scale * _LETTERS / letters) >= _SMALLEST_FONT:
-            axes.text(x, y, label, ha="center", va="center", fontsize=size, linespacing=1)
-
-
-def _label(name: str) -> tuple[str, int]:
-    """The name on one or two lines, and the letters that a line must have room for."""
-    longest_word = max(map(len, re.split(r"[ /_:-]", name)))
-    for letters in range(min(max(_LETTERS, longest_word), _MOST_LETTERS), _MOST_LETTERS + 1):
-        if (label := wrapped(name, letters + 1, 2)).count("\n") < 2 and "…" not in label:
-            break
-    return label, letters
+def _labels(names: list[str]) -> dict[str, str]:
+    """Names lose their middles only while they stay distinct."""
+    short = {name: wrapped(name, _MOST_LETTERS, 4) for name in names}
+    is_distinct = len(set(short.values())) == len(names)
+    return short if is_distinct else {name: wrapped(name, _MOST_LETTERS, 999) for name in names}

@@ -1,13 +1,11 @@
 """One look for all figures: a column wide, and readable without colour."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 from matplotlib.lines import Line2D
 
-from causalsweep.core.text import printable
 from causalsweep.task_api.exhibits import IS_MODEL, Chart, distinct
 
 WIDTH = 3.4
@@ -16,8 +14,11 @@ LINE = 0.125
 """The height of a line of text, in inches."""
 
 INK, GREY, FAINT = "#222222", "#808080", "#e4e4e4"
-# Okabe and Ito's palette, with Tol's wine in place of its yellow, which is faint on white.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255")
+# Okabe and Ito's palette with wine for its faint yellow, and then colours of Paul Tol's.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255"),
+    *("#332288", "#999933", "#44aa99", "#aa4499", "#117733", "#cc6677", "#663333", "#99aa00"),
+)
 _MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">", "p")
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2), (7, 1.5), (3, 1, 1, 1, 1, 1))
 
@@ -59,17 +60,9 @@ SETTINGS = {
     "pdf.fonttype": 42,  # many publishers refuse Type 3
     "svg.fonttype": "none",
     "svg.hashsalt": "causalsweep",
-    **{
-        f"{axis}tick.{name}": value
-        for axis in "xy"
-        for name, value in {
-            "color": GREY,
-            "labelcolor": INK,
-            "major.size": 2,
-            "major.width": 0.5,
-            "major.pad": 2,
-        }.items()
-    },
+    **dict.fromkeys(("xtick.color", "ytick.color"), GREY),
+    **dict.fromkeys(("xtick.labelcolor", "ytick.labelcolor"), INK),
+    **{f"{axis}tick.major.{name}": 2 for axis in "xy" for name in ("size", "pad")},
 }
 
 
@@ -96,39 +89,17 @@ class Look:
         return Line2D([], [], **self.line(**changes))
 
 
-def series_looks(chart: Chart, series: str = "") -> dict[str, Look]:
-    column = chart.data.filter(IS_MODEL)[series or chart.series]
-    present = distinct(column)
-    order = column.dtype.categories.to_list() if isinstance(column.dtype, pl.Enum) else present
-    # The three cycles have lengths without a common factor, so no look comes round again.
-    return {
-        name: Look(COLOURS[i % len(COLOURS)], _MARKERS[i % len(_MARKERS)], _dashes(i))
-        for i, name in enumerate(order)
-        if name in present
-    }
+def look_of(chart: Chart, model: str, series: str) -> Look:
+    """The colour is the model's, and the shape the series'. A lone model lends its colours."""
+    column = chart.data.filter(IS_MODEL)[chart.series]
+    order = column.dtype.categories if isinstance(column.dtype, pl.Enum) else column
+    own = chart.models.index(model) if model in chart.models else 0
+    shape = own if chart.series == "model" else distinct(order).index(series)
+    colour = COLOURS[(own if chart.models[1:] else shape) % len(COLOURS)]
+    return Look(colour, _MARKERS[shape % len(_MARKERS)], _DASHES[shape % len(_DASHES)])
 
 
 def baseline_looks(chart: Chart) -> dict[str, Look]:
     rows = chart.data.filter(~IS_MODEL)
     names = distinct(rows["strategy"]) if rows.height else []
-    return {name: Look(GREY, "", _dashes(i), width=0.7) for i, name in enumerate(names)}
-
-
-def _dashes(position: int) -> tuple[float, ...]:
-    return _DASHES[position % len(_DASHES)]
-
-
-def wrapped(name: str, width: int, lines: int = 6) -> str:
-    """Only a name too long for all the lines loses its middle: names tend to differ at the ends."""
-    text = " ".join(printable(name).split())
-    half = width * lines // 2 - 1
-    if len(text) > width * lines:
-        text = f"{text[:half]}…{text[-half:]}"
-    if len(text) <= width:
-        return text
-    rows = [""]
-    for piece in re.findall(rf"[(\[]?[^ /_:,=(\[-]{{1,{width - 1}}}[ /_:,=-]?|.", text):
-        if rows[-1] and len(rows[-1] + piece.rstrip()) > width:
-            rows.append("")
-        rows[-1] += piece
-    return "\n".join(row.strip() for row in rows)
+    return {name: Look(GREY, "", _DASHES[i % len(_DASHES)], 0.7) for i, name in enumerate(names)}

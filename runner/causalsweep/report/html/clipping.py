@@ -1,8 +1,9 @@
-"""Bounds the text that goes into the page."""
+"""Bounds and encodes the text that goes into the page."""
 
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any
+
+import orjson
 
 from causalsweep.core.text import printable
 
@@ -14,6 +15,11 @@ _MOST_LINES = 100
 _MOST_PER_LINE = 1500
 
 
+def encoded(content: Any) -> bytes:
+    """Without a `<`, no text can end the script element that holds it."""
+    return orjson.dumps(content).replace(b"<", rb"\u003c")
+
+
 def clipped(text: str, most: int = MOST_PER_NAME) -> str:
     """A long text loses its middle: a reply's answer is at its end."""
     if len(text) > most:
@@ -23,7 +29,6 @@ def clipped(text: str, most: int = MOST_PER_NAME) -> str:
 
 
 def lines(given: Iterable[str]) -> list[str]:
-    rest = iter(given)
-    shown = [clipped(line, _MOST_PER_LINE) for line in islice(rest, _MOST_LINES)]
-    more = sum(1 for _ in rest)
-    return shown + [f"… and {more:,} more."] * bool(more)
+    every = list(given)
+    shown = [clipped(line, _MOST_PER_LINE) for line in every[:_MOST_LINES]]
+    return shown + [f"… and {len(every) - len(shown):,} more."] * (len(every) > len(shown))

@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
@@ -11,42 +12,30 @@ import polars as pl
 from causalsweep.core.text import capitalised
 from causalsweep.report.html.clipping import Json, clipped
 from causalsweep.report.html.listing import COUNTED, Listing, as_labels, counts_by, filter_columns
-from causalsweep.report.tables.table import _shown_columns, best_cells, display
+from causalsweep.report.tables.table import best_cells, display, shown_columns
 from causalsweep.stats.scores import STATUSES
-from causalsweep.task_api.exhibits import ARM, Table
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table
 from causalsweep.task_api.layout import Layout, Metric
+from causalsweep.task_api.task_results import UNSCORED
 
 MOST_ROWS = 1000
 RANK = "#"
 
-_MOST_VALUES = 20_000
-_ROOM = 1_000_000  # characters, which JSON can make up to six times as many bytes
-_PER_CELL = 8
+_MOST_CELLS, _LONGEST_CELL = 10_000, 2000
 _OF_STATUS = {f"{status}_{end}": status for status in STATUSES for end in ("share", "trials")}
 
 
-def grids(tables: Collection[Table], models: Collection[str]) -> Iterator[tuple[Table, Json]]:
-    """Together they fit the page's room for tables."""
-    room = _ROOM
-    for left, table in zip(range(len(tables), 0, -1), tables, strict=True):
-        shown = grid(table, models, room // min(left, 10))
-        room -= sum(_size(row["cells"]) for row in shown["rows"])
-        yield table, shown | {"files": [f"tables/{table.name}.{e}" for e in ("csv", "tex", "md")]}
-
-
-def grid(table: Table, models: Collection[str], room: int = _ROOM) -> Json:
-    most = min(MOST_ROWS, max(1, _MOST_VALUES // table.frame.width))
-    names, top = list(_shown_columns(table)), table.frame.head(most)
-    header, cells = display(table)
-    rows: list[Json] = []
-    for whole, of in zip(cells[:most], _trials_of_rows(table, top, models), strict=True):
-        room -= _size(shown := [clipped(cell) for cell in whole])
-        if room < 0:
-            break
-        rows.append({"cells": shown, "trials": of, "best": []})
-    for row, column in sorted(best_cells(table)):
-        if row < len(rows):
-            rows[row]["best"].append(column)
+def grid(table: Table, models: Collection[str]) -> Json:
+    height = table.frame.height
+    top = table.frame.head(min(MOST_ROWS, _MOST_CELLS // len(shown_columns(table))))
+    table = replace(table, frame=top)
+    names, (header, cells) = shown_columns(table), display(table)
+    rows: list[Json] = [
+        {"cells": [clipped(cell, _LONGEST_CELL) for cell in row], "trials": of, "best": []}
+        for row, of in zip(cells, _trials_of_rows(table, top, models), strict=True)
+    ]
+    for row, column in sorted(best_cells(table)) if top.height == height else ():
+        rows[row]["best"].append(column)
     axes = {axis.column for layout in table.layouts for axis in layout.axes}
     is_name = [name in (*axes, RANK) or not top.schema[name].is_numeric() for name in names]
     prefix = f"{table.task.title}: " if table.task else ""
@@ -54,19 +43,32 @@ def grid(table: Table, models: Collection[str], room: int = _ROOM) -> Json:
         "name": table.name,
         "title": capitalised(table.title.removeprefix(prefix)),
         "note": table.note,
-        "height": table.frame.height,
+        "height": height,
         "names": max(1, [*is_name, False].index(False)),
         "columns": [
             {
                 "title": clipped(title),
                 "meaning": _meaning(name, table.layouts),
-                "order": _order(top[name].head(len(rows))),
+                "order": _order(top[name]),
                 "trials": _trials_of_column(table, name),
             }
             for name, title in zip(names, header, strict=True)
         ],
         "rows": rows,
     }
+
+
+def ranked(table: Table, models: Collection[str], *, is_clear: bool = False) -> Json:
+    """The table's rows are in order. Each gets a rank and, if the score has bounds, a bar."""
+    frame, metric = table.frame, table.layouts[0].headline
+    tie = pl.struct(name for name in (UNSCORED, metric.column) if name in frame).rle_id()
+    frame = frame.select(pl.when(IS_MODEL).then(tie.rank("min")).alias(RANK), pl.all())
+    shown = grid(replace(table, frame=frame), models)
+    for row, (rank, value) in zip(shown["rows"], frame[RANK, metric.column].rows(), strict=False):
+        row["standing"], row["best"] = ("first clear" if is_clear else "first") * (rank == 1), []
+        if metric.bounds[0] is not None and metric.bounds[1] is not None:
+            row["bar"] = min(1, (value - metric.bounds[0]) / metric.span)
+    return shown
 
 
 def link_counts(shown: Json, listing: Listing) -> None:
@@ -91,10 +93,6 @@ def link_counts(shown: Json, listing: Listing) -> None:
             ):
                 column["trials"] = wanted
                 break
-
-
-def _size(row: Iterable[str]) -> int:
-    return sum(len(cell) + _PER_CELL for cell in row)
 
 
 def _order(column: pl.Series) -> list[int | None] | None:
@@ -125,8 +123,6 @@ def _trials_of_column(table: Table, name: str) -> Json | None:
     for layout in table.layouts:
         if column in layout.scores:
             return _block(layout, block) if block else {}
-        if column.removesuffix("_ok") in layout.scores:
-            return {"status": "ok"}
     return {} if name in ("score", "trials") else None
 
 

@@ -1,50 +1,73 @@
 """All that the page shows of a run but its trials: findings, tables, figures and provenance."""
 
+import base64
+import gzip
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from causalsweep.core.text import dollars
 from causalsweep.report.exported import Export
-from causalsweep.report.figures.write import EXTENSIONS
-from causalsweep.report.findings import findings
+from causalsweep.report.findings import CLEAR, findings
+from causalsweep.report.first_screen import ranking
 from causalsweep.report.html.clipping import Json, clipped, lines
-from causalsweep.report.html.grids import grids, link_counts
+from causalsweep.report.html.grids import grid, link_counts, ranked
 from causalsweep.report.html.listing import Listing, filters
-from causalsweep.report.html.ranking import across_tasks, ranking
-from causalsweep.report.run_status import Provenance, RunStatus, known_spend
+from causalsweep.report.run_status import Provenance, RunStatus, spent
 from causalsweep.report.tables.build import Tables, tasks_in
+from causalsweep.report.tables.write import FORMATS
 from causalsweep.report.warnings import warnings
-from causalsweep.task_api.exhibits import Chart
+from causalsweep.task_api.exhibits import Chart, File
 
+Drawn = Sequence[tuple[Chart, Mapping[str, bytes]]]
+"""The charts that are shown, each with its files by their extensions."""
+
+MOST_FILE_BYTES = 5_000_000
 WHOLE_RUN = ""
 
-_MOST_OF_MANIFEST = 100_000
+_MOST_OF_MANIFEST, _MOST_FINDINGS, _LONGEST_FINDING = 100_000, 100, 1500
 
 
-def overview(results: Export, tables: Tables, charts: Sequence[Chart], listing: Listing) -> Json:
-    provenance, found = results.provenance, findings(results, tables)
+def overview(results: Export, tables: Tables, drawn: Drawn, listing: Listing) -> Json:
+    provenance, room = results.provenance, MOST_FILE_BYTES
     models = {model["name"] for model in provenance["models"]}
+
+    def held(files: Mapping[str, bytes], *formats: str) -> dict[str, str]:
+        """Those that still fit, compressed. The page links only to what it holds."""
+        nonlocal room
+        found = {}
+        for end in (end for end in formats if len(files[end]) < 2 * room):
+            packed = base64.b64encode(gzip.compress(files[end], 5, mtime=0)).decode()
+            if len(packed) <= room:
+                found[end], room = packed, room - len(packed)
+        return found
+
     sections = {task.name: section(task.name, task.title) for task in tasks_in(tables)}
     sections[WHOLE_RUN] = section(WHOLE_RUN, "Cost and latency")
-    for name, part in sections.items():
-        own = [finding for finding in found if finding.task == name]
-        part["findings"] = lines(finding.text for finding in own if finding.main)
-        part["more_findings"] = lines(finding.text for finding in own if not finding.main)
+    for one in findings(tables):
+        said = {"text": clipped(one.text, _LONGEST_FINDING), "trial": one.trial}
+        if len(own := sections[one.task]["findings"]) < _MOST_FINDINGS:
+            own.append(said | {"verdict": one.verdict})
+    for chart, files in drawn:
+        best = " Each model is shown with its best strategy." * chart.best_only
+        figure = {"name": chart.name, "title": chart.title, "caption": chart.caption + best}
+        sections[chart.task]["figures"].append(figure | {"files": held(files, "svg", "pdf", "csv")})
     for task in tables.tasks:
+        part = sections[task.layout.name]
         if task.has_scores:
-            sections[task.layout.name]["ranking"] = ranking(task, models)
-    if "profile" in tables:
-        sections[WHOLE_RUN]["ranking"] = across_tasks(tables, models)
-    for table, shown in grids(tables.values(), models):
+            is_clear = part["findings"][0]["verdict"] == CLEAR
+            link_counts(shown := ranked(ranking(task), models, is_clear=is_clear), listing)
+            part["ranking"] = shown
+        part["texts"] = [
+            (f.title, f.content.decode())
+            for f in task.own(File)
+            if f.title and isinstance(f.content, bytes)
+        ]
+    for table in sorted(tables.values(), key=lambda table: not table.name.endswith("_main")):
+        link_counts(shown := grid(table, models), listing)
+        formats = ("csv", "tex") if len(shown["rows"]) == shown["height"] else ("csv",)
+        shown["files"] = held({end: FORMATS[end](table) for end in formats}, *formats)
         part = sections[table.task.name if table.task else WHOLE_RUN]
-        is_open = table.leading and table.name != "profile"  # the overview has that one
-        part["tables" if is_open else "more_tables"].append(shown)
-    for name, part in sections.items():
-        for shown in filter(None, [part["ranking"], *part["tables"], *part["more_tables"]]):
-            link_counts(shown, listing)
-        drawn = [chart for chart in charts if chart.task == name]
-        part["figures"] = list(map(_figure, drawn))
-        part["opening"] = [_figure(chart) for chart in _opening(drawn, part["ranking"])]
+        part["tables" if table.leading else "more_tables"].append(shown)
     return heading(provenance) | {
         "warnings": lines(warnings(results, tables)),
         "sections": list(sections.values()),
@@ -55,7 +78,7 @@ def overview(results: Export, tables: Tables, charts: Sequence[Chart], listing: 
 
 
 def section(name: str, title: str) -> Json:
-    parts = ("findings", "more_findings", "tables", "more_tables", "figures", "opening")
+    parts = ("findings", "tables", "more_tables", "figures", "texts")
     return {"task": name, "title": title, "ranking": None, **{part: [] for part in parts}}
 
 
@@ -67,7 +90,7 @@ def heading(status: RunStatus) -> Json:
         "Trials": f"{trials['done']:,} of {trials['planned']:,}",
         "Failed": f"{trials['failed']:,}" if trials["failed"] else "",
         "Models": f"{len(status['trials_by_model']):,}",
-        "Spent": dollars(known_spend(status)) + ("" if cap is None else f" of {dollars(cap)}"),
+        "Spent": spent(status) + ("" if cap is None else f" of {dollars(cap)}"),
         "Perhaps also billed": f"up to {dollars(unsure)}" if unsure else "",
         "Last start": "".join(str(start["started"])[:10] for start in status["starts"][-1:]),
     }
@@ -84,28 +107,6 @@ def manifest_text(manifest: Json) -> str:
     return clipped(json.dumps(manifest, indent=2, ensure_ascii=False), _MOST_OF_MANIFEST)
 
 
-def _opening(charts: Sequence[Chart], ranking: Json | None) -> Sequence[Chart]:
-    """The ranking has the scores, so the chart beside it sets them against their cost."""
-    arms = sum(bool(row["trials"]) for row in ranking["rows"]) if ranking else 0
-    costs = [
-        chart
-        for spend in ("usd", "tokens")
-        for chart in charts
-        if arms > 1 and chart.kind == "frontier" and spend in chart.x.column
-    ]
-    return [chart for chart in charts if chart.leading] or [*costs, *charts][:1]
-
-
-def _figure(chart: Chart) -> Json:
-    best = " Each model is shown with its best strategy." * chart.best_only
-    return {
-        "name": chart.name,
-        "title": chart.title,
-        "caption": chart.caption + best,
-        "files": [f"figures/{chart.name}.{extension}" for extension in EXTENSIONS],
-    }
-
-
 def _provenance(provenance: Provenance) -> dict[str, Iterable[str]]:
     served = provenance["served_models"]
     return {
@@ -120,7 +121,7 @@ def _provenance(provenance: Provenance) -> dict[str, Iterable[str]]:
             for model in provenance["models"]
         ),
         "Money": [
-            f"Spent: {dollars(provenance['spent_usd'])}",
+            f"Spent: {spent(provenance)}",
             f"Perhaps billed without a reply: {dollars(provenance['maybe_billed_usd'])}",
             f"Cost to reproduce: {dollars(provenance['cost_to_reproduce_usd'])}",
         ],

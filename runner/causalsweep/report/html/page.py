@@ -6,20 +6,35 @@ from collections.abc import Mapping
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import Any
 
-import orjson
+from causalsweep.report.exported import Export
+from causalsweep.report.html.clipping import encoded
+from causalsweep.report.html.listing import listing_of
+from causalsweep.report.html.overview import Drawn, overview
+from causalsweep.report.html.sample import sample_json
+from causalsweep.report.tables.build import Tables
+from causalsweep.report.trials import TrialReader
+
+MOST_BYTES, MOST_TRIAL_BYTES = 19_000_000, 12_000_000
 
 _STYLES = ("frame", "tables", "trials")
 _SCRIPTS = ("dom", "address", "sources", "table", "figure", "dag", "trial", "explorer", "pages")
 _BLOCK = b'<script id="data-%s" type="application/json">'
 
 
+def report_page(results: Export, tables: Tables, drawn: Drawn, trials: TrialReader) -> bytes:
+    listing, name = listing_of(results), results.provenance["name"]
+    data = {"run": encoded(overview(results, tables, drawn, listing)), "trials": b""}
+    room = min(MOST_TRIAL_BYTES, MOST_BYTES - len(page(name, data)))
+    data["trials"] = sample_json(listing, trials, results.provenance["manifest"]["seed"], room)
+    return page(name, data)
+
+
 def page(title: str, data: Mapping[str, bytes]) -> bytes:
     """With no `data`, the page asks the server that sent it. With some, it may ask nothing."""
     style = "".join(_asset(f"front/{name}.css") for name in _STYLES)
     script = "".join(_asset(f"front/{name}.js") for name in (*_SCRIPTS, "main"))
-    reach = "img-src data: blob:" if data else "img-src data: 'self'; connect-src 'self'"
+    reach = "img-src data: blob:" + "; connect-src 'self'" * (not data)
     text = Template(_asset("front/page.html")).substitute(
         title=escape(title),
         style=style,
@@ -31,11 +46,6 @@ def page(title: str, data: Mapping[str, bytes]) -> bytes:
     )
     blocks = (_BLOCK % name.encode() + content + b"</script>\n" for name, content in data.items())
     return text.encode(errors="replace").replace(b"<data/>", b"".join(blocks), 1)
-
-
-def encoded(content: Any) -> bytes:
-    """Without a `<`, no text can end the script element that holds it."""
-    return orjson.dumps(content).replace(b"<", rb"\u003c")
 
 
 def data_in(report: bytes, name: str) -> bytes:

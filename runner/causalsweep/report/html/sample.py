@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from causalsweep.report.html.clipping import Json
+from causalsweep.report.html.clipping import Json, encoded
 from causalsweep.report.html.listing import COMMON_FILTERS, Listing, entries
-from causalsweep.report.html.page import encoded
 from causalsweep.report.html.trial import MAILED, trial_json
 from causalsweep.report.trials import TrialReader
 

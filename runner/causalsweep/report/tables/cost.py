@@ -70,14 +70,14 @@ def per_trial(task: TaskResults, trials: pl.LazyFrame, by: Sequence[str]) -> pl.
         .group_by(by)
         .agg(
             pl.len().alias("n"),
+            cost.mean().alias("usd_per_trial"),
+            pl.when(correct > 0).then(cost.sum() / correct).alias("usd_per_correct"),
+            total(cost),
+            (pl.col("input_tokens") + pl.col("output_tokens")).mean().alias("tokens_per_trial"),
+            pl.col(_TOKENS).mean(),
             pl.col("calls").fill_null(0).mean().alias("calls_per_trial"),
             pl.col("latency_s").mean().alias("latency_mean_s"),
             *_percentiles("latency_s", 50, 90, 99),
-            pl.col(_TOKENS).mean(),
-            tokens_per_trial=(pl.col("input_tokens") + pl.col("output_tokens")).mean(),
-            usd_per_trial=cost.mean(),
-            usd_per_correct=pl.when(correct > 0).then(cost.sum() / correct),
-            cost_usd=total(cost),
         )
         .sort(by)
     )
@@ -164,13 +164,15 @@ def frontier(layout: Layout, scores: pl.DataFrame, costs: pl.DataFrame) -> Table
         costs.select(*ARM, *amounts.values()), ARM, maintain_order="left"
     )
     for name, amount in amounts.items():
-        points = frame.select(pl.col(metric.column) * metric.sign, amount).rows()
-        known = [point for point in points if None not in point]
-        beaten = [_is_beaten(point, known) if point in known else None for point in points]
-        frame = frame.with_columns(~pl.Series(f"on_{name}_frontier", beaten, pl.Boolean))
+        points = pl.col(metric.column) * metric.sign + 0 * pl.col(amount)
+        frame = frame.with_columns(
+            _on_frontier(points, pl.col(amount)).alias(f"on_{name}_frontier")
+        )
     return Table("frontier", "Score against cost and latency", frame, _FRONTIER)
 
 
-def _is_beaten(point: tuple[float, ...], points: list[tuple[float, ...]]) -> bool:
-    score, cost = point
-    return any(other != point and other[0] >= score and other[1] <= cost for other in points)
+def _on_frontier(score: pl.Expr, cost: pl.Expr) -> pl.Expr:
+    """A row has the best score for its cost or less, and the least cost for that score."""
+    return (score == score.cum_max().over(order_by=[cost, -score])) & (
+        cost == cost.min().over(score)
+    )

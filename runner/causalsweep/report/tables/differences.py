@@ -5,20 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from causalsweep.stats.paired import Arms, Labels, between, line_up, with_tests
+from causalsweep.stats.paired import MOST_IN_PAIRS, Arms, Labels, between, line_up, with_tests
 from causalsweep.task_api.exhibits import ARM, Rescored, Table
 from causalsweep.task_api.layout import BASELINE, Layout, Metric
 from causalsweep.task_api.task_results import TaskResults
 
 TESTS = (
-    "Brackets hold 95% intervals. They and p come from the test that is named; p t is the plain "
-    "paired t-test, and p holm is p adjusted within the family, for each metric."
+    "Brackets hold 95% intervals, which go with p. The adjusted p allows for the other tests of "
+    "its family, so judge by that one."
 )
-PAIRED = f"Each difference is score minus versus score on the cases that both met. {TESTS}"
-_NEEDED = (
-    "Cases needed would find a true difference of the size seen four times in five, and cases for "
-    "5 or 10 points a difference of that size."
-)
+PAIRED = f"A difference is the row's score less the other's, on the cases that both met. {TESTS}"
+_MANY = f" Among over {MOST_IN_PAIRS}, each is compared only with the first."
 
 
 def trials_for(task: TaskResults, factor: str) -> tuple[pl.DataFrame, str]:
@@ -46,7 +43,7 @@ def difference_tables(task: TaskResults) -> Iterator[Table]:
     def table(
         name: str, title: str, contrasts: Iterable[Labels], family: Sequence[str], more: str = ""
     ) -> Table:
-        note = f"{PAIRED} A family is the rows of one {' and '.join(family)}. {_NEEDED}{more}"
+        note = f"{PAIRED} A family is the rows of one {' and '.join(family)}.{more}"
         return task.table(name, title, with_tests(contrasts, layout.unit, family), note)
 
     plurals = {"strategy": "strategies", "model": "models"}
@@ -56,6 +53,7 @@ def difference_tables(task: TaskResults) -> Iterator[Table]:
         if trials[factor].n_unique() > 1:
             paired = lined_up(layout, trials, [] if factor in ARM else [factor])
             title, held = f"differences between {plural}", [name for name in ARM if name != factor]
+            more += _MANY * (trials[factor].n_unique() > MOST_IN_PAIRS)
             yield table(f"{factor}_differences", title, between(paired, factor), held, more)
     title = "against the best baseline"
     yield table("vs_baseline", title, _against_baselines(layout, arms, {}), ["model"])

@@ -47,7 +47,9 @@ def effect_tables(task: TaskResults) -> Iterator[Table]:
     names = [", ".join(flagged.get(key, ())) or None for key in main.select(_KEY).rows()]
     main = main.select(pl.exclude("^cases_for_.*$"))
     main.insert_column(main.get_column_index("test"), pl.Series("interacts_with", names, pl.String))
-    yield task.table("effects", "the effect of each factor", main, note, leading=True)
+    yield task.table(
+        "effects", "the effect of each factor", main, note, leading=factors != ["strategy"]
+    )
     parts = (
         _named(key) | {"other_factor": other, "at": at} | effects[key].pooled(where)
         for key, others in flagged.items()
@@ -64,14 +66,13 @@ def _design(
     arms: Arms, models: Sequence[Mapping[str, Any]], axes: Sequence[str]
 ) -> tuple[dict[int, Levels], list[str], list[str]]:
     """Each arm's levels, the factors that get an effect, and the order in which they are held."""
-    varied = list(dict.fromkeys(key for model in models for key in model.get("varied", ())))
+    varied = varied_levels(models)
     taken = {*ARM, *axes, *varied}
     tags = {tag: f"tag {tag}" if tag in taken else tag for model in models for tag in model["tags"]}
-    levels_of = {key: _level_names(models, key) for key in varied}
     of_model = {
         model["name"]: {
             **{tags[tag]: as_written(value) for tag, value in model["tags"].items()},
-            **{key: levels_of[key][as_written(v)] for key, v in model.get("varied", {}).items()},
+            **{key: varied[key][model["name"]] for key in model.get("varied", ())},
             "model": model.get("base", model["name"]),
         }
         for model in models
@@ -84,6 +85,15 @@ def _design(
     held = ["strategy", *axes, *varied, "model", *tags.values()]
     factors = [*varied, *tags.values(), "strategy", *axes]
     return design, [factor for factor in factors if len(_levels(design, factor)) > 1], held
+
+
+def varied_levels(models: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, str]]:
+    """For each key of a `vary` table, the level of each model that has it."""
+    found: dict[str, dict[str, str]] = {}
+    for key in dict.fromkeys(key for model in models for key in model.get("varied", ())):
+        names, own = _level_names(models, key), (m for m in models if key in m.get("varied", ()))
+        found[key] = {model["name"]: names[as_written(model["varied"][key])] for model in own}
+    return found
 
 
 def _level_names(models: Sequence[Mapping[str, Any]], key: str) -> dict[str, str]:

@@ -44,7 +44,7 @@ def equal_spend(task: TaskResults, costs: pl.DataFrame) -> Table:
             .join(frame, ARM, "left", maintain_order="left")
             .select(pl.exclude("metric", "score", "^cases_(needed|for_.*)$"))
         )
-    return task.table("equal_spend", "strategies at equal token spend", frame, _NOTE, leading=True)
+    return task.table("equal_spend", "strategies at equal token spend", frame, _NOTE)
 
 
 def _contrasts(arms: Arms, metric: Metric, spends: pl.DataFrame) -> Iterator[Labels]:

@@ -6,7 +6,6 @@ from functools import cache
 
 import polars as pl
 
-from causalsweep.core.text import count
 from causalsweep.manifest.varying import as_written
 from causalsweep.stats.means import SEQUENTIAL, estimate
 from causalsweep.stats.scores import LOSSES, is_uneven, scores_by, scoring_note, without_answer
@@ -22,8 +21,9 @@ from causalsweep.task_api.exhibits import (
 )
 from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.scoring import WITHOUT_REASK
-from causalsweep.task_api.task_results import UNSCORED, TaskResults
+from causalsweep.task_api.task_results import UNSCORED, TaskResults, shown_baselines
 
+_MOST_BLOCKS, _MOST_BASELINES = 3, 2
 _AFTER_STOPPING = (
     " An arm's cases depended on its scores, and the intervals allow for that. Rows may rest on "
     "different cases, so compare arms by their paired differences or ratios."
@@ -40,46 +40,47 @@ def score_tables(task: TaskResults) -> Iterator[Table]:
     def scores_for(*varied: str) -> pl.DataFrame:
         return scores_by(layout, frame, varied)
 
-    def table(suffix: str, title: str, by: Sequence[str], leading: bool = False) -> Table:
+    def table(suffix: str, title: str, by: Sequence[str]) -> Table:
         found = scores_for(*(name for name in by if name not in constant))
         fixed = frame.head(1).select(name for name in by if name in constant)
         scores = found.with_columns(pl.lit(column).first() for column in fixed)
         scores = scores.select(*ARM, *by, pl.exclude(*ARM, *by))
         note = scoring_note(layout, scores) + _AFTER_STOPPING * (SEQUENTIAL in frame.columns)
-        return task.table(suffix, title, scores, note, leading=leading)
+        return task.table(suffix, title, scores, note)
 
-    yield table("overall", "scores over all cases", [], leading=True)
+    yield table("overall", "scores over all cases", [])
     *first, last = [*ARM, *(a.name for a in layout.axes if a.column in layout.main_labels)]
-    cells = table("", f"scores by {', '.join(first)} and {last}", layout.cell)
-    yield cells
-    across = layout.across.column if layout.across else None
-    side = [name for name in layout.cell if name != across and name not in constant]
-    yield _for_a_paper(task, cells.frame, scores_for(*side), [*ARM, *side])
+    yield table("", f"scores by {', '.join(first)} and {last}", layout.cell)
     for axis in layout.axes:
         is_fixed_label = axis.column in constant and axis.role != "case"
         if axis.report != "none" and (axis.main or not is_fixed_label):
-            leading = axis.main and axis.role == "case"
-            found = table(by_axis(axis), f"scores by {axis.name}", [axis.column], leading)
+            found = table(by_axis(axis), f"scores by {axis.name}", [axis.column])
             yield found if axis.main else replace(found, frame=found.frame.drop_nulls(axis.column))
+    yield _for_a_paper(task)
 
 
-def _for_a_paper(
-    task: TaskResults, cells: pl.DataFrame, rows: pl.DataFrame, side: Sequence[str]
-) -> Table:
-    """The leading scores, and beside them all that a reader must know of how trials ended."""
-    layout, scores = task.layout, [metric.column for metric in task.layout.leading]
-    if layout.across and layout.across.column in cells.columns:
-        frame = side_by_side(cells, side, layout.across, scores)
+def _for_a_paper(task: TaskResults) -> Table:
+    """A row for each arm: its leading scores, its cost, and how its trials ended.
+
+    A few sizes get a block of columns each, unless they belong to different named graphs.
+    """
+    layout, overall, axis = task.layout, task["overall"], task.layout.across
+    headline, *others = (metric.column for metric in layout.leading)
+    baselines = shown_baselines(overall, layout, _MOST_BASELINES)
+    rows = pl.concat([overall.filter(IS_MODEL), baselines])
+    frame = rows.select(*ARM, *with_interval(headline))
+    blocks = task[by_axis(axis)] if axis and by_axis(axis) in task else overall
+    is_named = "graph" in task.frame and task.frame["graph"].n_unique() > 1
+    if axis and overall.height < blocks.height <= _MOST_BLOCKS * overall.height and not is_named:
+        across = side_by_side(blocks, ARM, axis, [headline, *others])
+        frame = frame.join(across, ARM, "left", maintain_order="left")
     else:
-        frame = cells.select(*side, *(end for name in scores for end in with_interval(name)))
-    n = pl.col("n")
-    least, most = cells.select(least=n.filter(n > 0).min().fill_null(0), most=n.max()).row(0)
-    trials_each = count(most, "trial") if least == most else f"{least:,} to {most:,} trials"
-    note = f"Each score is a mean over {trials_each}"
-    note += ", on the cases that all arms have." if is_uneven(layout, cells) else "."
-    if endings := notable(layout, rows):
-        own = rows.filter(IS_MODEL).select(*side, *endings)
-        frame = frame.join(own, side, "left", nulls_equal=True, maintain_order="left")
+        frame = frame.hstack(rows.select(others)) if others else frame
+    if "cost" in task.tables and (costs := task.tables["cost"].frame)["usd_per_trial"].sum():
+        frame = frame.join(costs.select(*ARM, "usd_per_trial"), ARM, "left", maintain_order="left")
+    endings = notable(layout, overall)
+    frame = frame.hstack(rows.select(*(pl.when(IS_MODEL).then(name) for name in endings), "n"))
+    note = BRACKETS + " Scores are on the cases that all arms have." * is_uneven(layout, overall)
     if any(name in endings for name in LOSSES):
         note += f" Percentages are of a row's trials. {without_answer(layout)}"
         note += " A failed one is left out." * ("failed_share" in endings)
@@ -159,4 +160,4 @@ def reask_table(task: TaskResults) -> Table:
         "first is the share that had no answer then. All other tables include the follow-ups. "
         f"{BRACKETS}"
     )
-    return task.table("reask", "scores with and without follow-ups", frame, note, leading=True)
+    return task.table("reask", "scores with and without follow-ups", frame, note)

@@ -1,6 +1,7 @@
 """A table's compact form for people to read."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import takewhile
@@ -8,7 +9,8 @@ from itertools import takewhile
 import polars as pl
 import polars.selectors as cs
 
-from causalsweep.core.text import printable
+from causalsweep.core.text import fixed, printable
+from causalsweep.stats.intervals import ALPHA
 from causalsweep.stats.scores import LOSSES, ON_ALL
 from causalsweep.task_api.exhibits import Table, percent
 from causalsweep.task_api.layout import BASELINE, Layout, Metric
@@ -23,6 +25,21 @@ _BY_THE_THOUSAND = {
     "usd_per_call": "$ per 1,000 calls",
     "usd_per_correct": "$ per 1,000 correct",
 }
+_HEADINGS = _BY_THE_THOUSAND | {
+    **dict.fromkeys(("p_holm", "p_adjusted"), "adjusted p"),
+    "cost_usd": "total $",
+    "latency_mean_s": "mean seconds",
+    "latency_p50_s": "median seconds",
+    "ok_share": "answered",
+    "versus": "compared with",
+    "versus_strategy": "its strategy",
+    "versus_score": "its score",
+}
+# The files have these columns, but they would hide the few that a reader looks for.
+_DETAIL = re.compile(
+    r"p_t|p_guarded|test|family_size|choices|cases_(needed|for_.*)|(ok|failed)_trials"
+    r"|.+_(ok|of_means)|first_token_p90_s"
+)
 
 
 def marked(title: str, complete: bool) -> str:
@@ -31,7 +48,7 @@ def marked(title: str, complete: bool) -> str:
 
 def display(table: Table) -> tuple[list[str], list[list[str]]]:
     """The header and the rows of cells, as plain text that is not yet escaped for any format."""
-    columns, words = list(_shown_columns(table)), words_of(table.layouts)
+    columns, words = shown_columns(table), words_of(table.layouts)
     if "metric" in columns:
         table = replace(table, frame=_rows_by_the_thousand(table.frame))
     rows = zip(*(_cells(table, name) for name in columns), strict=True)
@@ -48,7 +65,7 @@ def _rows_by_the_thousand(frame: pl.DataFrame) -> pl.DataFrame:
 
 def numeric_columns(table: Table) -> list[bool]:
     """Which of the columns that `display` gives hold numbers."""
-    return [table.frame[name].dtype.is_numeric() for name in _shown_columns(table)]
+    return [table.frame[name].dtype.is_numeric() for name in shown_columns(table)]
 
 
 def best_cells(table: Table) -> set[tuple[int, int]]:
@@ -56,7 +73,7 @@ def best_cells(table: Table) -> set[tuple[int, int]]:
 
     Scores that are written alike tie, and a tie of all rows has no best. Baselines take no part.
     """
-    frame, columns = table.frame, list(_shown_columns(table))
+    frame, columns = table.frame, shown_columns(table)
     if "model" not in columns or "versus" in columns:
         return set()
     numbers = (name for name in columns if frame[name].dtype.is_float())
@@ -71,7 +88,9 @@ def best_cells(table: Table) -> set[tuple[int, int]]:
             groups.setdefault(tuple(labels), []).append(row)
     best: set[tuple[int, int]] = set()
     for name, metric in metrics.items():
-        written = [x and round(x, metric.digits) * metric.sign for x in frame[name].to_list()]
+        written = [
+            x and round(x * (1 + 1e-12), metric.digits) * metric.sign for x in frame[name].to_list()
+        ]
         for rows in groups.values():
             if len(scores := {written[row] for row in rows} - {None}) > 1:
                 top, column = max(scores), columns.index(name)
@@ -85,27 +104,8 @@ def _held_labels(table: Table) -> list[str]:
     def is_label(name: str) -> bool:
         return name != "n" and not (table.frame[name].dtype.is_float() and _metric(table, name))
 
-    labels = takewhile(is_label, _shown_columns(table))
+    labels = takewhile(is_label, shown_columns(table))
     return [name for name in labels if name not in ("run", "model", "strategy")]
-
-
-def marked_up(
-    rows: list[list[str]],
-    numeric: list[bool],
-    text: Callable[[str], str],
-    signs: Mapping[str, str],
-) -> list[list[str]]:
-    """The cells in some format. Most are numbers, which have only a few `signs` to replace."""
-    columns: list[Iterable[str]] = []
-    for cells, is_number in zip(zip(*rows, strict=True), numeric, strict=False):
-        if is_number:
-            joined = "\n".join(cells)
-            for sign, written in signs.items():
-                joined = joined.replace(sign, written)
-            columns.append(joined.split("\n"))
-        else:
-            columns.append(map(cache(text), cells))
-    return list(map(list, zip(*columns, strict=True)))
 
 
 def caption(table: Table, best: Collection[tuple[int, int]]) -> str:
@@ -127,27 +127,33 @@ def _metric(table: Table, name: str) -> Metric | None:
     return next((m for task in table.layouts for m in task.metrics if m.column == column), None)
 
 
-def _shown_columns(table: Table) -> Iterator[str]:
-    """All but the ends of intervals, and the labels that have their usual value in every row."""
+def shown_columns(table: Table) -> list[str]:
+    """Without details, the ends of intervals, and columns that say the same of every row."""
     frame = table.frame
-    bounds = {f"{name}_{end}" for name in frame.columns for end in ("low", "high")}
+    hidden = {f"{name}_{end}" for name in frame.columns for end in ("low", "high")}
+    if len({layout.correct_noun for layout in table.layouts}) > 1:
+        hidden.add("usd_per_correct")
     usual = {axis.column: axis.usual for layout in table.layouts for axis in layout.axes}
-    usual |= dict.fromkeys(("no_interval", "interacts_with"))
-    for column in frame:
-        is_usual = column.name in usual and column.n_unique() == 1
-        if column.name not in bounds and not (is_usual and column[0] in (None, usual[column.name])):
-            yield column.name
+    usual |= dict.fromkeys(
+        ("no_interval", "interacts_with", "reasoning_tokens", "first_token_p50_s")
+    )
+    usual |= dict.fromkeys((*LOSSES, "reasked_share", "batch_calls"), 0) | {"ok_share": 1}
+    hidden |= {name for name in usual if name in frame and {*frame[name]} <= {None, usual[name]}}
+    own = {metric.column for layout in table.layouts for metric in layout.metrics}
+    return [n for n in frame.columns if n not in hidden and (n in own or not _DETAIL.fullmatch(n))]
 
 
 def words_of(layouts: Sequence[Layout]) -> dict[str, str]:
     """How these tasks write columns, and words of columns, in headings."""
     words = {word: text for layout in layouts for word, text in layout.words.items()}
+    if layouts:
+        words["usd_per_correct"] = f"$ per 1,000 {layouts[0].correct_noun}s"
     return words | {m.column: m.title for layout in layouts for m in layout.metrics if m.title}
 
 
 def heading(name: str, words: Mapping[str, str]) -> str:
-    if name in _BY_THE_THOUSAND:
-        return _BY_THE_THOUSAND[name]
+    if name in _HEADINGS:
+        return words.get(name, _HEADINGS[name])
     parts = name.removesuffix("_share").removesuffix("_amount").replace(": ", ":_").split("_")
     return printable(words.get(name) or " ".join(words.get(w, _WORDS.get(w, w)) for w in parts))
 
@@ -156,11 +162,14 @@ def _cells(table: Table, name: str) -> list[str]:
     frame, write = table.frame, cache(_writer(table, name))  # values repeat in a long table
     blank = "" if name in ("no_interval", "interacts_with") else UNKNOWN
     texts = [blank if value is None else write(value) for value in frame[name].to_list()]
-    if f"{name}_low" not in frame.columns:
+    if f"{name}_low" not in frame.columns or name in (*LOSSES, "ok_share", "reasked_share"):
         return texts
-    lows, highs = frame[f"{name}_low"].to_list(), frame[f"{name}_high"].to_list()
+    lows, highs = (
+        [UNKNOWN if end is None else write(end) for end in frame[f"{name}_{side}"]]
+        for side in ("low", "high")
+    )
     return [
-        text if low is None else f"{text} [{write(low)}, {write(high)}]"
+        text if low == high == UNKNOWN else f"{text} [{low}, {high}]"
         for text, low, high in zip(texts, lows, highs, strict=True)
     ]
 
@@ -176,9 +185,7 @@ def _writer(table: Table, name: str) -> Callable[[float], str]:
     for layout in table.layouts:
         if name in layout.scoring or any(axis.column == name for axis in layout.axes):
             return "{:g}".format
-    if metric := _metric(table, name) or _metric(
-        table, name.removesuffix("_ok").removesuffix(ON_ALL)
-    ):
+    if metric := _metric(table, name) or _metric(table, name.removesuffix(ON_ALL)):
         return metric.shown
     if name in _BY_THE_THOUSAND:
         return lambda value: money(1000 * value)
@@ -192,20 +199,27 @@ def _writer(table: Table, name: str) -> Callable[[float], str]:
     if words[-1] in ("s", "amount") or name.endswith("_per_1000_tokens"):
         return amount
     if "tokens" in words:
-        return "{:z,.0f}".format
+        return lambda value: fixed(value, 0)
     if "difference" in words:
-        return f"{{:+z.{digits}f}}".format
-    return f"{{:z,.{digits if words[-1] == 'score' else 2}f}}".format
+        return lambda value: signed(value, digits)
+    return lambda value: fixed(value, digits if words[-1] == "score" else 2)
+
+
+def signed(value: float, digits: int) -> str:
+    """What is not 0 never looks like it, so an interval can't seem to contradict its p-value."""
+    shown = next((d for d in range(digits, digits + 5) if round(value, d)), digits)
+    return "+" * (value > 0) + fixed(value, shown)
 
 
 def p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
+    """It is never rounded up to the level that it is under."""
+    return "<0.001" if p < 0.001 else fixed(min(p, ALPHA - 0.001) if p < ALPHA else p, 3)
 
 
 def money(usd: float) -> str:
     """Dollars and cents. Less than ten cents keeps two digits, down to a hundredth of a cent."""
     if usd == 0 or abs(usd) >= 0.0995:
-        return f"{usd:,.2f}"
+        return fixed(usd, 2)
     if abs(usd) < 0.0001:
         return "<0.0001" if usd > 0 else ">-0.0001"
     return f"{usd:.{3 if abs(usd) >= 0.00995 else 4}f}"

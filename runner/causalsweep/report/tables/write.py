@@ -1,62 +1,50 @@
-"""Writes each table as CSV, Markdown, Parquet and LaTeX."""
+"""A table in each of its file formats."""
 
+import io
 import re
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
 import polars as pl
 import polars.selectors as cs
 
-from causalsweep.core.files import replacing
 from causalsweep.core.text import FORMULA
-from causalsweep.report.stale import remove_stale
 from causalsweep.report.tables.latex import latex
-from causalsweep.report.tables.table import best_cells, caption, display, marked_up, numeric_columns
+from causalsweep.report.tables.table import best_cells, caption, display, numeric_columns
 from causalsweep.task_api.exhibits import Table
-
-_INDEX = ".written"
-_SUFFIXES = (".csv", ".md", ".parquet", ".tex")
 
 # An underscore inside a word, and a bracket that can't close a link, are already inert.
 _MARKDOWN = re.compile(r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]")
-_HTML = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def write_tables(tables: Mapping[str, Table] | Iterable[Table], folder: Path) -> None:
-    """Also removes the tables of an earlier call that are gone. Other files are left alone."""
-    tables = list(tables.values() if isinstance(tables, Mapping) else tables)
-    for table in tables:
-        header, rows = display(table)
-        best = best_cells(table)
-        with replacing(folder / f"{table.name}.csv") as path:
-            path.write_bytes(csv(table.frame).encode())
-        with replacing(folder / f"{table.name}.md") as path:
-            path.write_bytes(_markdown(table, header, rows, best).encode())
-        with replacing(folder / f"{table.name}.tex") as path:
-            path.write_bytes(latex(table, header, rows, best).encode())
-        with replacing(folder / f"{table.name}.parquet") as path, path.open("wb") as file:
-            table.frame.write_parquet(file)
-    remove_stale(folder, _INDEX, [table.name for table in tables], _SUFFIXES)
-
-
-def csv(frame: pl.DataFrame) -> str:
+def csv(frame: pl.DataFrame) -> bytes:
     """Text that a spreadsheet would run gets an apostrophe before it. Numbers stay as they are."""
-    return frame.with_columns(cs.string().str.replace(FORMULA, "'${1}")).write_csv()
+    return frame.with_columns(cs.string().str.replace(FORMULA, "'${1}")).write_csv().encode()
 
 
 def markdown_text(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", text).translate(str.maketrans(_HTML))
+    return _MARKDOWN.sub(r"\\\g<0>", text).translate(_HTML)
 
 
-def _markdown(
-    table: Table, header: list[str], rows: list[list[str]], best: set[tuple[int, int]]
-) -> str:
-    numeric = numeric_columns(table)
-    cells = [list(map(markdown_text, header)), *marked_up(rows, numeric, markdown_text, _HTML)]
+def _markdown(table: Table) -> bytes:
+    (header, rows), best = display(table), best_cells(table)
+    cells = [list(map(markdown_text, row)) for row in (header, *rows)]
     for row, column in best:
         cells[row + 1][column] = f"**{cells[row + 1][column]}**"
     lines = [f"| {' | '.join(row)} |" for row in cells]
-    lines.insert(1, "|" + "".join("---:|" if n else "---|" for n in numeric))
-    grid = "\n".join(lines)
+    lines.insert(1, "|" + "".join("---:|" if n else "---|" for n in numeric_columns(table)))
     title, note = map(markdown_text, (table.title, caption(table, best)))
-    return f"# {title}\n\n{grid}\n\n{note}\n"
+    return "\n".join([f"# {title}", "", *lines, "", note, ""]).encode()
+
+
+def _parquet(table: Table) -> bytes:
+    table.frame.write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+FORMATS: Mapping[str, Callable[[Table], bytes]] = {
+    "csv": lambda table: csv(table.frame),
+    "md": _markdown,
+    "tex": lambda table: latex(table).encode(),
+    "parquet": _parquet,
+}

@@ -67,7 +67,7 @@ def _twins(task: TaskResults) -> Iterator[Exhibit]:
     for suffix, title, by in (("twins", "", ARM), ("twins_by_size", ", by size", [*ARM, "size"])):
         frame = estimate(pairs, by, ["both_right", "both_valid"], unit="pairs")
         frame = frame.rename({"cases": "pairs"})
-        yield task.table(suffix, f"both twins right{title}", frame, note, leading=not title)
+        yield task.table(suffix, f"both twins right{title}", frame, note)
     best = task.ranking().row(0, named=True)
     for row in task["twins"].filter(model=best["model"], strategy=best["strategy"]).to_dicts():
         yield Finding(
@@ -115,6 +115,7 @@ def _robustness(task: TaskResults) -> Iterator[Exhibit]:
             task.rows("robustness", "across", "n", *with_interval("changed")).filter(IS_MODEL),
             PlotAxis("across", "What differs", "category"),
             PlotAxis("changed", "Chance that two answers differ"),
+            leading=True,
         )
 
 

@@ -1,4 +1,4 @@
-"""The table, the chart and the finding that only the questions task has."""
+"""The table and the finding that only the questions task has."""
 
 from collections.abc import Iterator
 
@@ -7,22 +7,17 @@ import polars as pl
 from causalsweep.stats.means import estimate
 from causalsweep.task_api.exhibits import (
     ARM,
-    BARS,
     BRACKETS,
-    IS_MODEL,
-    Chart,
     Exhibit,
     Finding,
-    PlotAxis,
     Table,
     arm_name,
     percent,
     share_of,
-    with_interval,
 )
 from causalsweep.task_api.layout import BASELINE
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.tasks.questions.queries import MISTAKES, RUNGS
+from causalsweep.tasks.questions.queries import MISTAKES
 
 
 def exhibits(task: TaskResults) -> Iterator[Exhibit]:
@@ -30,17 +25,8 @@ def exhibits(task: TaskResults) -> Iterator[Exhibit]:
         return
     yield _mistakes(task)
     if "by_query" in task:
-        scores = task.rows("by_query", "query", "n", *with_interval("correct")).filter(IS_MODEL)
-        asked = pl.Enum([query for query in RUNGS if query in set(scores["query"])])
-        yield Chart(
-            task.name("correct_by_query"),
-            "Accuracy by query",
-            f"The queries are in the order of their rungs. {BARS}",
-            "points",
-            scores.cast({"query": pl.String}).cast({"query": asked}).sort("query"),
-            PlotAxis("query", "Query", "category"),
-            PlotAxis("correct", "Accuracy"),
-        )
+        query = next(axis for axis in task.layout.axes if axis.column == "query")
+        yield task.score_chart(task.layout.headline, query)
     if "mistakes" in task:
         yield from _against_association(task)
 

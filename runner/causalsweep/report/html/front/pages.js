@@ -1,6 +1,6 @@
 // The parts of a run's page other than its trials, and the list of runs.
 
-const WARNINGS_SHOWN = 2;
+const WARNINGS_SHOWN = 3;
 
 const card = (...children) => html("section", { class: "card" }, children);
 const stateOf = ({ state }) => html("span", { class: "state", "data-is": state }, state);
@@ -28,11 +28,8 @@ function stoppedView({ stopped = [], command, state }) {
   );
 }
 
-const warningsOf = (run) =>
-  run.warnings.filter((line) => !(source.served && run.stopped.includes(line)));
-
 function warningsView(run) {
-  const warnings = warningsOf(run);
+  const warnings = run.warnings.filter((line) => !(source.served && run.stopped.includes(line)));
   const rest = warnings.slice(WARNINGS_SHOWN);
   const more =
     rest.length > 0 &&
@@ -48,52 +45,53 @@ function warningsView(run) {
   );
 }
 
-// That no model beats a baseline must not stay folded away while the best score is in bold.
-function foldedWarningsOf({ title }, run) {
-  const prefix = `${title}: `;
-  const own = warningsOf(run).slice(WARNINGS_SHOWN).filter((line) => line.startsWith(prefix));
-  const lines = own.map((line) => line.slice(prefix.length));
-  return lines.length > 0 && html("aside", { class: "warnings" }, bullets(lines));
+function findingView({ text, trial, verdict }) {
+  const shown = trial !== null && html("a", { href: address({ page: "trials", trial }) }, " See it");
+  const badge = verdict && html("span", { class: "verdict", "data-is": verdict }, verdict);
+  return [badge, html("span", {}, sentence(text), shown)];
 }
 
-function summaryCard(section, run) {
-  const more = section.more_findings;
-  const link =
-    hasPage(section) && html("a", { href: `#${pageOf(section)}` }, "Tables and figures →");
-  const said = [
-    bullets(section.findings, { class: "findings" }),
-    more.length > 0 &&
-      folded(`${section.task} findings`, counted(more.length, "more finding"), () => bullets(more)),
-  ];
-  const ranking =
-    section.ranking &&
-    html("div", { class: "ranking" }, tableView(section.ranking, { titled: false }));
+// The answer to the run's question: a line for each task.
+function verdictsCard(sections) {
+  const rows = sections
+    .filter(({ findings }) => findings.length)
+    .map((section) =>
+      html(
+        "li",
+        {},
+        section.task && html("a", { href: `#${pageOf(section)}` }, section.title),
+        findingView(section.findings[0]),
+      ),
+    );
+  return rows.length > 0 && card(html("ul", { id: "verdicts" }, rows));
+}
+
+function textView([title, text]) {
+  const copy = button("Copy", () => navigator.clipboard.writeText(text), { class: "link" });
+  return folded(title, title, () => [copy, html("pre", { class: "copied", tabindex: 0 }, text)]);
+}
+
+// Beside a ranking stands the figure that adds most to it.
+function summaryCard(section) {
+  const { title, ranking, figures, texts } = section;
+  const link = hasPage(section) && html("a", { href: `#${pageOf(section)}` }, "Tables and figures →");
+  const said = section.findings.slice(1).map((one) => html("li", {}, findingView(one)));
+  const figure = (ranking && figures[1]) || figures[0];
   return card(
-    html("div", { class: "tools" }, html("h2", {}, section.title), link),
+    html("div", { class: "tools" }, html("h2", {}, title), link),
     html(
       "div",
       { class: "summary" },
-      html("div", {}, said, ranking, foldedWarningsOf(section, run)),
-      section.opening.map(figureView),
+      html(
+        "div",
+        {},
+        ranking && html("div", { class: "ranking" }, tableView(ranking, { titled: false })),
+        html("ul", { class: "findings" }, said),
+        texts.map(textView),
+      ),
+      figure && figureView(figure),
     ),
     !ranking && !section.findings.length && note("No score so far."),
-  );
-}
-
-function acrossCard({ ranking, opening }, tasks) {
-  const said = tasks.filter(({ findings }) => findings.length);
-  const firsts = said.map(({ title, findings }) =>
-    html("li", {}, html("b", {}, `${title}: `), sentence(findings[0])),
-  );
-  const table = html("div", { class: "ranking" }, tableView(ranking, { titled: false }));
-  return card(
-    html("div", { class: "tools" }, html("h2", {}, "Across the tasks")),
-    html(
-      "div",
-      { class: "summary" },
-      html("div", {}, html("ul", {}, firsts), table),
-      opening.map(figureView),
-    ),
   );
 }
 
@@ -111,17 +109,15 @@ function progressCard({ progress, errors }) {
 }
 
 function overviewPage(run) {
-  const whole = run.sections.find((section) => !section.task);
   const tasks = run.sections.filter((section) => section.task);
   return [
     html("div", { class: "heading" }, html("h1", {}, run.name, " ", stateOf(run)), totalsOf(run)),
     run.state !== "complete" && html("div", { class: "done" }, bar(run.done)),
     run.note && note(sentence(run.note)),
+    verdictsCard(run.sections),
     warningsView(run),
-    whole?.ranking && acrossCard(whole, tasks),
     run.progress && progressCard(run),
-    tasks.map((section) => summaryCard(section, run)),
-    whole && bullets(whole.findings, { class: "closing" }),
+    tasks.map(summaryCard),
   ];
 }
 
@@ -134,25 +130,15 @@ function sectionPage({ title, tables, figures, more_tables }) {
       isArranged(table),
     ),
   );
-  const jump = (id, words) => button(words, () => byId(id).scrollIntoView(), { class: "link" });
   return [
-    html(
-      "div",
-      { class: "heading" },
-      html("h1", {}, title),
-      html(
-        "p",
-        {},
-        figures.length > 0 && jump("figures", counted(figures.length, "figure")),
-        more.length > 0 && jump("more", counted(more.length, "more table")),
-      ),
-    ),
-    tables.map((table) => card(tableView(table))),
+    html("div", { class: "heading" }, html("h1", {}, title)),
+    tables.slice(0, 1).map((table) => card(tableView(table))),
     html(
       "div",
       { id: "figures" },
       figures.map((figure) => card(figureView(figure))),
     ),
+    tables.slice(1).map((table) => card(tableView(table))),
     more.length > 0 && card(html("h2", { id: "more" }, "More tables"), more),
   ];
 }

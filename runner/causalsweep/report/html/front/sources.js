@@ -10,7 +10,7 @@ const isSearched = (kind, only) => only !== "replies" || ["reply", "reasoning"].
 
 function embeddedSource() {
   const read = (name) => JSON.parse(byId(`data-${name}`).textContent);
-  const [{ seed, groups, trials, shared }, files] = [read("trials"), read("files")];
+  const { seed, groups, trials, shared } = read("trials");
   const passes = (filters) => (labels) =>
     Object.entries(filters).every(([name, value]) => labels[name] === value);
   const total = (kinds) => kinds.reduce((sum, kind) => sum + kind.count, 0);
@@ -18,7 +18,6 @@ function embeddedSource() {
     ["error", trial.error],
     ...trial.calls.flatMap((call) => call.parts.map(([kind, , text]) => [kind, shared[text]])),
   ];
-  const urls = new Map();
   return {
     run: async () => read("run"),
     text: (position) => shared[position],
@@ -58,19 +57,6 @@ function embeddedSource() {
       if (!found) throw new Error(`This file does not hold trial ${wanted}.`);
       return found;
     },
-    holds: (path) => path in files,
-    async url(path) {
-      if (!urls.has(path)) {
-        const packed = Uint8Array.from(atob(files[path]), (letter) => letter.charCodeAt(0));
-        const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
-        const type = path.endsWith(".svg") ? "image/svg+xml" : "application/octet-stream";
-        urls.set(
-          path,
-          URL.createObjectURL(new Blob([await new Response(stream).arrayBuffer()], { type })),
-        );
-      }
-      return urls.get(path);
-    },
   };
 }
 
@@ -97,9 +83,6 @@ function servedSource() {
     text: (text) => text,
     trials: async (wanted) => (await ask(`trials?${queryOf(wanted)}`)).json(),
     trial: async (wanted) => (await ask(`trials/${encodeURIComponent(wanted)}`)).json(),
-    holds: () => run.has_files !== false,
-    // A browser would show the picture that it has under an address, however old.
-    url: async (path) => `${path}?version=${run.version}`,
   };
 }
 

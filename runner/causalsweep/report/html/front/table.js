@@ -51,12 +51,7 @@ function rowView(table, row) {
     { class: "stack" },
     row.cells.slice(0, table.names).map((name) => [html("span", {}, name), " "]),
   );
-  return html(
-    "tr",
-    { class: row.first && "first", title: row.first && "The best score" },
-    names,
-    cells,
-  );
+  return html("tr", { class: row.standing }, names, cells);
 }
 
 // Names that would leave too little room for the numbers share one column.
@@ -159,7 +154,7 @@ function tableView(table, { titled = true } = {}) {
       tally,
       table.rows.length >= FILTER_FROM_ROWS &&
         html("input", { ...filter, oninput, "data-keep": `${table.name} filter` }),
-      fileLinks(table.files ?? []),
+      fileLinks(table),
     ),
     scroll,
     table.note && note(table.note),

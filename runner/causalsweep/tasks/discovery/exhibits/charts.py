@@ -1,6 +1,7 @@
-"""The charts that only the discovery task has."""
+"""The charts that only the discovery task has: its graphs, and the paper's views of F1."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -14,167 +15,138 @@ from causalsweep.task_api.exhibits import (
     PlotAxis,
     with_interval,
 )
+from causalsweep.task_api.layout import BASELINE
 from causalsweep.task_api.task_results import TaskResults
+from causalsweep.task_api.view import MOST_NODES_DRAWN
 from causalsweep.tasks.discovery.columns import EVIDENCE
-from causalsweep.tasks.discovery.exhibits.comparisons import SETTING
-from causalsweep.tasks.discovery.exhibits.findings import best_settings
-from causalsweep.tasks.graph_task import LEVEL
+from causalsweep.tasks.discovery.exhibits.comparisons import best_settings
+from causalsweep.tasks.discovery.exhibits.consensus import COLUMNS, OPINIONS, PAIR, decision
+from causalsweep.tasks.discovery.exhibits.implications import roles
 
-F1 = PlotAxis("f1", "F1")
-
+_F1, _SCORES = PlotAxis("f1", "F1"), ("n", *with_interval("f1"))
 _METRICS = ("f1", "precision", "accuracy", "recall")
-_QUARTILES = {"least": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "most": 1}
-_AT_BEST_QUALITY = {
-    "sample_size": pl.col("sample_size").max(),
-    "dropped": pl.col("dropped").min(),
-    "noise": pl.col("noise").min(),
-    "digits": pl.col("digits").max(),
+_QUARTILES = {"median_low": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "median_high": 1}
+_QUALITIES = {  # each with the sign of better data
+    PlotAxis("sample_size", "Records", "category"): 1,
+    PlotAxis("dropped", "Share of records dropped", "number"): -1,
+    PlotAxis("noise", "Share of cells redrawn", "number"): -1,
+    PlotAxis("digits", "Digits shown", "number"): 1,
 }
-_QUALITIES = (
-    PlotAxis("sample_size", "Records", "category"),
-    PlotAxis("dropped", "Share of records dropped", "number"),
-    PlotAxis("noise", "Share of cells redrawn", "number"),
-    PlotAxis("digits", "Digits shown", "number"),
-)
+_EASIEST_SIZE = 8
+
+
+def _graphs(name: str, title: str, caption: str, pairs: pl.DataFrame, footer: str) -> Chart:
+    ends = PlotAxis("source", footer, "category"), PlotAxis("target", scale="category")
+    return Chart(name, title, caption, "graphs", pairs, *ends, leading=True)
+
+
+def opinion_charts(task: TaskResults) -> Iterator[Chart]:
+    graphs = task["consensus"].partition_by("graph") if "consensus" in task else []
+    mark = pl.when(pl.col("decision") != "no_edge").then("decision")
+    for number, pairs in enumerate(graphs, 1):
+        if pairs["source"].n_unique() > MOST_NODES_DRAWN:
+            continue
+        graph, ending = pairs["graph"][0], f"_{number}" * (number > 1)
+        asked = task.scan().filter(graph=graph).select("treatment", "outcome").head(1).collect()
+        models = task["model_graphs"].filter(graph=graph).partition_by("model")
+        for name, title, panels in (
+            ("consensus_graph", "The consensus graph", [pairs.with_columns(model=pl.lit(graph))]),
+            ("model_graphs", "Each model's graph", models if models[1:] else []),
+        ):
+            marked = (
+                own.select("model", *COLUMNS, mark=mark, role=roles(own, *asked.row(0)))
+                for own in panels
+            )
+            if panels:
+                name, title = task.name(name + ending), f"{title} of {graph}"
+                yield _graphs(name, title, "Causes are above effects.", pl.concat(marked), OPINIONS)
+
+
+def against_truth(task: TaskResults) -> Iterator[Chart]:
+    """One case for all models: the one answered by the most, named, and easy to read."""
+    case = [*task.layout.cell, "case"]
+    answered = task.scan().filter(IS_MODEL, pl.col("size") <= MOST_NODES_DRAWN, status="ok")
+    answered = answered.drop_nulls("f1").sort("case", "trial").head(100_000)
+    trials = task.labelled(answered.select("trial", *ARM, *case, "f1").collect())
+    trials = task.of_best_strategies(trials).unique(["model", *case], keep="first")
+    chosen = trials.sort(
+        -pl.len().over(case).cast(pl.Int64),
+        pl.col("graph") == "random",
+        (pl.col("size") - _EASIEST_SIZE).abs(),
+        -pl.col("trial").min().over(task.layout.cell),
+        "trial",
+    ).head(1)
+    trials = trials.join(chosen, case, "semi", nulls_equal=True)
+    results = {trial: f"F1 {f1:.2f}" for trial, f1 in trials.select("trial", "f1").rows()}
+    said = decision(task.settings["threshold"]).fill_null("uncertain")
+    on_edge = said.replace({"edge": "found", "no_edge": "missed", "uncertain": "doubted"})
+    elsewhere = said.replace({"edge": "false", "no_edge": None})
+    pairs = task.scan("pairs").filter(pl.col("trial").is_in(list(results))).sort("trial", *PAIR)
+    pairs = pairs.select("trial", *ARM, *PAIR, "is_edge", "p_edge", "p_no_edge").with_columns(
+        decision=said,
+        mark=pl.when("is_edge").then(on_edge).otherwise(elsewhere),
+        result=pl.col("trial").replace_strict(results, return_dtype=pl.String),
+    )
+    for row in chosen.to_dicts():
+        where = "{graph}, {size} nodes, level {metadata}, case {case}".format_map(row)
+        caption = f"One case, chosen without regard to its scores: {where}."
+        title, footer = "The predicted graph against the true one", "An uncertain pair lowers F1."
+        chart = _graphs(task.name("graph"), title, caption, pairs.collect(), footer)
+        yield replace(chart, best_only=True, leading=len(results) <= FEW_MODELS)
 
 
 def score_charts(task: TaskResults) -> Iterator[Chart]:
+    def f1_by(name: str, rows: pl.DataFrame, x: PlotAxis, series: str) -> Chart:
+        title, rows = f"F1 by {x.label.lower()}", task.of_best_strategies(rows).sort(x.column)
+        return Chart(task.name(name), title, BARS, "lines", rows, x, _F1, series, best_only=True)
+
     if "hybrids" in task:
-        yield _hybrids(task)
-    if task["by_metadata"]["metadata"].n_unique() == 1:  # with more, every task gets this one
-        yield task.score_chart(task.layout.headline, LEVEL)
-    yield _boxes(task)
-    yield _radar(task)
-    yield _heat_map(task)
+        rows = best_settings(task, task["hybrids"]).sort("sample_size", maintain_order=True)
+        title, x = "Data alone, model alone and both", next(iter(_QUALITIES))
+        caption = f"Each model has the setting whose hybrids score best. {BARS}"
+        yield Chart(
+            task.name("hybrids"), title, caption, "lines", rows, x, _F1, "method", leading=True
+        )
     if "by_evidence" in task:
-        yield from _data_quality(task)
-    yield Chart(
-        task.name("thresholds"),
-        "The threshold sweep",
-        "The same replies, scored at each threshold. Any bands are 95% intervals.",
-        "lines",
-        task.of_best_strategies(
-            task.rows("thresholds", "metadata", "threshold", "n", *with_interval("f1"))
-        ),
-        PlotAxis("threshold", "Threshold", "number"),
-        F1,
-        series="metadata",
-        continuous=True,
-        best_only=True,
-    )
+        scores = task.rows("by_evidence", *EVIDENCE, *_SCORES).filter(IS_MODEL)
+        is_best = {
+            axis: (value := pl.col(axis.column) * sign).eq_missing(value.max().over("evidence"))
+            for axis, sign in _QUALITIES.items()
+        }
+        if scores["evidence"].n_unique() > 1:
+            x = PlotAxis("evidence", "Evidence", "category")
+            chart = f1_by("f1_by_evidence", scores.filter(is_best.values()), x, "model")
+            yield replace(chart, kind="points", leading=True)
+        for axis in _QUALITIES:  # with the data otherwise at its best
+            rows = scores.filter(best for other, best in is_best.items() if other != axis)
+            rows = rows.filter(pl.col(axis.column).n_unique().over("evidence") > 1)
+            yield replace(f1_by(f"f1_by_{axis.column}", rows, axis, "evidence"), leading=True)
+    rows = task.rows("thresholds", "metadata", "threshold", *_SCORES)
+    x = PlotAxis("threshold", "Threshold", "number")
+    yield replace(f1_by("thresholds", rows, x, "metadata"), continuous=True)
     if "calibration" in task:
-        yield Chart(
-            task.name("calibration"),
-            "Calibration",
-            "Pairs binned by their stated probability of an edge. A calibrated model lies on the "
-            f"diagonal. Larger markers hold more pairs. {BARS}",
-            "calibration",
-            task.rows("calibration", "pairs", "stated", *with_interval("observed")).filter(
-                IS_MODEL
-            ),
-            PlotAxis("stated", "Stated probability of an edge"),
-            PlotAxis("observed", "Share that are true edges"),
-        )
+        bins = task["calibration"].filter(IS_MODEL)
+        ideal = {"model": BASELINE, "strategy": "calibrated", "stated": [0, 1], "observed": [0, 1]}
+        rows = pl.concat([bins, pl.DataFrame(ideal)], how="diagonal_relaxed")
+        x, y = PlotAxis("stated", "Stated P(edge)"), PlotAxis("observed", "Share of true edges")
+        yield Chart(task.name("calibration"), "Calibration", BARS, "lines", rows, x, y)
 
 
-def _hybrids(task: TaskResults) -> Chart:
-    scores = best_settings(task, task["hybrids"]).sort("sample_size", maintain_order=True)
-    return Chart(
-        task.name("hybrids"),
-        "Data alone, model alone and both",
-        f"For each model, the strategy, level and evidence whose hybrids score best. {BARS}",
-        "lines",
-        scores.select(*SETTING, "sample_size", "method", "n", *with_interval("f1")),
-        _QUALITIES[0],
-        F1,
-        series="method",
-    )
+def paper_charts(task: TaskResults) -> Iterator[Chart]:
+    quartiles = (pl.col("f1").quantile(q, "linear").alias(name) for name, q in _QUARTILES.items())
+    spread = task.frame.filter(IS_MODEL).group_by(ARM).agg(*quartiles, n=pl.count("f1")).sort(ARM)
+    rows, x = spread.cast(dict.fromkeys(ARM, pl.String)), PlotAxis("median", "F1 of a trial")
+    yield Chart(task.name("f1_boxes"), "The spread of F1", "", "ranking", rows, x, MODELS)
 
+    scores = task.of_best_strategies(task.rows("overall", *_METRICS))
+    rows = scores.unpivot(_METRICS, index=ARM, variable_name="metric", value_name="score")
+    x, y = PlotAxis("metric", "Rings at 0.25, 0.5, 0.75 and 1", "category"), PlotAxis("score")
+    title, series = "The four metrics", "model" if scores.height <= FEW_MODELS else "strategy"
+    yield Chart(task.name("radar"), title, "", "radar", rows, x, y, series, best_only=True)
 
-def _boxes(task: TaskResults) -> Chart:
-    spread = (
-        task.scan()
-        .filter(IS_MODEL, pl.col("f1").is_not_null())
-        .group_by(ARM)
-        .agg(pl.col("f1").quantile(q, "linear").alias(name) for name, q in _QUARTILES.items())
-        .collect()
-    )
-    return Chart(
-        task.name("f1_boxes"),
-        "The spread of F1",
-        "Over single trials at all levels. A box spans the quartiles, its marker is the median, "
-        "and its whiskers reach the lowest and the highest score. Under three trials get no box.",
-        "boxes",
-        task.rows("overall", "n").join(task.labelled(spread), ARM, maintain_order="left"),
-        PlotAxis("median", "F1 of a trial"),
-        MODELS,
-    )
-
-
-def _radar(task: TaskResults) -> Chart:
-    scores = task.of_best_strategies(task.rows("overall", "n", *_METRICS))
-    return Chart(
-        task.name("radar"),
-        "The four adjusted metrics",
-        "From 0 at the centre to 1 at the rim, over all levels, with each model's best strategy.",
-        "radar",
-        scores.unpivot(_METRICS, index=[*ARM, "n"], variable_name="metric", value_name="score"),
-        PlotAxis("metric", "Rings at 0.25, 0.5, 0.75 and 1", "category"),
-        PlotAxis("score"),
-        series="model" if scores.height <= FEW_MODELS else "strategy",
-        best_only=True,
-    )
-
-
-def _heat_map(task: TaskResults) -> Chart:
     grid = task.of_best_strategies(task.rows("grid", "alpha", "beta", "n", "f1"))
-    pooled = grid.group_by(*ARM, "alpha", "beta", maintain_order=True).agg(
-        pl.col("n").sum(), f1=((pl.col("f1") * pl.col("n")).sum() / pl.col("n").sum()).round(10)
-    )
-    return Chart(
-        task.name("heat_map"),
-        "F1 over α and β",
-        "Over all levels. An even colour means that few pairs were left uncertain, or that no "
-        "edge was found.",
-        "heat_map",
-        pooled,
-        PlotAxis("alpha", "α, the cost of doubting a non-edge"),
-        PlotAxis("beta", "β, the cost of doubting an edge"),
-        series="f1",
-        best_only=True,
-    )
-
-
-def _data_quality(task: TaskResults) -> Iterator[Chart]:
-    scores = task.rows("by_evidence", *EVIDENCE, "n", *with_interval("f1")).filter(IS_MODEL)
-
-    def at_best(but: str = "") -> pl.DataFrame:
-        return scores.filter(
-            pl.col(name).eq_missing(best.over("evidence"))
-            for name, best in _AT_BEST_QUALITY.items()
-            if name != but
-        )
-
-    if scores["evidence"].n_unique() > 1:
-        yield Chart(
-            task.name("f1_by_evidence"),
-            "F1 by the kind of data shown",
-            f"With the most and cleanest records of the run. {BARS}",
-            "points",
-            at_best(),
-            PlotAxis("evidence", "Evidence", "category"),
-            F1,
-        )
-    for axis in _QUALITIES:
-        varied = at_best(axis.column).filter(pl.col(axis.column).n_unique().over("evidence") > 1)
-        yield Chart(
-            task.name(f"f1_by_{axis.column}"),
-            f"F1 by data quality: {axis.label.lower()}",
-            f"For each kind of evidence, with the data otherwise at its best. {BARS}",
-            "lines",
-            task.of_best_strategies(varied).sort(axis.column, maintain_order=True),
-            axis,
-            F1,
-            series="evidence",
-            best_only=True,
-        )
+    mean = ((pl.col("f1") * pl.col("n")).sum() / pl.col("n").sum()).round(10)
+    rows = grid.group_by(*ARM, "alpha", "beta", maintain_order=True).agg(F1=mean)
+    x = PlotAxis("alpha", "α, the cost of doubting a non-edge")
+    y, title = PlotAxis("beta", "β, the cost of doubting an edge"), "F1 over α and β"
+    yield Chart(task.name("heat_map"), title, "", "heat_map", rows, x, y, "F1", best_only=True)

@@ -28,7 +28,7 @@ _METHODS = (
     "that it decides are PC's background knowledge."
 )
 _PAIRED = (
-    "Each difference is in F1, on the same cases, with its 95% interval. p holm is adjusted over "
+    "Each difference is in F1, on the same cases, with its 95% interval. The adjusted p is over "
     "the rows that make the same comparison for one model."
 )
 
@@ -46,6 +46,17 @@ def hybrid_tables(task: TaskResults, searches: Searches) -> Iterator[Table]:
     frame = _differences(scores, by, "method", against, unit)
     title = "differences between data alone, model alone and both"
     yield task.table("hybrid_differences", title, frame, f"{_PAIRED} {note}")
+
+
+def best_settings(task: TaskResults, rows: pl.DataFrame) -> pl.DataFrame:
+    """Of each model, the rows of the strategy, level and evidence whose hybrids score best."""
+    hybrids = task["hybrids"].filter(pl.col("method").is_in(HYBRIDS))
+    means = hybrids.group_by(SETTING, maintain_order=True).agg(pl.col("f1").mean())
+    # With neither names nor evidence a model can only guess, and its guess would hide any harm.
+    is_blind = (pl.col("metadata").cast(str) == "L0") & (pl.col("evidence").cast(str) == "none")
+    best = means.sort(is_blind, -pl.col("f1"), maintain_order=True).unique("model", keep="first")
+    keys = best.select(SETTING).cast({name: rows.schema[name] for name in SETTING})
+    return rows.join(keys, SETTING, "semi", nulls_equal=True, maintain_order="left")
 
 
 def memorisation(task: TaskResults) -> Iterator[Table]:

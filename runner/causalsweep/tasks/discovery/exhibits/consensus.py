@@ -9,8 +9,16 @@ from causalsweep.graphs.algorithms.dag import Edge, reach
 PAIR = ("source", "target")
 IS_EDGE, IS_UNCERTAIN = pl.col("decision") == "edge", pl.col("decision") == "uncertain"
 COLUMNS = (*PAIR, "decision", "probability")
+OPINIONS = "These are models' opinions, and not evidence of cause."
 
-_DECISIONS = ("edge", "no_edge", "uncertain")
+DECISIONS = ("edge", "no_edge", "uncertain")
+
+
+def decision(threshold: float) -> pl.Expr:
+    """What a row of `pairs.parquet` says of its pair. Null if a probability is missing."""
+    yes, no = pl.col("p_edge") > threshold, pl.col("p_no_edge") > threshold
+    kinds = {1: "edge", -1: "no_edge", 0: "uncertain"}
+    return (yes.cast(int) - no.cast(int)).replace_strict(kinds, default=None)
 
 
 def model_graphs(pairs: pl.DataFrame, threshold: float) -> pl.DataFrame:
@@ -18,15 +26,8 @@ def model_graphs(pairs: pl.DataFrame, threshold: float) -> pl.DataFrame:
 
     A model's decision is that of most of its trials, and its probability is their mean.
     """
-    yes, no = pl.col("p_edge"), pl.col("p_no_edge")
-    decision = (
-        pl.when(yes.is_null() | no.is_null())
-        .then(None)
-        .when((yes > threshold) == (no > threshold))
-        .then(pl.lit("uncertain"))
-        .otherwise(pl.when(yes > threshold).then(pl.lit("edge")).otherwise(pl.lit("no_edge")))
-    )
-    votes = pairs.with_columns(decision=decision, probability=(yes + 1 - no) / 2)
+    probability = (pl.col("p_edge") + 1 - pl.col("p_no_edge")) / 2
+    votes = pairs.with_columns(decision=decision(threshold), probability=probability)
     pooled = votes.group_by("model", *PAIR).agg(
         *_pooled("repeat_agreement"), trials=pl.col("decision").count(), first=pl.col("trial").min()
     )
@@ -76,9 +77,9 @@ def edges_of(pairs: pl.DataFrame) -> list[Edge]:
 
 def _pooled(agreement: str) -> list[pl.Expr]:
     """The decision of more than half, the mean probability, and the commonest decision's share."""
-    votes = {name: (pl.col("decision") == name).sum() for name in _DECISIONS}
+    votes = {name: (pl.col("decision") == name).sum() for name in DECISIONS}
     voters = pl.col("decision").count()
-    majority = (pl.when(2 * votes[name] > voters).then(pl.lit(name)) for name in _DECISIONS)
+    majority = (pl.when(2 * votes[name] > voters).then(pl.lit(name)) for name in DECISIONS)
     return [
         pl.coalesce(*majority, pl.lit("uncertain")).alias("decision"),
         pl.col("probability").mean().round(9),

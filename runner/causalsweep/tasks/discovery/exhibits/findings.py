@@ -9,11 +9,16 @@ from causalsweep.stats.intervals import ALPHA
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, listed, percent
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.tasks.discovery.exhibits.comparisons import DATA, INFORMS, ORIENTS, SETTING
-from causalsweep.tasks.discovery.exhibits.consensus import IS_EDGE, IS_UNCERTAIN, PAIR
+from causalsweep.tasks.discovery.exhibits.comparisons import (
+    DATA,
+    INFORMS,
+    ORIENTS,
+    SETTING,
+    best_settings,
+)
+from causalsweep.tasks.discovery.exhibits.consensus import IS_EDGE, IS_UNCERTAIN, OPINIONS, PAIR
 from causalsweep.tasks.discovery.exhibits.implications import MOST_VARIABLES_TESTED, NO_SET
 from causalsweep.tasks.discovery.exhibits.searches import baselines_of
-from causalsweep.tasks.discovery.exhibits.unknown_graphs import OPINIONS
 from causalsweep.tasks.discovery.samples import file_stem
 
 _MOST_NAMED = 3
@@ -58,17 +63,6 @@ def own_warnings(task: TaskResults) -> Iterator[str]:
             )
     if done.get("pc") and "hybrids" not in task and task.has_scores:
         yield "The hybrids are left out, since they need the `baselines` extra."
-
-
-def best_settings(task: TaskResults, rows: pl.DataFrame) -> pl.DataFrame:
-    """Of each model, the rows of the strategy, level and evidence whose hybrids score best."""
-    hybrids = task["hybrids"].filter(pl.col("method").is_in(list(_USES)))
-    means = hybrids.group_by(SETTING, maintain_order=True).agg(pl.col("f1").mean())
-    # With neither names nor evidence a model can only guess, and its guess would hide any harm.
-    is_blind = (pl.col("metadata").cast(str) == "L0") & (pl.col("evidence").cast(str) == "none")
-    best = means.sort(is_blind, -pl.col("f1"), maintain_order=True).unique("model", keep="first")
-    keys = best.select(SETTING).cast({name: rows.schema[name] for name in SETTING})
-    return rows.join(keys, SETTING, "semi", nulls_equal=True, maintain_order="left")
 
 
 def _consensus(task: TaskResults, graph: str) -> Iterator[str]:
@@ -122,34 +116,25 @@ def _adjustment(first: Row, changes: pl.DataFrame) -> str:
 def _hybrid(rows: Sequence[Row]) -> str:
     """One model and method against PC alone, from the fewest records to the most."""
     first = rows[0]
-    verdicts: dict[str, list[Row]] = {}
+    verdicts: dict[str, list[str]] = {}
     for row in rows:
         verb = "helped" if row["difference"] > 0 else "hurt"
         if not round(row["difference"], 2):
             verb = "made no difference"
         elif row["no_interval"] or row["p_holm"] >= ALPHA:
             verb += ", though perhaps by chance,"
-        verdicts.setdefault(verb, []).append(row)
-    parts = []
-    for verb, own in verdicts.items():
-        sizes = [f"{row['sample_size']:,}" for row in own]
-        where = f"up to {sizes[-1]}" if len(own) > 1 and own == rows[: len(own)] else _and(sizes)
-        gaps = ", ".join(f"{row['difference']:+z.2f}" for row in own)
-        limit = ", the most that were tried" if 1 < len(own) == len(rows) else ""
-        parts.append(f"{verb} with {where} records{limit} (F1 {gaps})")
+        gap = f"{row['sample_size']:,} records (F1 {row['difference']:+z.2f})"
+        verdicts.setdefault(verb, []).append(gap)
+    parts = "; ".join(f"{verb} with {', '.join(gaps)}" for verb, gaps in verdicts.items())
     evidence = "no data" if first["evidence"] == "none" else first["evidence"]
     who = f"{first['model']} ({first['strategy']}, {first['metadata']}, shown {evidence})"
-    untested = next((row["no_interval"] for row in rows if row["no_interval"]), None)
-    doubt = f" With {untested}, that can't be tested: raise `draws` or `cases`." if untested else ""
-    return f"{_USES[first['method']]}, {who} {_and(parts)}, against PC alone.{doubt}"
+    return f"{_USES[first['method']]}, {who} {parts}, against PC alone."
 
 
 def _memorisation(row: Row) -> Iterator[str]:
     if round(row["difference"], 2) > 0:
-        if row["no_interval"]:
-            doubt = f"untested, with {row['no_interval']}"
-        else:
-            doubt = f"95% interval {row['difference_low']:z.2f} to {row['difference_high']:z.2f}"
+        is_real = not row["no_interval"] and row["p_holm"] < ALPHA
+        doubt = "beyond chance" if is_real else "perhaps by chance"
         yield (
             f"The largest L1 minus L0 gap is on {row['graph']}, where real names raise the F1 of "
             f"{row['model']} with {row['strategy']} by {row['difference']:.2f} ({doubt}). Such a "
@@ -163,7 +148,3 @@ def _arrows(rows: pl.DataFrame, ends: Sequence[str]) -> str:
 
 def _some(names: Sequence[str], separator: str = ", ") -> str:
     return listed(names, _MOST_NAMED, separator)
-
-
-def _and(parts: Sequence[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if parts[1:] else parts[0]

@@ -64,6 +64,16 @@ def adjustment(pairs: pl.DataFrame, treatment: str, outcome: str) -> pl.DataFram
     return frame.sort("first_set_still_valid", maintain_order=True)
 
 
+def roles(pairs: pl.DataFrame, treatment: str | None, outcome: str | None) -> pl.Expr:
+    """What each row's `source` is to the effect that was asked about."""
+    named = {}
+    if treatment and outcome:
+        query = Query.of(Dag.of(nodes_of(pairs), edges_of(pairs)), treatment, outcome)
+        named = dict.fromkeys(query.dag.named(query.canonical() or 0), "adjust for")
+        named |= {treatment: "treatment", outcome: "outcome"}
+    return pl.col("source").replace_strict(named, default="", return_dtype=pl.String)
+
+
 def as_set(names: Sequence[str]) -> str:
     return f"{{{', '.join(names)}}}"
 

@@ -9,6 +9,7 @@ from causalsweep.stats.means import estimate
 from causalsweep.task_api.exhibits import ARM, BRACKETS, IS_MODEL, Rescored, Table
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task_results import TaskResults
+from causalsweep.tasks.discovery.exhibits.consensus import DECISIONS, decision
 from causalsweep.tasks.discovery.measures import CALIBRATION_BINS
 from causalsweep.tasks.discovery.scoring import POLICIES, adjusted_scores
 
@@ -112,17 +113,8 @@ def _scores(alpha: Any, beta: Any) -> list[pl.Expr]:
 
 def _tally(pairs: pl.LazyFrame, threshold: float) -> pl.DataFrame:
     """Each trial's pairs, counted by their decision at this threshold and by the truth."""
-    yes, no, edge = pl.col("p_edge") > threshold, pl.col("p_no_edge") > threshold, pl.col("is_edge")
-    claimed, denied = (yes & ~no).fill_null(False), (no & ~yes).fill_null(False)
-    unsure = ~claimed & ~denied
-    kinds = [
-        claimed & edge,
-        claimed & ~edge,
-        denied & edge,
-        denied & ~edge,
-        unsure & edge,
-        unsure & ~edge,
-    ]
+    said, edge = decision(threshold).fill_null("uncertain"), pl.col("is_edge")
+    kinds = [(said == name) & truth for name in DECISIONS for truth in (edge, ~edge)]
     sums = (
         kind.sum().cast(pl.Int64).alias(name) for name, kind in zip(_COUNTS, kinds, strict=True)
     )

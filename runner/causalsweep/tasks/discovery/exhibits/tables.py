@@ -10,10 +10,14 @@ from causalsweep.stats.scores import scores_by, scoring_note
 from causalsweep.task_api.exhibits import ARM, BRACKETS, Exhibit, Finding, Notice, Table
 from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery.columns import EVIDENCE
-from causalsweep.tasks.discovery.exhibits.charts import score_charts
+from causalsweep.tasks.discovery.exhibits.charts import (
+    against_truth,
+    opinion_charts,
+    paper_charts,
+    score_charts,
+)
 from causalsweep.tasks.discovery.exhibits.comparisons import hybrid_tables, memorisation
 from causalsweep.tasks.discovery.exhibits.findings import own_findings, own_warnings
-from causalsweep.tasks.discovery.exhibits.graph_charts import against_truth, opinion_charts
 from causalsweep.tasks.discovery.exhibits.rescoring import (
     calibration,
     rescored_tables,
@@ -36,8 +40,7 @@ def exhibits(task: TaskResults) -> Iterator[Exhibit]:
     yield from opinion_charts(task)
     if task.has_scores:
         yield from _levels(task)
-        yield from score_charts(task)
-        yield from against_truth(task)
+        yield from (*score_charts(task), *against_truth(task), *paper_charts(task))
     yield from map(Finding, own_findings(task))
     yield from map(Notice, own_warnings(task))
 

@@ -15,6 +15,7 @@ from causalsweep.tasks.discovery.exhibits.consensus import (
     COLUMNS,
     IS_EDGE,
     IS_UNCERTAIN,
+    OPINIONS,
     PAIR,
     consensus,
     edges_of,
@@ -25,7 +26,6 @@ from causalsweep.tasks.discovery.exhibits.consensus import (
 from causalsweep.tasks.discovery.exhibits.searches import Searches
 from causalsweep.tasks.discovery.samples import file_stem
 
-OPINIONS = "These are models' opinions, and not evidence of cause."
 MOST_TO_REVIEW = 10
 
 _VOTES = (
@@ -33,8 +33,8 @@ _VOTES = (
     "Agreement is the share that give the commonest decision."
 )
 _TESTS = (
-    "The consensus implies that each pair is independent given the set. A small p holm means that "
-    "the records show a dependence, so an edge is reversed or missing, or a cause is hidden."
+    "The consensus implies that each pair is independent given the set. A small adjusted p means "
+    "that the records show a dependence, so an edge is reversed or missing, or a cause is hidden."
 )
 _LEADING = {
     "review": ("the pairs most worth an expert's look", f"{_VOTES} {OPINIONS}"),
@@ -85,7 +85,7 @@ def graph_files(task: TaskResults) -> Iterator[File]:
         if "adjustment_sets" in task:
             sets = task["adjustment_sets"].filter(graph=graph).select("treatment", "outcome")
             effect = next(sets.iter_rows(), effect)
-        yield from _files(stem, pairs.drop("graph"), *effect)
+        yield from _files(stem, pairs.drop("graph"), *effect, f"{graph} as dagitty text")
         for (model,), own in task["model_graphs"].filter(graph=graph).group_by("model"):
             yield from _files(
                 f"{stem}/{file_stem(str(model))}", own.drop("graph", "model"), *effect
@@ -93,12 +93,12 @@ def graph_files(task: TaskResults) -> Iterator[File]:
 
 
 def _files(
-    stem: str, pairs: pl.DataFrame, treatment: str | None, outcome: str | None
+    stem: str, pairs: pl.DataFrame, treatment: str | None, outcome: str | None, title: str = ""
 ) -> Iterator[File]:
     nodes, edges = tuple(nodes_of(pairs)), tuple(sorted(edges_of(pairs)))
     network = Network("", nodes, edges, treatment=treatment, outcome=outcome)
     yield File(f"{stem}.dot", as_dot(network).encode())
-    yield File(f"{stem}.dagitty", as_dagitty(network).encode())
+    yield File(f"{stem}.dagitty", as_dagitty(network).encode(), title)
     # Only `edge` may decide, since an expert corrects it. `read_graph` would also heed a cell that
     # says "no_edge" or "dropped", and a 0 under `probability`.
     edge = pl.when(IS_EDGE).then(pl.lit("yes")).otherwise(pl.lit("no"))
