@@ -1,5 +1,6 @@
 """A case as strategies see it, the series that it comes in, and how a trial on it ends."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 import orjson
 
-from causalsweep.core.asking import Ask, NoAnswer, Schema, Status, Strategy
+from causalsweep.core.asking import Ask, NoAnswer, Placeholder, Schema, Status, Strategy
 from causalsweep.core.templates import Templates
 from causalsweep.task_api.layout import Row
 
@@ -48,6 +49,11 @@ class Case(ABC):
     @abstractmethod
     def columns(self) -> Row:
         """What every trial's row says of the case. `case_id` is a hash of the question."""
+
+    @property
+    def is_slow_to_read(self) -> bool:
+        """Whether `answer` takes so long that it would hold up other calls."""
+        return False
 
     @property
     def facts(self) -> Row:
@@ -162,7 +168,10 @@ async def ask_answer(
 ) -> Any:
     """One call, whose prompt is the template and whose reply is read as the answer."""
     prompt, schema = case.request(template, ask.structured, **variables)
-    return case.answer(await ask(prompt, step=step, schema=schema))
+    reply = await ask(prompt, step=step, schema=schema)
+    if case.is_slow_to_read and not isinstance(reply, Placeholder):
+        return await asyncio.to_thread(case.answer, reply)
+    return case.answer(reply)
 
 
 async def direct(case: Case, ask: Ask) -> Any:

@@ -1,5 +1,6 @@
 """The series of every task on graphs: a pool of problems, and one way of showing them."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -127,6 +128,9 @@ class Pool(ABC, Generic[CaseT, SettingsT]):
     @abstractmethod
     def baselines(self, case: CaseT) -> dict[str, Any]: ...
 
+    def grade_ahead(self, case: CaseT, answers: Row) -> None:
+        """Runs in a thread for a slow case, so that its baselines are then quick to score."""
+
     async def prepare(self, index: int, view: Row, stage: Stage, process: SecondProcess) -> None:
         """See `prepare_case`. Most tasks have no heavy work."""
 
@@ -174,6 +178,7 @@ class GraphSeries(Generic[CaseT]):
             async with process.turn:
                 if index not in self._latest:  # another model may have come first
                     case, answers = await process.call(_drawn, id(self), self, index)
+                    await asyncio.to_thread(pool.grade_ahead, case, answers)
                     self._keep(index, replace(case, templates=pool.context.templates))
                     self._baselines[self._latest[index]] = answers
 

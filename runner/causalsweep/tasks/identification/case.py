@@ -17,11 +17,13 @@ from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.graph_cases import QueryCase, restored_query
+from causalsweep.tasks.graph_features import features_of
 
 Answer = str | None
 """A formula, or None for "not identifiable"."""
 
 NOT_IDENTIFIABLE = "not identifiable"
+SLOW_FROM = 21
 
 _NOT_IDENTIFIABLE = re.compile(
     r"(?:no, )?(?:(?:it|the (?:causal )?effect|p\([^=]*\)) is )?(?:not |non-?|un)identifiable"
@@ -67,7 +69,17 @@ class IdentificationCase(QueryCase):
     @cached_property
     def columns(self) -> Row:
         truth = self.true_answer or NOT_IDENTIFIABLE
-        return super().columns | {"stratum": self.stratum, "truth": truth}
+        return super().columns | {
+            "stratum": self.stratum,
+            "truth": truth,
+            **features_of(self.query),
+            "districts": len(self.true_districts),
+            "formula_terms": truth.count("P(") or None,
+        }
+
+    @property
+    def is_slow_to_read(self) -> bool:
+        return len(self.nodes) - len(self.latent) >= SLOW_FROM
 
     @cached_property
     def facts(self) -> Row:

@@ -1,6 +1,7 @@
 """The `[identification]` table, its pools of questions, and their baselines."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -23,7 +24,7 @@ from causalsweep.manifest.base import Count, GraphTaskSettings
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.graph_cases import short_hash
 from causalsweep.tasks.graph_series import DEFAULT_CASES, Pool, check_pairs
-from causalsweep.tasks.identification.case import Answer, IdentificationCase
+from causalsweep.tasks.identification.case import SLOW_FROM, Answer, IdentificationCase
 from causalsweep.tasks.identification.sampling import pairs_in_rotation, random_query
 
 RANDOM_SIZES = range(4, 41)
@@ -38,6 +39,8 @@ class IdentificationSettings(GraphTaskSettings):
 
 
 class IdentificationPool(Pool[IdentificationCase, IdentificationSettings]):
+    slow_from = SLOW_FROM
+
     @staticmethod
     def size_of(network: Network) -> int:
         return len(network.nodes) - len(network.latent)
@@ -90,6 +93,11 @@ class IdentificationPool(Pool[IdentificationCase, IdentificationSettings]):
 
     def baselines(self, case: IdentificationCase) -> dict[str, Any]:
         return baselines(case)
+
+    def grade_ahead(self, case: IdentificationCase, answers: Row) -> None:
+        for formula in filter(None, answers.values()):
+            with suppress(Unreadable):
+                grade(case.query, formula)
 
     @cached_property
     def _pairs(self) -> list[Query]:

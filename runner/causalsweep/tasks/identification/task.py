@@ -1,6 +1,5 @@
 """Identification: the model sees a DAG with latent nodes, and writes a formula for an effect."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from causalsweep.graphs.algorithms.formulas.grading import grade
@@ -11,6 +10,7 @@ from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
 from causalsweep.task_api.view import Drawing, NodeMark, why_unanswered
+from causalsweep.tasks.graph_features import GRAPH_FEATURES
 from causalsweep.tasks.graph_task import ENCODING, GRAPH_AXES, GRAPH_COLUMNS, GraphTask
 from causalsweep.tasks.identification.case import (
     NOT_IDENTIFIABLE,
@@ -21,11 +21,13 @@ from causalsweep.tasks.identification.case import (
 from causalsweep.tasks.identification.series import IdentificationPool, IdentificationSettings
 from causalsweep.tasks.identification.strategies import CHAIN, STRATEGIES
 
+FEATURES = (*GRAPH_FEATURES, "districts", "formula_terms")
 COLUMNS: dict[str, Any] = {
     **GRAPH_COLUMNS,
     **dict.fromkeys(("encoding", "treatment", "outcome", "stratum", "truth", "predicted"), str),
     **dict.fromkeys(("correct", "right_verdict", "unsound"), bool),
     "fault": str,
+    **dict.fromkeys(FEATURES, int),
     **CHAIN.column_types,
 }
 
@@ -130,12 +132,6 @@ def draw(case: IdentificationCase, outcome: Outcome, settings: IdentificationSet
     return Drawing(case.nodes, [(source, target, "") for source, target in case.edges], marks)
 
 
-def _exhibits(results: Any) -> Iterable[Any]:
-    from causalsweep.tasks.identification.exhibits import exhibits  # planning needs no polars
-
-    return exhibits(results)
-
-
 TASK: Task[IdentificationCase, IdentificationSettings] = GraphTask(
     name="identification",
     title="Identification",
@@ -162,5 +158,6 @@ TASK: Task[IdentificationCase, IdentificationSettings] = GraphTask(
     ),
     meanings=_MEANINGS,
     steps=CHAIN.columns,
-    exhibits=_exhibits,
+    features=FEATURES,
+    faults="fault",
 )

@@ -29,6 +29,7 @@ _MEANINGS = {
     "inference_cost": "The reference's score on the model's data, less the model's own.",
     "names_f1": "F1 against the graph that the misleading names imply.",
 }
+_FEATURES = ("edges", "reversible_edges", "most_neighbours")
 _COLUMNS: Row = {
     "graph": str,
     "size": int,
@@ -36,7 +37,7 @@ _COLUMNS: Row = {
     "names": str,
     "truth": str,
     "predicted": str,
-    **dict.fromkeys(("edges", "reversible_edges", "most_neighbours", "experiments"), int),
+    **dict.fromkeys((*_FEATURES, "experiments"), int),
     "bad_moves": int,
     "budget_used": float,
 }
@@ -46,6 +47,7 @@ _EFFECT: Row = {
     "columns": _COLUMNS
     | {"treatment": str, "outcome": str, "effect_size": float}
     | {"correct": bool, "absolute_error": float, "same_data_correct": bool},
+    "features": (*_FEATURES, "effect_size"),
     "placeholder": "Answer: 0",
 }
 
@@ -100,6 +102,7 @@ TASK: Task[InterventionCase, InterventionSettings] = _InterventionTask(
         Metric("cyclic", "cycles", better="lower", compared=False, beside_headline=False),
     ),
     cluster="case_id",  # each system has weights and noise of its own
+    features=_FEATURES,
     more_cases="Raise `cases`",
     meanings=_MEANINGS,
     exhibits=_exhibits,

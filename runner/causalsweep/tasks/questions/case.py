@@ -8,6 +8,7 @@ from math import isfinite
 from typing import Any
 
 from causalsweep.core.asking import NoAnswer
+from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.manifest.base import Level
@@ -16,6 +17,7 @@ from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.graph_cases import GraphCase, short_hash
+from causalsweep.tasks.graph_features import features_of
 from causalsweep.tasks.questions.queries import (
     RUNGS,
     Question,
@@ -114,6 +116,7 @@ class QuestionCase(GraphCase):
             "family": problem.family,
             "determined": not problem.rival,
             "true_value": None if problem.rival else self.target,
+            **features_of(Query(self.dag, question.x, question.y, problem.latent)),
         }
 
     def skeleton(self) -> tuple[Any, ...]:

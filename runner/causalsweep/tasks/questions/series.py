@@ -72,6 +72,8 @@ class QuestionSettings(SplitSettings):
 
 
 class QuestionPool(Pool[QuestionCase, QuestionSettings]):
+    slow_from = 16
+
     @classmethod
     def series(cls, settings: Any, context: Context) -> list[GraphSeries[QuestionCase]]:
         if not (settings.sizes or settings.graphs):

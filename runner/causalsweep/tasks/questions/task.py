@@ -8,6 +8,7 @@ from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
 from causalsweep.task_api.view import Drawing, EdgeMark, NodeMark, compared, why_unanswered
+from causalsweep.tasks.graph_features import GRAPH_FEATURES
 from causalsweep.tasks.graph_task import GRAPH_AXES, GRAPH_COLUMNS, GraphTask
 from causalsweep.tasks.questions.case import UNDETERMINED, Answer, QuestionCase, is_within
 from causalsweep.tasks.questions.queries import MISTAKES, RUNGS, value
@@ -15,6 +16,7 @@ from causalsweep.tasks.questions.series import QuestionPool, QuestionSettings
 from causalsweep.tasks.questions.strategies import CHAIN, STRATEGIES, edges_in
 
 COLUMNS = {
+    **dict.fromkeys(GRAPH_FEATURES, int),
     "rung": int,
     "query": str,
     "family": str,
@@ -174,6 +176,8 @@ TASK: Task[QuestionCase, QuestionSettings] = GraphTask(
     ),
     correct=("correct",),
     meanings=_MEANINGS,
+    features=("rung", *GRAPH_FEATURES),
+    faults="mistake",
     steps=CHAIN.columns,
     exhibits=_exhibits,
 )
