@@ -18,11 +18,9 @@ LEAST_SIZES = 3
 
 _USUAL_LEVEL = 0.75
 _SLOPES = (0.3, 0.6, 1, 1.5, 2.2, 3.3, 5, 8, 20)
-_FLOORS = (0, 1 / 3, 2 / 3, 0.85)
-"""As shares of the level. Guessing on twins is at two thirds of the usual level."""
+_GUESSING = 0.5
 _LAPSES = (0.002, 0.02, 0.1, 0.4)
 """How far the ceiling lies below 1, as shares of the way to the level."""
-_SHAPES = _SLOPES, _FLOORS, _LAPSES
 _STEPS = 60
 _OUTSIDE = np.geomspace(0.05, 12, 12)
 """How far beyond the tested sizes a curve may meet the level."""
@@ -62,6 +60,9 @@ class Curves:
         self._edges = np.concatenate([sizes[0] - _OUTSIDE[::-1], inside, sizes[-1] + _OUTSIDE])
         chances = self._at(sizes).clip(1e-9)
         self._logs = np.log(np.vstack([chances, 1 - chances])).astype(np.float32)
+        # A shallow curve fits over a longer stretch of sizes, and would otherwise count for more.
+        steepness = -np.diff(self._at(np.array([0, 0.01]), np.zeros(1)), axis=0)
+        self._prior = np.log(np.outer(steepness, np.diff(self._edges).clip(0, 0.2))).ravel().astype(np.float32)
 
     def size(self, totals: Floats, counts: Floats) -> float:
         """The estimate, from the sum and the number of the scores at each size."""
@@ -75,8 +76,13 @@ class Curves:
 
     def fit(self, totals: Floats, counts: Floats, resamples: Floats) -> Fit:
         """`totals` and `counts` have a row for each cluster, and `resamples` a column for each."""
-        weights = self._weights(totals.sum(axis=0), counts.sum(axis=0))
-        low, size, high = (self._quantile(weights, q)[0] for q in (ALPHA / 2, 0.5, 1 - ALPHA / 2))
+        total, count = totals.sum(axis=0), counts.sum(axis=0)
+        size, mean = self.size(total, count), total / count
+        # Trials of one cluster may be alike, and are then worth fewer independent ones.
+        scatter = ((totals - counts * mean).sum(axis=1) ** 2).sum()
+        worth = min((count @ (mean * (1 - mean)) + 1) / (scatter + 1), 1)
+        weights = self._weights(worth * total, worth * count)
+        low, high = (self._quantile(weights, share)[0] for share in (ALPHA / 2, 1 - ALPHA / 2))
         resampled = self._quantile(self._weights(resamples @ totals, resamples @ counts), 0.5)
         # Resampling sees no doubt in scores that fall in one step, but the likelihood does.
         least, most = np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
@@ -87,15 +93,16 @@ class Curves:
     def _at(self, sizes: Floats, meets: Floats | None = None) -> Floats:
         """A row for each size, and a column for each shape and place of meeting the level."""
         meets = (self._edges[1:] + self._edges[:-1]) / 2 if meets is None else meets
-        size, slope, floor, lapse, meet = np.ix_(sizes, *map(np.array, _SHAPES), meets)
         level = self._level
-        bottom, top = floor * level, 1 - lapse * (1 - level)
+        floors = np.linspace(0, _GUESSING if level > _GUESSING else level * 2 / 3, 3)
+        tops = 1 - np.array(_LAPSES) * (1 - level)
+        size, slope, bottom, top, meet = np.ix_(sizes, np.array(_SLOPES), floors, tops, meets)
         odds = (top - level) / (level - bottom) * np.exp(slope * (size - meet))
         return np.asarray(bottom + (top - bottom) / (1 + odds)).reshape(len(sizes), -1)
 
     def _weights(self, totals: Floats, counts: Floats) -> NDArray[np.float32]:
         seen = np.atleast_2d(np.hstack([totals, counts - totals])).astype(np.float32)
-        logs = seen @ self._logs
+        logs = seen @ self._logs + self._prior
         return np.asarray(np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-60)))
 
     def _quantile(self, weights: NDArray[np.float32], share: float) -> Floats:
