@@ -108,7 +108,7 @@ def false_drivers(errs: float, alike: float, runs: int) -> float:
 
 
 def named_first(feature: str, errs: float, runs: int) -> float:
-    """Of an arm that errs with this chance where the feature is high for its size, and only there."""
+    """Of an arm that errs, with this chance, only where the feature is high for its size."""
     is_high = pl.col(feature) > pl.col(feature).mean().over("size")
     has, rng = real_cases().select(is_high.fill_null(False)).to_series(), np.random.default_rng(0)
     wrong = (has.to_numpy() & (rng.random(CASES) < errs) for _ in range(runs))

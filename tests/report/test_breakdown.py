@@ -86,8 +86,12 @@ QUERY = Query.of(Dag.of("XMNYDEZUCV", EDGES), "X", "Y", ("U", "V"))
 
 def test_the_features_of_a_graph():
     assert features_of(QUERY) == {
-        **{"causal_path_length": 2, "mediators": 2, "mediator_descendants": 1},
-        **{"colliders": 3, "latents": 2, "edges": 12},
+        "causal_path_length": 2,
+        "mediators": 2,
+        "mediator_descendants": 1,
+        "colliders": 3,
+        "latents": 2,
+        "edges": 12,
     }
 
 

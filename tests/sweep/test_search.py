@@ -32,6 +32,7 @@ def series(settings, context):
 
 TASK = cs.Task(
     name="own", settings=Settings, series=series, features=["width", "depth"],
+    columns={"width": int, "depth": int},
     score=lambda case, outcome, _: {"right": outcome.answer == "1"}, metrics=[cs.Metric("right")],
 )
 """
@@ -137,7 +138,9 @@ def test_the_finding_names_the_driver_and_its_smallest_case(workspace, server):
     assert shown.select("model", "size", "depth", "right").row(0) == ("shallow", 5, 3, 0)
 
 
-@pytest.mark.parametrize(("task", "size"), [("adjustment", 100), ("identification", 21), ("questions", 16)])
+@pytest.mark.parametrize(
+    ("task", "size"), [("adjustment", 100), ("identification", 21), ("questions", 16)]
+)
 def test_large_cases_from_the_second_process_are_those_of_the_plan(workspace, server, task, size):
     server.respond = lambda _: "Answer: 0"
     table = {"strategies": ["simple"], "sizes": [size], "cases": 2, "reask": False}

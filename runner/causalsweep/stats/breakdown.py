@@ -60,9 +60,13 @@ class Curves:
         self._edges = np.concatenate([sizes[0] - _OUTSIDE[::-1], inside, sizes[-1] + _OUTSIDE])
         chances = self._at(sizes).clip(1e-9)
         self._logs = np.log(np.vstack([chances, 1 - chances])).astype(np.float32)
-        # A shallow curve fits over a longer stretch of sizes, and would otherwise count for more.
+        # A shallow curve fits over a longer stretch of sizes, so it is given less weight.
         steepness = -np.diff(self._at(np.array([0, 0.01]), np.zeros(1)), axis=0)
-        self._prior = np.log(np.outer(steepness, np.diff(self._edges).clip(0, 0.2))).ravel().astype(np.float32)
+        self._prior = (
+            np.log(np.outer(steepness**0.5, np.diff(self._edges).clip(0, 0.2)))
+            .ravel()
+            .astype(np.float32)
+        )
 
     def size(self, totals: Floats, counts: Floats) -> float:
         """The estimate, from the sum and the number of the scores at each size."""

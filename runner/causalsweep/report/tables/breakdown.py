@@ -96,7 +96,6 @@ def size_rows(found: Sequence[Breakdown]) -> pl.DataFrame:
 
     def row(one: Breakdown) -> Row:
         ends = np.where(np.isin(one.ends, one.sizes[[0, -1]]), np.nan, one.ends)
-        ends[1] += 0 * ends[2]  # an interval is shown whole or not at all
         outside = one.metric.shown(one.ends[0]) if np.isnan(ends[0]) else None
         named = dict(zip(with_interval("size"), ends, strict=True))
         return {**one.labels, "n": int(one.counts.sum()), **named, "outside": outside}
@@ -116,7 +115,6 @@ def ratio_rows(found: Sequence[Breakdown]) -> pl.DataFrame:
         | dict(zip(with_interval("ratio"), np.exp(log_ratio(one.fit, other.fit)), strict=True))
         for one, other in pairs
     ]
-    rows = [row | {"ratio_low": row["ratio_low"] + 0 * row["ratio_high"]} for row in rows]
     return pl.DataFrame(rows).fill_nan(None)
 
 
