@@ -57,7 +57,7 @@ def test_a_rounded_row_is_scaled_to_sum_to_one(tmp_path):
         ("0.1, 0.9", "0,1, 0,9", "line 10: expected 2 probabilities, but found 4"),
         ("(no, <5) 0.1, 0.9;", "", "no row for ('no', '<5')"),
         ("(no, <5)", "(no, 12+)", "is there twice"),
-        ("(no, <5)", "(noo, <5)", "Did you mean 'no'?"),
+        ("(no, <5)", "(noo, <5)", "'noo, <5' needs one each of 'no'"),
         ("| rain", "| rian", "line 9: 'rian' is not among the nodes. Did you mean 'rain'?"),
         ("[3]", "[4]", "line 4: 4 states are announced and 3 listed"),
         (ROWS, "", "no `probability` block, and so no list of parents, for 'wet'"),

@@ -11,8 +11,7 @@ from causalsweep.core.asking import NoAnswer
 from causalsweep.core.names import Names
 from causalsweep.task_api import answer_types
 from causalsweep.task_api.answer_types import members, number, text, yes_no
-from causalsweep.task_api.markup import without_reasoning
-from causalsweep.task_api.reading import read_answer
+from causalsweep.task_api.reading import read_answer, without_reasoning
 from causalsweep.tasks.discovery.reading import read_probabilities
 
 NAMES = Names([f"X{node}" for node in range(12)])

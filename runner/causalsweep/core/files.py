@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from causalsweep.core.errors import InputError, reason_of
 
@@ -60,8 +59,8 @@ def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
     The first megabyte decides the encoding. A failure to read inside the block is an `InputError`.
     """
     with _unpacked(path) as file:
-        start = file.read(MEGABYTE)
-        whole = io.BufferedReader(_Rejoined(start, file))
+        whole = io.BufferedReader(file, MEGABYTE)
+        start = whole.peek()  # since a pipe can't be rewound
         if len(start) == MEGABYTE:  # step back to where no encoding is inside a character
             ends = (at for at in range(MEGABYTE, 0, -4) if start[at - 2 : at].isascii())
             start = start[: next(ends, 0)]
@@ -69,27 +68,12 @@ def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
             yield text
 
 
-class _Rejoined(io.RawIOBase):
-    """A stream with its start put back, since a pipe can't be rewound."""
-
-    def __init__(self, start: bytes, rest: io.BufferedIOBase) -> None:
-        self._start, self._rest = io.BytesIO(start), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._start.readinto(buffer) or self._rest.readinto(buffer)
-
-
 @contextmanager
 def _unpacked(path: Path) -> Iterator[io.BufferedIOBase]:
     try:
-        try:
-            file = path.open("rb")
-        except ValueError as error:  # a null character in the name
-            raise OSError(str(error)) from None
-        with file:
+        if "\0" in str(path):
+            raise FileNotFoundError
+        with path.open("rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path.") from None

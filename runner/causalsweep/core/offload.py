@@ -10,7 +10,6 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -75,27 +74,21 @@ class Memo(Generic[T]):
 
     def __init__(self, function: Callable[..., T], size: int) -> None:
         self._function, self._size = function, size
-        self._results: OrderedDict[Hashable, T] = OrderedDict()
+        self._results: dict[Hashable, T] = {}
 
     def __call__(self, *arguments: Hashable) -> T:
-        known = arguments in self._results
-        return self._keep(
-            arguments, self._results[arguments] if known else self._function(*arguments)
-        )
+        kept = self._results
+        kept[arguments] = kept.pop(arguments) if arguments in kept else self._function(*arguments)
+        if len(kept) > self._size:
+            del kept[next(iter(kept))]
+        return kept[arguments]
 
     async def prepare(self, process: SecondProcess, *arguments: Hashable) -> None:
         if arguments not in self._results:
             async with process.turn:
                 if arguments not in self._results:  # another model may have come first
-                    self._keep(arguments, await process.call(self._function, *arguments))
+                    self._results[arguments] = await process.call(self._function, *arguments)
         self(*arguments)
-
-    def _keep(self, arguments: Hashable, result: T) -> T:
-        self._results[arguments] = result
-        self._results.move_to_end(arguments)
-        if len(self._results) > self._size:
-            self._results.popitem(last=False)
-        return result
 
 
 def _exchange(child: "subprocess.Popen[bytes]", *job: Any) -> Any:

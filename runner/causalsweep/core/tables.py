@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,12 +12,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from causalsweep.core.errors import InputError, located
 from causalsweep.core.files import MAX_BYTES, MEGABYTE, check_limit, decode, read_bytes
 from causalsweep.core.spelling import keyword, listed, quoted, tidy, unfenced
-from causalsweep.core.workbooks import is_workbook, sheets_of
 
 Clean = Callable[[str], str]
 
@@ -34,6 +34,14 @@ _UNIT = re.compile(r"\([^(),]*\)|\[[^][,]*\]")
 _NOTE = re.compile(r": |^\* | \d")
 
 csv.field_size_limit(MAX_BYTES)  # a prompt may be longer than the module's default
+
+if TYPE_CHECKING:
+    import fastexcel
+
+_MAX_MEGABYTES = 256
+_MAX_CELLS = 10_000_000
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ADDRESS = re.compile(rb"""\sr=["']([A-Z]++)(\d{1,10})""")
 
 
 class CsvRow(NamedTuple):
@@ -290,3 +298,57 @@ def _has_bare_row_names(header: CsvRow, body: list[CsvRow]) -> bool:
     names = [keyword(row.cells[0]) for row in body]
     numbered = all(name == str(number) for number, name in enumerate(names, 1))
     return numbered or sorted(names) == sorted(map(keyword, header.cells))
+
+
+def is_workbook(data: bytes) -> bool:
+    return data.startswith((_ZIP, _OLD_EXCEL))
+
+
+def sheets_of(data: bytes) -> list[tuple[str, list[list[str]]]]:
+    """The rows of each visible sheet that holds anything, counted from the sheet's first row."""
+    import fastexcel
+
+    try:
+        if data.startswith(_ZIP):
+            _check_size(data)
+        book = fastexcel.read_excel(data)
+        return [(name, rows) for name in book.sheet_names if (rows := _rows(book, name))]
+    except InputError:
+        raise
+    except Exception:  # zipfile, zlib and fastexcel each have errors of their own
+        raise InputError(
+            "not a workbook that can be read: it may be damaged, locked with a password, or "
+            "another kind of archive. Save the sheet again, as .xlsx or as CSV."
+        ) from None
+
+
+def _check_size(data: bytes) -> None:
+    """fastexcel allots memory for the whole rectangle around a sheet's cells, however empty."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        size = sum(part.file_size for part in archive.infolist())
+        check_limit(size // MEGABYTE, _MAX_MEGABYTES, "MB in an unpacked workbook")
+        for name in archive.namelist():
+            width = height = 0
+            if "worksheets/" in name:
+                for address in _ADDRESS.finditer(archive.read(name)):
+                    letters = enumerate(reversed(address[1][:4]))
+                    width = max(width, sum((letter - 64) * 26**at for at, letter in letters))
+                    height = max(height, int(address[2]))
+            check_limit(width * height, _MAX_CELLS, "cells between a sheet's corners")
+
+
+def _rows(book: "fastexcel.ExcelReader", name: str) -> list[list[str]]:
+    texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+    if texts.visible != "visible" or not texts.width:
+        return []
+    numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
+    pairs = zip(texts.to_polars().iter_rows(), numbers.to_polars().iter_rows(), strict=True)
+    return [list(map(_cell, *pair)) for pair in pairs]
+
+
+def _cell(text: str | None, number: float | None) -> str:
+    """fastexcel's text rounds a number to nine decimals, which would turn a small one into 0."""
+    if text and number is not None:
+        with suppress(ValueError):
+            return text if float(text) == number else repr(number)
+    return text or ""

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -25,6 +25,14 @@ Location = tuple[int | str, ...]
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 _OTHER_WORDS_FOR_ID = ("model", "model_id", "model_name")
+
+_HOMES: list[tuple[Container[str], str]] = [
+    (Manifest.model_fields, "at the top of the file, above every [table]"),
+    (TaskSettings.model_fields, "in a task's table"),
+    (ModelSettings.model_fields, "in a [[models]] table"),
+    (ProviderSettings.model_fields, "in the model's [providers.NAME] table"),
+    (["conversation"], 'with a chain in `strategies`, as in { name = "...", conversation = true }'),
+]
 _SYNTAX_HINTS = (
     (r"[“”‘’]", 'Use straight quotes (") in place of curly ones'),
     (r"[\u200b\ufeff]", "The line holds an invisible character; type it again"),
@@ -62,7 +70,9 @@ def load_manifest(
     if isinstance(source, Mapping):
         name, folder, content = "manifest", Path.cwd(), _plain(source)
     else:
-        path = _locate(expanded(source))
+        if not (path := find_manifest(given := expanded(source))):
+            known = [*_shipped_manifests(), *map(str, given.parent.glob("*.toml"))]
+            raise InputError(f"{given}: no such manifest. {did_you_mean(str(given), known)}")
         name, folder, content = str(path), path.absolute().parent, _parse(path)
         if "name" not in map(str.lower, content):
             content["name"] = run_name(path)
@@ -110,16 +120,12 @@ def describe(error: ErrorDetails) -> str:
         return "should be a table of keys and values."
     message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     sentence = message if message.endswith("?") else f"{message.rstrip('.')}."
-    return sentence + _remedy(error)
-
-
-def _remedy(error: ErrorDetails) -> str:
     match error["loc"], error["input"]:
         case ("models", _, str(key)), list() if key not in ("name", "max_tokens"):
-            return f" To try several values, write vary = {{ {key} = [...] }}."
-        case _, int() | float() | date() if error["type"] == "string_type":
-            return " Put it in quotes."
-    return ""
+            return f"{sentence} To try several values, write vary = {{ {key} = [...] }}."
+        case _, int() | float() | date() if kind == "string_type":
+            return f"{sentence} Put it in quotes."
+    return sentence
 
 
 def _plain(value: Any) -> Any:
@@ -144,18 +150,15 @@ def _shipped_manifests() -> dict[str, Path]:
     return {found.stem: found for found in shipped("manifests").glob("*.toml")}
 
 
-def _locate(path: Path) -> Path:
-    if found := find_manifest(path):
-        return found
-    known = [*_shipped_manifests(), *map(str, path.parent.glob("*.toml"))]
-    raise InputError(f"{path}: no such manifest. {did_you_mean(str(path), known)}")
-
-
 def _parse(path: Path) -> dict[str, Any]:
     text = read_text(path, max_bytes=MEGABYTE)
     try:
+        try:
+            content = tomllib.loads(text)
+        except tomllib.TOMLDecodeError:  # from a web page, with its fence or no-break spaces?
+            content = tomllib.loads(re.sub(r"(?m)^```\w* *$|\u00a0", " ", text))
         # Dotted keys can nest deeply without the parser recursing, but the copy does.
-        content: dict[str, Any] = _plain(_toml(text))
+        return dict(_plain(content))
     except RecursionError:
         raise InputError(f"{path}: nested too deeply. Check that it is the right file.") from None
     except ValueError as error:
@@ -163,14 +166,6 @@ def _parse(path: Path) -> dict[str, Any]:
         line = text.split("\n")[int(place[1]) - 1][:500] if place else "="
         hints = (hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, line))
         raise InputError(f"{path}: not valid TOML: {error}. {next(hints, 'Mend it')}.") from None
-    return content
-
-
-def _toml(text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError:  # copied from a web page, with its fence or no-break spaces?
-        return tomllib.loads(re.sub(r"(?m)^```\w* *$|\u00a0", " ", text))
 
 
 def _hint(model: type[BaseModel], location: Location) -> str:
@@ -182,26 +177,12 @@ def _hint(model: type[BaseModel], location: Location) -> str:
     key, known = str(last).lower(), [field.alias or n for n, field in model.model_fields.items()]
     if re.search(r"(^|_|api)key$", key):
         return "Keep keys in the environment or .env, and set api_key_env."
-    if key not in known and (home := _home_of(key, location)):
-        return f"It belongs {home}."
-    return did_you_mean("id" if key in _OTHER_WORDS_FOR_ID and "id" in known else key, known)
-
-
-def _home_of(key: str, location: Location) -> str | None:
-    """Where a key belongs that is good in another table."""
-    if key in Manifest.model_fields:
-        return "at the top of the file, above every [table]"
-    if location[0] == "models" and key in ProviderSettings.model_fields:
-        return "in the model's [providers.NAME] table"
     if location[0] == "models" and key == "stop":
-        return "in a task's table, or in `extra_body` if it lists stop sequences"
-    if key in TaskSettings.model_fields:
-        return "in a task's table"
-    if key == "conversation":
-        return 'with a chain in `strategies`, as in { name = "...", conversation = true }'
-    if len(location) <= 2 and key in ModelSettings.model_fields:
-        return "in a [[models]] table"
-    return None
+        return "It belongs in a task's table, or in `extra_body` if it lists stop sequences."
+    for keys, home in _HOMES:
+        if key in keys and key not in known:
+            return f"It belongs {home}."
+    return did_you_mean("id" if key in _OTHER_WORDS_FOR_ID and "id" in known else key, known)
 
 
 def _tables_in(annotation: Any) -> Iterator[type[BaseModel]]:

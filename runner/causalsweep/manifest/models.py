@@ -1,5 +1,6 @@
 """The `[providers.NAME]` and `[[models]]` tables."""
 
+from itertools import product
 from math import prod
 from typing import Annotated, Any, Literal
 
@@ -14,9 +15,10 @@ from pydantic import (
 )
 
 from causalsweep.core.errors import did_you_mean
+from causalsweep.core.text import printable
 from causalsweep.manifest.base import AnyCase, Axis, Count, Label, Positive, Settings
 from causalsweep.manifest.secrets import ExtraBody, withheld_manifest
-from causalsweep.manifest.varying import MOST_COMBINATIONS, combinations
+from causalsweep.manifest.varying import MOST_COMBINATIONS, in_labels
 
 Api = Literal["openai", "responses", "anthropic"]
 Dollars = Annotated[float, Field(ge=0)]
@@ -135,10 +137,15 @@ class ModelSettings(Limits):
         if not self.vary:
             return [(self, {})]
         found, common = [], self.model_dump(exclude={"vary"}, exclude_unset=True)
-        for combination in combinations(self.vary, named=self.name is not None):
-            model = ModelSettings.model_validate(common | combination.values)
-            named = model.model_copy(update={"name": model.label + combination.suffix})
-            found.append((named, combination.values))
+        shown = {key: in_labels(values) for key, values in self.vary.items()}
+        for positions in product(*(range(len(values)) for values in self.vary.values())):
+            places = list(zip(self.vary, positions, strict=True))
+            values = {key: self.vary[key][at] for key, at in places}
+            model = ModelSettings.model_validate(common | values)
+            # With no name, the id is the label already.
+            parts = [f"{key}={shown[key][at]}" for key, at in places if self.name or key != "id"]
+            label = model.label + (printable(f" ({', '.join(parts)})") if parts else "")
+            found.append((model.model_copy(update={"name": label}), values))
         return found
 
     @model_validator(mode="before")

@@ -5,16 +5,7 @@ from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from causalsweep.core.asking import (
-    MAX_ROUNDS,
-    Ask,
-    AskWrapper,
-    Options,
-    Reply,
-    Strategy,
-    Tool,
-    ToolError,
-)
+from causalsweep.core.asking import MAX_ROUNDS, Ask, AskWrapper, Options, Reply, Strategy, ToolError
 from causalsweep.core.turns import Message, Prompt, split_prompt
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, Edge
@@ -66,11 +57,9 @@ class GraphTools:
 class _WithTools(AskWrapper):
     def __init__(self, ask: Ask, case: Any, max_rounds: int) -> None:
         super().__init__(ask)
-        graph = GraphTools(case.nodes, case.edges)
+        graph, self._case, self._max_rounds = GraphTools(case.nodes, case.edges), case, max_rounds
         relatives = (graph.parents, graph.children, graph.ancestors, graph.descendants)
-        self._tools: list[Tool] = [*relatives, graph.is_d_separated]
-        self._case = case
-        self._options: Options = {"max_rounds": max_rounds}
+        self._tools = [*relatives, graph.is_d_separated]
 
     @property
     def structured(self) -> bool:
@@ -84,7 +73,7 @@ class _WithTools(AskWrapper):
         if isinstance(first, Message) and first.role == "user":
             first = Message("user", self._case.render("tools", question=first.text))
         options |= {"system": system, "tools": [*self._tools, *options.get("tools", ())]}
-        return await self.ask([first, *rest], **self._options | options)
+        return await self.ask([first, *rest], **Options(max_rounds=self._max_rounds) | options)
 
 
 async def with_tools(

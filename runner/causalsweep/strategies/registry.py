@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -114,7 +115,8 @@ def _resolve(
     if "base" in options:
         if depth == _DEEPEST_BASE:
             raise InputError(f"base: strategies can be nested {_DEEPEST_BASE} deep at most.")
-        inner = _resolve(task, _as_entry(options["base"]), context, run_code, depth + 1)
+        base = _converted(options["base"], StrategySettings, "base")
+        inner = _resolve(task, base, context, run_code, depth + 1)
         if inner.strategy is None:
             return inner
         if reason := task.refusals.get((name.lower(), root := inner.root)):
@@ -141,13 +143,6 @@ def _users(name: str, task: AnyTask, folder: Path) -> Strategy:
     raise InputError(f"unknown strategy {name!r}. {hint}")
 
 
-def _as_entry(base: Any) -> StrategySettings:
-    try:
-        return StrategySettings.model_validate(base)
-    except ValidationError:
-        raise InputError("base: give a strategy's name, or a table with its `name`.") from None
-
-
 def _parameters(function: Strategy, name: str) -> list[inspect.Parameter]:
     """Checks that the function is a strategy, and gives the parameters that are its options."""
     call = getattr(function, "__call__", None)  # noqa: B004 (an object with an async __call__)
@@ -161,19 +156,14 @@ def _parameters(function: Strategy, name: str) -> list[inspect.Parameter]:
     return list(inspect.signature(function).parameters.values())[2:]
 
 
-def _annotations(function: Strategy) -> dict[str, Any]:
-    try:
-        return get_type_hints(function, include_extras=True)
-    except (NameError, TypeError):
-        return {}
-
-
 def _checked(options: Mapping[str, Any], function: Strategy, name: str) -> dict[str, Any]:
     """The options, held against the function's own keyword parameters and their annotations."""
     parameters = _parameters(function, name)
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-    annotations, checked, problems = _annotations(function), dict(options), Problems()
+    annotations, checked, problems = {}, dict(options), Problems()
+    with suppress(NameError, TypeError):
+        annotations = get_type_hints(function, include_extras=True)
     for key, parameter in named.items():
         if parameter.default is parameter.empty and key not in options:
             problems.add(f"{name} needs the option {key!r}. Add it to the strategy's table.")
@@ -183,16 +173,16 @@ def _checked(options: Mapping[str, Any], function: Strategy, name: str) -> dict[
         if key not in named and not takes_any:
             problems.add(f"{name} has no option {key!r}. {did_you_mean(key, [*named, 'label'])}")
         elif key != "base" and key in annotations:
-            with problems.at(f"{name}: {key}"):
-                checked[key] = _converted(value, annotations[key])
+            with problems.at(name):
+                checked[key] = _converted(value, annotations[key], key)
     problems.raise_if_any()
     return checked
 
 
-def _converted(value: Any, annotation: Any) -> Any:
+def _converted(value: Any, annotation: Any, key: str) -> Any:
     try:
         return TypeAdapter(annotation).validate_python(respelt(value, annotation))
     except ValidationError as invalid:
-        raise InputError(describe(invalid.errors()[0])) from None
+        raise InputError(f"{key}: {describe(invalid.errors()[0])}") from None
     except PydanticUserError:
         return value  # a type of the user's own, which only their code can check

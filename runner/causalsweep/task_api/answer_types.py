@@ -10,8 +10,7 @@ from itertools import pairwise
 import orjson
 
 from causalsweep.core.names import Names
-from causalsweep.task_api.markup import unwrap
-from causalsweep.task_api.reading import REMARK, InDoubt, casts_doubt
+from causalsweep.task_api.reading import REMARK, InDoubt, casts_doubt, unwrap
 
 YES_NO = {"yes": "yes", "no": "no", "true": "yes", "false": "no"}
 ARROW = re.compile(r"-{1,3}>|=>|[→⟶⇒➔➜]")

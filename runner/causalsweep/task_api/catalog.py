@@ -63,16 +63,13 @@ def with_headline(task: AnyTask, headline: str | None) -> AnyTask:
     """The task, ranked by this metric. What makes a trial correct stays as it was."""
     if headline is None or (first := find_metric(task, headline)) == task.headline:
         return task
+    column = task.headline.column
     return replace(
         task,
         metrics=(first, *(metric for metric in task.metrics if metric != first)),
-        verdicts=task.verdicts or {"correct": task.headline.column},
-        correct=task.correct or [m.column for m in task.metrics[:1] if _is_boolean(task, m)],
+        verdicts=task.verdicts or {"correct": column},
+        correct=task.correct or [column] * (task.columns.get(column) is bool),
     )
-
-
-def _is_boolean(task: Layout, metric: Metric) -> bool:
-    return task.columns.get(metric.column) is bool
 
 
 def task_tables(manifest: Mapping[str, Any]) -> dict[str, Row]:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from itertools import product
 
-from causalsweep.core.errors import InputError, did_you_mean
+from causalsweep.core.errors import InputError
 from causalsweep.core.files import check_limit
 from causalsweep.core.spelling import listed, quoted, tidy
 from causalsweep.graphs.formats.draft import MAX_PROBABILITIES, Draft, Scanner
@@ -16,10 +16,9 @@ Row = tuple[float, ...]
 _MAX_PARENTS = 100
 _STRING = r'"[^"\n]*+"'
 _COMMENT = re.compile(rf"({_STRING})|(?<!:)//[^\n]*|/\*.*?(?:\*/|\Z)|^[#%][^\n]*", re.S | re.M)
-_GAP = re.compile(r"[\s;]*+")
+_GAP = re.compile(rf'(?:[\s;]++|property\b(?![^;"={{]*+\{{)(?:{_STRING}|[^;"]++|")*+;)*+', re.I)
 _BLOCK = re.compile(r"(network|variable|probability)\b", re.I)
 _HEADING = re.compile(rf'((?:{_STRING}|[^{{}};"]++|")*+)\{{')
-_PROPERTY = re.compile(rf'property\b(?:{_STRING}|[^;"]++|")*+;', re.I)
 _TYPE = re.compile(
     r"type\s++discrete\s*+\[\s*+([1-9]\d{0,8})\s*+\]\s*+"
     rf'\{{((?:{_STRING}|[^{{}}"]++|")*+)\}}',
@@ -32,7 +31,8 @@ _FAMILY = re.compile(rf"\(((?:{_STRING}|[^|])*+)\|(.*)\)", re.S)
 
 
 def parse(text: str) -> Draft:
-    scanner = Scanner(_COMMENT.sub(_blank_comment, text), _GAP)
+    text = _COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
+    scanner = Scanner(text, _GAP)
     reader = _Reader(scanner, Draft())
     with scanner.naming_the_line():
         with_block = reader.read_blocks()
@@ -42,10 +42,6 @@ def parse(text: str) -> Draft:
             "Check that the file is whole."
         )
     return reader.draft
-
-
-def _blank_comment(found: re.Match[str]) -> str:
-    return found[1] or " " + "\n" * found[0].count("\n")
 
 
 @dataclass
@@ -69,16 +65,10 @@ class _Reader:
                     raise InputError(f"{quoted(child)} has two `probability` blocks. Keep one.")
                 with_block.add(child)
                 self._table(child, parents)
-            self._skip_properties()
             self.scanner.expect("}")
         return with_block
 
-    def _skip_properties(self) -> None:
-        while self.scanner.take(_PROPERTY):
-            pass
-
     def _states(self) -> tuple[str, ...]:
-        self._skip_properties()
         size, text = self.scanner.require(_TYPE, "`type discrete [ 2 ] { yes, no };`").groups()
         states = _items(text, single=int(size) == 1)
         if len(states) != int(size):
@@ -103,7 +93,6 @@ class _Reader:
         return _items(text, single=_unquoted(text) in self.draft.nodes)
 
     def _table(self, child: str, parents: tuple[str, ...]) -> None:
-        self._skip_properties()
         if self.scanner.sees("}"):
             return
         check_limit(len(parents), _MAX_PARENTS, "parents in one table")
@@ -129,7 +118,10 @@ class _Reader:
             entry = self.scanner.require(_ENTRY, "a row of probabilities or `}`")[0]
             if entry.startswith("("):
                 condition, _, numbers = entry[1:].rpartition(")")
-                states = _condition(condition, axes)
+                states = _items(condition, single=len(axes) == 1)
+                if len(states) != len(axes) or not all(map(dict.__contains__, axes, states)):
+                    known = "; ".join(map(listed, axes))
+                    raise InputError(f"the row {quoted(condition)} needs one each of {known}.")
                 if states in given:
                     raise InputError(f"the row for ({listed(states)}) is there twice. Keep one.")
                 given[states] = _numbers(numbers, width)
@@ -139,18 +131,7 @@ class _Reader:
                 height = math.prod(map(len, axes))
                 flat = _numbers(entry[len("table") :], width * height)
                 given |= {states: flat[row::height] for row, states in enumerate(product(*axes))}
-            self._skip_properties()
         return given, default
-
-
-def _condition(text: str, axes: list[dict[str, None]]) -> tuple[str, ...]:
-    states = _items(text, single=len(axes) == 1)
-    if len(states) != len(axes):
-        raise InputError(f"the row {quoted(text)} doesn't fit. Name one state for each parent.")
-    for state, axis in zip(states, axes, strict=True):
-        if state not in axis:
-            raise InputError(f"a parent has no state {quoted(state)}. {did_you_mean(state, axis)}")
-    return states
 
 
 def _numbers(text: str, wanted: int) -> Row:

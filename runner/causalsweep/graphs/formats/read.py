@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from causalsweep.core.errors import InputError, located
 from causalsweep.core.files import MAX_BYTES, decode, read_bytes
 from causalsweep.core.spelling import tidy, unfenced
-from causalsweep.core.workbooks import is_workbook
+from causalsweep.core.tables import is_workbook
 from causalsweep.graphs.formats import (
     bif,
     dot,

@@ -14,7 +14,6 @@ from causalsweep.core.asking import NoAnswer
 from causalsweep.core.names import Names, folded
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.task_api.answer_types import ARROW, number
-from causalsweep.task_api.markup import without_markup, without_reasoning
 from causalsweep.task_api.reading import (
     CORRECTION,
     HYPOTHETICAL,
@@ -22,6 +21,8 @@ from causalsweep.task_api.reading import (
     TAKEN_BACK,
     parse_unwrapped,
     read_answer,
+    without_markup,
+    without_reasoning,
 )
 from causalsweep.tasks.discovery.scoring import probability
 

@@ -11,8 +11,7 @@ from causalsweep.core.asking import Ask, NoAnswer, Placeholder, Reply, Schema
 from causalsweep.core.names import Names
 from causalsweep.task_api import answer_types
 from causalsweep.task_api.case import reply_schema
-from causalsweep.task_api.markup import without_reasoning
-from causalsweep.task_api.reading import MOST_CHARACTERS, read_answer
+from causalsweep.task_api.reading import MOST_CHARACTERS, read_answer, without_reasoning
 from causalsweep.tasks.interventions.case import MOST_BAD_MOVES, InterventionCase
 
 _MOVE = re.compile(
