@@ -9,14 +9,12 @@ from causalsweep.engine.calls.stopping import Pulse
 from causalsweep.engine.calls.target import CHARACTERS_PER_TOKEN
 from causalsweep.engine.http.transport import Attempt, TimedOut
 from causalsweep.engine.limits.breaker import CircuitBreaker
-from causalsweep.engine.limits.header_limits import HeaderLimits
-from causalsweep.engine.limits.pacing import RequestPace, TokenBucket, now
-from causalsweep.engine.limits.sharing import POLL_S, Group, Member
-from causalsweep.engine.limits.throttle import Sent, State
+from causalsweep.engine.limits.pacing import GivenLimits, HeaderLimits, now
+from causalsweep.engine.limits.throttle import POLL_S, Group, Member, Sent, State
 from causalsweep.engine.limits.window import Window
 from causalsweep.manifest.models import Limits
 from causalsweep.providers.endpoint import Endpoint
-from causalsweep.providers.types import Completion, Counted, Fault
+from causalsweep.providers.types import Completion, Fault
 
 DEFAULT_CEILING = 2048
 _MOST_PER_TURN = 32
@@ -53,41 +51,26 @@ class ProviderGate:
         Workers share nothing else. Each finds its part of a hidden limit from its own 429s.
         """
         self.in_flight = 0
-        self.tokens = TokenBucket()
+        self.rates = GivenLimits(self.limits)
         self.released = Pulse()
         self.group = Group()
         self._sockets = sockets
         self._usual_ceiling = endpoint.quirks.ceiling or DEFAULT_CEILING
-        self._turn = asyncio.Lock()
-        self._pace = RequestPace()
 
     def ceiling(self, concurrency: int | None) -> int:
         ours = int((concurrency or self._usual_ceiling) * self.share + 1e-9)
         return min(max(ours, 1), self._sockets)
 
-    def per_second(self, per_minute: float) -> float:
-        """Our part of a limit."""
-        return per_minute * self.share / 60
-
     async def admit(self, tokens: float) -> None:
-        limits = self.limits
-        while self.in_flight >= self.ceiling(limits.concurrency or self._sockets):
+        while self.in_flight >= self.ceiling(self.limits.concurrency or self._sockets):
             await self.released.wait()
         self.in_flight += 1
-        if limits.tokens_per_minute or limits.requests_per_minute:
+        if self.rates.counted:
             try:
-                await self._wait_for_pace(tokens)
+                await self.rates.wait(tokens, self.share)
             except asyncio.CancelledError:
                 self.release()
                 raise
-
-    async def _wait_for_pace(self, tokens: float) -> None:
-        limits = self.limits
-        async with self._turn:
-            if limits.tokens_per_minute:
-                await self.tokens.reserve(tokens, self.per_second(limits.tokens_per_minute))
-            if limits.requests_per_minute:
-                await self._pace.wait(self.per_second(limits.requests_per_minute))
 
     def release(self) -> None:
         self.in_flight -= 1
@@ -107,17 +90,14 @@ class Gate:
         self._window = Window(provider.ceiling(self._concurrency), given=bool(given))
         self._member = Member(provider.group)
         self.breaker = CircuitBreaker()
-        overruled = _counted_by(limits) | _counted_by(provider.limits)
-        self._headers = HeaderLimits(provider.preset, overruled, lambda: provider.share)
+        self._rates = GivenLimits(limits)
+        self._headers = HeaderLimits(provider.preset, self._rates.counted | provider.rates.counted)
         self.awaited = 0
         """Calls whose reply is awaited, other than probes."""
         self.usual_output = 500.0
         self._in_flight = self._waiting = 0
-        self._limits = limits
         self._provider = provider
         self._room = room
-        self._pace = RequestPace()
-        self._tokens = TokenBucket()
         self._released = Pulse()
         self._queue = deque[_Waiting]()
         self._admitting: asyncio.Task[None] | None = None
@@ -155,7 +135,8 @@ class Gate:
         ticket.is_reported = True
         self.awaited -= not ticket.is_probe
         if attempt.headers is not None:
-            self._headers.learn(attempt.headers, now() - (attempt.latency_s or 0))
+            sent_at = now() - (attempt.latency_s or 0)
+            self._headers.learn(attempt.headers, sent_at, self._provider.share)
         if isinstance(outcome, Fault):
             self._refund(0 if outcome.maybe_billed else ticket.tokens)
             if isinstance(outcome, TimedOut):
@@ -225,7 +206,9 @@ class Gate:
     async def _ticket(self, tokens: float) -> Ticket | None:
         """None if a 429, an outage or another model came while the call waited."""
         await self._member.wait_for_turn()
-        await self._wait_for_pace(tokens)
+        if self._rates.counted:
+            await self._rates.wait(tokens, self._provider.share)
+        await self._headers.wait(tokens, self._provider.share)
         await self._provider.admit(tokens)
         throttle, is_probe = self._member.group.throttle, self.breaker.is_open
         if throttle.wait_s(now()) > 0 or self._outage_s() > 0:
@@ -249,8 +232,8 @@ class Gate:
         return min(self._window.ceiling // 8 + 1, _MOST_PER_TURN)
 
     def _refund(self, tokens: float) -> None:
-        self._tokens.settle(tokens)
-        self._provider.tokens.settle(tokens)
+        self._rates.tokens.settle(tokens)
+        self._provider.rates.tokens.settle(tokens)
         self._headers.settle(tokens)
 
     def _outage_s(self) -> float:
@@ -274,18 +257,3 @@ class Gate:
                 self._room.fire()
                 if self._in_flight >= window.size:
                     await self._released.wait(window.step_s)
-
-    async def _wait_for_pace(self, tokens: float) -> None:
-        limits, per_second = self._limits, self._provider.per_second
-        if limits.tokens_per_minute:
-            await self._tokens.reserve(tokens, per_second(limits.tokens_per_minute))
-        if limits.requests_per_minute:
-            await self._pace.wait(per_second(limits.requests_per_minute))
-        await self._headers.wait(tokens)
-
-
-def _counted_by(limits: Limits) -> set[Counted]:
-    requests: set[Counted] = {"requests"} if limits.requests_per_minute else set()
-    if limits.tokens_per_minute:
-        return requests | {"tokens", "input_tokens", "output_tokens"}
-    return requests

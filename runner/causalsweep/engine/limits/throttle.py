@@ -1,11 +1,13 @@
-"""Finding a model's limit from its 429s alone. The caller gives the time."""
+"""Finds a hidden limit, and which models share it, from 429s alone."""
 
+import asyncio
 import math
 from collections import deque
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from causalsweep.engine.limits.estimate import Estimate, Pause
+from causalsweep.engine.limits.pacing import now
 
 _MIN_PAUSE_S = 0.25
 _MAX_PAUSE_S = 30.0
@@ -15,6 +17,10 @@ _CATCH_UP_S = 0.05
 _CALLS_WATCHED = 48
 _FALLS_THAT_MEAN_NOISE = 4
 _NOISE_FOR_S = 300.0
+
+_LEAST_PAUSES = 5
+_DEVIATIONS = 2.6
+POLL_S = 0.25
 
 
 def throttled_delay_s(retry_after: float | None, refusals: int) -> float:
@@ -242,3 +248,45 @@ class Throttle:
     def _share_refused(self, since: float) -> float:
         refused = [call.refused for call in self._recent if call.at >= since]
         return sum(refused) / max(len(refused), 1)
+
+
+class Group:
+    """Models that are taken to share one limit. They take turns."""
+
+    def __init__(self) -> None:
+        self.throttle = Throttle()
+        self.pauses: dict[Member, int] = {}
+        """How many each member's calls have caused."""
+        self.turn = asyncio.Lock()
+
+
+class Member:
+    def __init__(self, group: Group) -> None:
+        self.group = group
+        group.pauses[self] = 0
+
+    async def wait_for_turn(self) -> None:
+        """Under a cap there are no turns: a place goes to the model whose call has left it."""
+        group = self.group
+        if group.throttle.state is not State.UNLIMITED and not group.throttle.cap:
+            async with group.turn:
+                while self.group is group and not group.throttle.cap:
+                    if (wait_s := group.throttle.wait_s(now())) <= 0:
+                        return
+                    await asyncio.sleep(min(wait_s + 0.001, POLL_S))
+
+    def caused_a_pause(self) -> None:
+        pauses = self.group.pauses
+        pauses[self] += 1
+        total = sum(pauses.values())
+        fair = total / len(pauses)
+        by_chance = max(_DEVIATIONS * math.sqrt(fair * (1 - 1 / len(pauses))), 0.6 * fair)
+        oddest = max(pauses, key=lambda member: (abs(pauses[member] - fair), pauses[member]))
+        if total >= _LEAST_PAUSES and abs(pauses[oddest] - fair) > by_chance:
+            self.group.throttle = Throttle()  # its measures were of the wrong calls
+            oddest._leave()
+
+    def _leave(self) -> None:
+        old, self.group = self.group, Group()
+        old.pauses = {member: 0 for member in old.pauses if member is not self}
+        self.group.pauses[self] = 0
