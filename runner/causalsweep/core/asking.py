@@ -1,6 +1,7 @@
 """What a strategy sees of the engine."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal, Protocol, TypedDict, TypeVar, Unpack
 
 from causalsweep.core.turns import Message, Prompt, Turn, split_prompt
@@ -117,6 +118,38 @@ class AskWrapper(Ask):
 
     def note(self, **facts: Any) -> None:
         self.ask.note(**facts)
+
+
+class DryAsk(Ask):
+    """An `ask` with no model. `answer` gives each reply, and `each` stops after `most` items."""
+
+    def __init__(
+        self,
+        answer: Callable[[Prompt, Options], str],
+        most: int | None = None,
+        schema: bool = False,
+    ) -> None:
+        self.calls_other_models = False
+        self._answer, self._most, self._takes_schema = answer, most, schema
+
+    @property
+    def structured(self) -> bool:
+        return self._takes_schema
+
+    async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
+        return Placeholder(self._answer(prompt, options))
+
+    def model(self, name: str) -> Ask:
+        self.calls_other_models = True
+        return self
+
+    async def each(
+        self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
+    ) -> list[Result]:
+        return [await work(item) for item in islice(items, self._most)]
+
+    def note(self, **facts: Any) -> None:
+        """Nothing is stored."""
 
 
 class Conversation(AskWrapper):

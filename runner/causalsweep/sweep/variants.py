@@ -2,12 +2,12 @@
 
 import pickle
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
-from causalsweep.core.asking import Ask, Item, Reply, Result
+from causalsweep.core.asking import DryAsk, Options
 from causalsweep.core.turns import Prompt
 from causalsweep.engine.calls.stopping import Halted
 from causalsweep.strategies.registry import Arm
@@ -80,33 +80,14 @@ def _state(case: Any, place: tuple[int, int]) -> int:
 
 
 async def _opening(arm: Arm, case: Any) -> str:
-    assert arm.strategy is not None
-    ask = _FirstPrompt()
-    with suppress(Halted, BaseExceptionGroup, SystemExit):
-        await arm.strategy(case, ask)
-    return ask.prompt
+    """The strategy's first prompt."""
 
-
-class _FirstPrompt(Ask):
-    """Ends a strategy at its first call."""
-
-    prompt = ""
-
-    @property
-    def structured(self) -> bool:
-        return False
-
-    async def __call__(self, prompt: Prompt, **options: Any) -> Reply:
-        self.prompt = self.prompt or repr((prompt, options.get("system"), options.get("sample", 0)))
+    def halt(prompt: Prompt, options: Options) -> str:
+        asked.append(repr((prompt, options.get("system"), options.get("sample", 0))))
         raise Halted
 
-    def model(self, name: str) -> Ask:
-        return self
-
-    async def each(
-        self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
-    ) -> list[Result]:
-        return [await work(item) for item in items]
-
-    def note(self, **facts: Any) -> None:
-        """Nothing is stored."""
+    assert arm.strategy is not None
+    asked: list[str] = []
+    with suppress(Halted, BaseExceptionGroup, SystemExit):
+        await arm.strategy(case, DryAsk(halt))
+    return asked[0] if asked else ""

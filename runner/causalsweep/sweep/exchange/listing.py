@@ -1,10 +1,9 @@
 """What a strategy would ask about a case, found with no model and no event loop."""
 
-from collections.abc import Awaitable, Callable, Iterable
 from contextlib import closing, suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from causalsweep.core.asking import Ask, Item, NoAnswer, Placeholder, Reply, Result
+from causalsweep.core.asking import DryAsk, NoAnswer, Options
 from causalsweep.core.errors import InputError
 from causalsweep.strategies.registry import Arm
 from causalsweep.task_api.case import Case
@@ -23,50 +22,34 @@ class Asked(NamedTuple):
     logprobs: bool
 
 
-class _Listing(Ask):
-    def __init__(self, reply: str) -> None:
-        self.asked: list[Asked] = []
-        self._reply = reply
-
-    @property
-    def structured(self) -> bool:
-        return False
-
-    async def __call__(
-        self, prompt: object, *, step: str = "answer", sample: int = 0, **options: Any
-    ) -> Reply:
-        if not isinstance(prompt, str) or options.get("tools") or options.get("system"):
-            raise NeedsReplies("it sends more than one message, or tools")
-        self.asked.append(Asked(prompt, step, sample, bool(options.get("logprobs"))))
-        return Placeholder(self._reply)
-
-    def model(self, name: str) -> Ask:
-        raise NeedsReplies("it calls another model")
-
-    async def each(
-        self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
-    ) -> list[Result]:
-        return [await work(item) for item in items]
-
-    def note(self, **facts: Any) -> None:
-        """Nothing is stored."""
-
-
 async def listed(task: AnyTask, arm: Arm, case: Case) -> list[Asked]:
     """Raises `NeedsReplies` if what the strategy asks depends on what it is told."""
-    assert arm.strategy is not None
-    listings = [_Listing(task.placeholder), _Listing("")]
-    for ask in listings:
-        try:
-            with suppress(NoAnswer):
-                await arm.strategy(case, ask)
-        except InputError:
-            raise
-        except Exception as error:  # a user's strategy may raise anything
-            raise NeedsReplies(f"it fails on a stand-in reply ({error!r})") from None
-    if listings[0].asked != listings[1].asked:
+    asked = await _asked_given(task.placeholder, arm, case)
+    if asked != await _asked_given("", arm, case):
         raise NeedsReplies("its later prompts depend on earlier replies")
-    return list(dict.fromkeys(listings[0].asked))
+    return list(dict.fromkeys(asked))
+
+
+async def _asked_given(reply: str, arm: Arm, case: Case) -> list[Asked]:
+    def answer(prompt: object, options: Options) -> str:
+        if ask.calls_other_models:
+            raise NeedsReplies("it calls another model")
+        if not isinstance(prompt, str) or options.get("tools") or options.get("system"):
+            raise NeedsReplies("it sends more than one message, or tools")
+        step, sample = options.get("step", "answer"), options.get("sample", 0)
+        asked.append(Asked(prompt, step, sample, bool(options.get("logprobs"))))
+        return reply
+
+    assert arm.strategy is not None
+    asked, ask = list[Asked](), DryAsk(answer)
+    try:
+        with suppress(NoAnswer):
+            await arm.strategy(case, ask)
+    except InputError:
+        raise
+    except Exception as error:  # a user's strategy may raise anything
+        raise NeedsReplies(f"it fails on a stand-in reply ({error!r})") from None
+    return asked
 
 
 def calls_of(task: AnyTask, arm: Arm, case: Case) -> list[Asked]:

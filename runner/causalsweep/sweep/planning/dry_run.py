@@ -1,15 +1,15 @@
 """Runs strategies without a model: stored replies where there are any, a placeholder elsewhere."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
-from itertools import islice, product, takewhile
+from itertools import product, takewhile
 from typing import Any
 
 import orjson
 
-from causalsweep.core.asking import Ask, Item, NoAnswer, Placeholder, Reply, Result
+from causalsweep.core.asking import DryAsk, NoAnswer, Options, Placeholder
 from causalsweep.core.errors import Problems
 from causalsweep.engine.calls.pool import Demand
 from causalsweep.engine.calls.stopping import CallFailed, Pulse
@@ -84,41 +84,18 @@ class Preview:
     error: str | None
 
 
-class _DryAsk(Ask):
-    """Answers at once and cuts every loop to two turns, which is enough to reach each template."""
-
-    def __init__(self, placeholder: str, structured: bool, targets: Sequence[Target]) -> None:
-        self._targets = targets
-        self._placeholder = placeholder
-        self._structured = structured
-
-    @property
-    def structured(self) -> bool:
-        return self._structured
-
-    async def __call__(self, prompt: object, **options: Any) -> Reply:
-        for target in self._targets if options.get("logprobs") else ():
-            target.call(Question("", logprobs=True), 0, 0)  # refused by a protocol that has none
-        return Placeholder(self._placeholder)
-
-    def model(self, name: str) -> Ask:
-        return self
-
-    async def each(
-        self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
-    ) -> list[Result]:
-        return [await work(item) for item in islice(items, 2)]
-
-    def note(self, **facts: Any) -> None:
-        """Nothing is stored."""
-
-
 async def check_prompts(blocks: Sequence[Block], targets: Sequence[Target]) -> None:
     """Render the first case's prompts, so that a broken template costs nothing."""
+
+    def answer(prompt: object, options: Options) -> str:
+        for target in targets if options.get("logprobs") else ():
+            target.call(Question("", logprobs=True), 0, 0)  # refused by a protocol that has none
+        return block.task.placeholder
+
     problems = Problems()
     structured = {target.model.structured for target in targets} or {False}
     for block, with_schema in product(_covering(blocks), sorted(structured)):
-        ask = _DryAsk(block.task.placeholder, with_schema, targets)
+        ask = DryAsk(answer, 2, with_schema)  # two turns of a loop reach each template
         if block.settings.reask:
             with problems.at(), blaming_code(block.task):
                 block.series.case(0).render("reask")
