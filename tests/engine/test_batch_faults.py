@@ -14,7 +14,7 @@ APIS = ["openai", "anthropic"]
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr("causalsweep.engine.batches.waves.QUIET_S", 0.1)
+    monkeypatch.setattr("causalsweep.engine.batches.batcher.QUIET_S", 0.1)
     monkeypatch.setattr("causalsweep.engine.batches.requests.backoff_s", lambda failures: 0.01)
 
 

@@ -10,7 +10,7 @@ APIS = ["openai", "responses", "anthropic"]
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr("causalsweep.engine.batches.waves.QUIET_S", 0.1)
+    monkeypatch.setattr("causalsweep.engine.batches.batcher.QUIET_S", 0.1)
 
 
 @pytest.mark.parametrize("api", APIS)

@@ -67,7 +67,7 @@ def test_a_killed_and_resumed_run_stops_at_the_same_case(workspace, server):
 
 @pytest.mark.slow
 def test_pilots_and_batches_stop_at_the_same_case(workspace, server, monkeypatch):
-    monkeypatch.setattr("causalsweep.engine.batches.waves.QUIET_S", 0.02)
+    monkeypatch.setattr("causalsweep.engine.batches.batcher.QUIET_S", 0.02)
     batched = elsewhere(workspace, server, provider={"batch": True, "batch_poll_s": 0.01})
     content = contest(server, workspace.folder)
     for limit in (36, 50, 72):

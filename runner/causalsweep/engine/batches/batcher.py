@@ -3,14 +3,17 @@ change: when a batch ends, its trials ask their next steps, and those are the ne
 
 import asyncio
 import hashlib
+import heapq
+import itertools
 import time
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
-from causalsweep.engine.batches.requests import BatchApi, Results
-from causalsweep.engine.batches.waves import QUIET_S, Spawn, Waves
-from causalsweep.engine.calls.budget import is_overrun
+from causalsweep.engine.batches.requests import BatchApi, NotRun, Results
+from causalsweep.engine.calls.budget import OverBudget, is_overrun
 from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.calls.context import ModelContext
 from causalsweep.engine.calls.stopping import CallFailed, Halted, Pulse
@@ -18,23 +21,21 @@ from causalsweep.engine.calls.target import Call
 from causalsweep.engine.http.transport import Transport
 from causalsweep.providers.types import Completion, Fault
 from causalsweep.providers.wire import mark_cut_off
-from causalsweep.store.batches import Batch, open_batches
+from causalsweep.store.batches import Batch, Item, open_batches
 from causalsweep.store.replies import Effort, StoredReply, pack
 from causalsweep.store.run_store import INSERT_FACTS
 
 TRIALS_AT_ONCE = 50_000
-_PROVIDERS_FORGET_AFTER_S = 29 * 24 * 3600
-_TOO_MUCH_QUEUED = ("enqueued token limit", "token_limit_exceeded")
 _KEPT = (
     "The batch is kept, and the same command picks it up. If it is gone for good, "
     "`causalsweep cache prune --batches` lets its calls be bought again."
 )
 
+QUIET_S = 0.3
+"""A wave is complete once its trials have asked for nothing for this long."""
+
+Spawn = Callable[[Coroutine[Any, Any, None]], None]
 Result = StoredReply | Fault
-
-
-class _NotRun(Fault):
-    """The call's batch never ran, so this uses up none of the call's attempts."""
 
 
 @dataclass(slots=True)
@@ -64,12 +65,12 @@ class Batcher:
         self._awaited = awaited
         self._spawn = spawn
         self._api = BatchApi(context, transport, store)
-        self._waves = Waves(
-            context, store, spawn, lambda batch: spawn(self._send(batch)), self._drop
-        )
+        self._unfunded: list[tuple[int, int, Call]] = []
+        self._arrivals = itertools.count()
+        self._funding = False
+        self._wave: dict[bytes, Item] = {}
         self._batches_ended = 0
         self._adopted: set[str] = set()
-        self._one_at_a_time = False  # set once the provider's queue has proved too small
         self._queue_shrank = Pulse()
 
     def adopt(self, batch: Batch, *, is_wanted: bool = False) -> None:
@@ -106,22 +107,57 @@ class Batcher:
             if not self.expects(call.key):
                 self._awaited[call.key] = _Pending(attempt)
                 # Later steps go first, so that a tight budget finishes what it has begun.
-                self._waves.add(call, priority=self._batches_ended)
+                heapq.heappush(self._unfunded, (-self._batches_ended, next(self._arrivals), call))
+                if not self._funding:
+                    self._funding = True
+                    self._spawn(self._fund())
             result = await self.result(call.key)
             if isinstance(result, StoredReply):
                 return result
             if result.kind == "rejected":
                 raise CallFailed(str(result))
-            if not isinstance(result, _NotRun):
+            if not isinstance(result, NotRun):
                 if attempt >= context.target.endpoint.settings.max_attempts:
                     raise CallFailed(f"gave up after {attempt} attempts: {result}")
                 attempt += 1
                 context.tally.retries += 1
 
+    async def _fund(self) -> None:
+        """Each call ends up in a wave, with its worst case held, or is dropped."""
+        context = self._context
+        while self._unfunded:
+            call = heapq.heappop(self._unfunded)[-1]
+            worst_case = context.target.worst_case(call.question)
+            try:
+                context.stop.check()
+                # The stored batch, not the ledger, remembers this amount over a restart.
+                await context.stop.unless_tripped(self._store.budget.reserve(worst_case))
+            except OverBudget as error:
+                context.halt_all(str(error))
+            except Halted:
+                self._drop(call.key)
+            else:
+                if not self._wave:
+                    self._spawn(self._send_when_quiet())
+                self._wave[call.key] = Item(context.target.body(call), worst_case)
+                if self._store.budget.cap is not None:
+                    await asyncio.sleep(0)  # models take turns at the money
+        self._funding = False
+
+    async def _send_when_quiet(self) -> None:
+        activity = None
+        while activity != (activity := (len(self._wave), self._context.tally.cache_hits)):
+            await asyncio.sleep(QUIET_S)
+        wave, self._wave = self._wave, {}
+        target, invocation = self._context.target, self._store.invocation
+        for items in self._api.split(wave):
+            batch = Batch(uuid.uuid4().hex, target.identity, target.model.id, invocation, items)
+            self._spawn(self._send(batch))
+
     async def _send(self, batch: Batch) -> None:
         stop = self._context.stop
         with self._guarded(batch, owed=True):
-            while self._one_at_a_time and self._context.tally.in_flight:
+            while self._api.one_at_a_time and self._context.tally.in_flight:
                 stop.check()
                 await stop.unless_tripped(self._queue_shrank.wait())
             with self._in_flight(batch):
@@ -129,7 +165,7 @@ class Batcher:
                 if not batch.items:
                     return
                 self._context.events.tell(f"{self._label}: submitted {batch}.")
-                results = await self._collect(batch)
+                results = await self._api.collect(batch)
             await self._close(batch, results, own=True, owed=True)
 
     async def _submit_what_is_new(self, batch: Batch) -> None:
@@ -165,7 +201,7 @@ class Batcher:
                 await self._context.stop.unless_tripped(wanted.wait())
             self._context.events.tell(f"{self._label}: picking up {batch}.")
             with self._in_flight(batch):
-                results = self._already_collected(batch) or await self._collect(batch)
+                results = self._already_collected(batch) or await self._api.collect(batch)
             await self._close(batch, results, own=own, owed=owed)
 
     def _already_collected(self, batch: Batch) -> Results:
@@ -178,30 +214,6 @@ class Batcher:
             results[key] = stored.completion
         return results
 
-    async def _collect(self, batch: Batch) -> Results:
-        """What became of every call, once the batch has ended."""
-        if time.time() - batch.created_at > _PROVIDERS_FORGET_AFTER_S:
-            gone = Fault("retry", "the provider has deleted the batch's results", maybe_billed=True)
-            return dict.fromkeys(batch.items, gone)
-        if batch.remote_id is None:
-            await self._api.recover(batch)
-        if batch.remote_id is None:
-            return dict.fromkeys(batch.items, _NotRun("retry", "the batch was never created"))
-        results, refusal = await self._api.outcome(batch.remote_id, batch)
-        self._context.events.log(f"{self._label}: {batch} ended. {refusal or ''}")
-        missing = Fault("retry", "the batch ended without this request", maybe_billed=True)
-        if refusal and not results:
-            missing = self._turned_down(batch, refusal)
-        return {key: results.get(key, missing) for key in batch.items}
-
-    def _turned_down(self, batch: Batch, reason: str) -> Fault:
-        if len(batch.items) > 1 and any(words in reason.lower() for words in _TOO_MUCH_QUEUED):
-            self._waves.most_calls = min(self._waves.most_calls, len(batch.items) // 2)
-            self._one_at_a_time = True
-            return _NotRun("throttled", reason)
-        remedy = "Mend that or remove batch = true, then run again."
-        return Fault("stop_model", f"{batch} was turned down: {reason.rstrip('.')}. {remedy}")
-
     async def _close(self, batch: Batch, results: Results, *, own: bool, owed: bool) -> None:
         """Store the replies and hand them out. Only the run that pays for a batch forgets it."""
         store = self._store
@@ -212,7 +224,8 @@ class Batcher:
             for key, result in results.items()
         }
         # What this frees is kept back until the trials have ended or asked their next steps.
-        with self._holding(batch.worst_case if owed else 0):
+        store.budget.hold(held := batch.worst_case if owed else 0)
+        try:
             if owed:
                 self._charge(batch, settled)
             if own:
@@ -225,6 +238,8 @@ class Batcher:
                     pending.result.set_result(result)
             if store.budget.cap is not None:
                 await asyncio.sleep(QUIET_S / 2)
+        finally:
+            store.budget.release(held, maybe_billed=False)
 
     def _keep(self, batch: Batch, key: bytes, completion: Completion, *, own: bool) -> StoredReply:
         store, request = self._store, batch.items[key].request
@@ -242,16 +257,13 @@ class Batcher:
         return reply
 
     def _charge(self, batch: Batch, settled: dict[bytes, Result]) -> None:
-        budget = self._store.budget
+        budget, caps = self._store.budget, self._context.target.model.max_tokens
         for key, result in settled.items():
+            worst_case = batch.items[key].worst_case
             if isinstance(result, Fault):
-                budget.release(batch.items[key].worst_case, maybe_billed=result.maybe_billed)
+                budget.release(worst_case, maybe_billed=result.maybe_billed)
             else:
-                budget.charge(batch.items[key].worst_case, result.cost_usd)
-                worst_case, caps = (
-                    batch.items[key].worst_case,
-                    self._context.target.model.max_tokens,
-                )
+                budget.charge(worst_case, result.cost_usd)
                 if worst_case and caps and is_overrun(result.cost_usd, worst_case):
                     written = result.completion.usage.output_tokens or 0
                     self._context.tally.overran(overlong=written > caps[-1])
@@ -282,7 +294,7 @@ class Batcher:
 
     def _drop(self, key: bytes) -> None:
         if pending := self._awaited.pop(key, None):
-            pending.result.set_result(_NotRun("retry", "the call was not sent"))
+            pending.result.set_result(NotRun("retry", "the call was not sent"))
 
     @contextmanager
     def _in_flight(self, batch: Batch) -> Iterator[None]:
@@ -297,11 +309,3 @@ class Batcher:
             if not tally.in_flight:
                 tally.show("")
             self._queue_shrank.fire()
-
-    @contextmanager
-    def _holding(self, amount: float) -> Iterator[None]:
-        self._store.budget.hold(amount)
-        try:
-            yield
-        finally:
-            self._store.budget.release(amount, maybe_billed=False)

@@ -1,7 +1,9 @@
 """The requests of a batch's life: upload, create, poll and download. None creates one twice."""
 
 import time
-from collections.abc import Awaitable, Callable
+import uuid
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
 import aiohttp
@@ -14,7 +16,7 @@ from causalsweep.engine.limits.pacing import now
 from causalsweep.providers.batches import PAGE, ListedBatch, batch_wire_for
 from causalsweep.providers.payloads import parse
 from causalsweep.providers.types import BatchState, Completion, Fault
-from causalsweep.store.batches import Batch, remote_ids
+from causalsweep.store.batches import Batch, Item, custom_id, remote_ids
 
 T = TypeVar("T")
 Results = dict[bytes, Completion | Fault]
@@ -24,6 +26,13 @@ _CLOCK_SKEW_S = 900
 _FIRST_POLL_GAP_S = 0.25
 _TRIES_IF_NEVER_ANSWERED = 4
 _DOWNLOADS_IF_SHORT = 3
+
+_PROVIDERS_FORGET_AFTER_S = 29 * 24 * 3600
+_TOO_MUCH_QUEUED = ("enqueued token limit", "token_limit_exceeded")
+
+
+class NotRun(Fault):
+    """The call's batch never ran, so this uses up none of the call's attempts."""
 
 
 class BatchApi:
@@ -37,6 +46,24 @@ class BatchApi:
         self._wire = batch_wire_for(self._endpoint)
         self._url = self._wire.batches_url(self._endpoint)
         self._answered = False
+        self.most_calls = self._wire.max_requests
+        self.one_at_a_time = False  # set once the provider's queue has proved too small
+
+    def split(self, wave: dict[bytes, Item]) -> Iterator[dict[bytes, Item]]:
+        """A batch has a greatest size and one protocol, and calls with tools may need another."""
+        longest_name = custom_id(uuid.uuid4().hex, self.most_calls)
+        by_api = defaultdict[str, dict[bytes, Item]](dict)
+        for key, item in wave.items():
+            by_api[self._endpoint.carrying(item.request).api][key] = item
+        for calls in by_api.values():
+            items, total = dict[bytes, Item](), 0
+            for key, item in calls.items():
+                size = len(self._wire.line(self._endpoint, longest_name, item.request)) + 1
+                if items and (len(items) == self.most_calls or total + size > self._wire.max_bytes):
+                    yield items
+                    items, total = {}, 0
+                items[key], total = item, total + size
+            yield items
 
     async def submit(self, batch: Batch) -> None:
         """If this fails, the batch stays saved only if the provider may have it."""
@@ -49,7 +76,33 @@ class BatchApi:
         body = self._wire.create_body(self._endpoint, lines, batch.file_id)
         await self._patiently(lambda: self._create(batch, body))
 
-    async def recover(self, batch: Batch) -> None:
+    async def collect(self, batch: Batch) -> Results:
+        """What became of every call, once the batch has ended."""
+        if time.time() - batch.created_at > _PROVIDERS_FORGET_AFTER_S:
+            gone = Fault("retry", "the provider has deleted the batch's results", maybe_billed=True)
+            return dict.fromkeys(batch.items, gone)
+        if batch.remote_id is None:
+            await self._recover(batch)
+        if batch.remote_id is None:
+            return dict.fromkeys(batch.items, NotRun("retry", "the batch was never created"))
+        results, refusal = await self._outcome(batch.remote_id, batch)
+        self._context.events.log(
+            f"{self._context.target.model.label}: {batch} ended. {refusal or ''}"
+        )
+        missing = Fault("retry", "the batch ended without this request", maybe_billed=True)
+        if refusal and not results:
+            missing = self._turned_down(batch, refusal)
+        return {key: results.get(key, missing) for key in batch.items}
+
+    def _turned_down(self, batch: Batch, reason: str) -> Fault:
+        if len(batch.items) > 1 and any(words in reason.lower() for words in _TOO_MUCH_QUEUED):
+            self.most_calls = min(self.most_calls, len(batch.items) // 2)
+            self.one_at_a_time = True
+            return NotRun("throttled", reason)
+        remedy = "Mend that or remove batch = true, then run again."
+        return Fault("stop_model", f"{batch} was turned down: {reason.rstrip('.')}. {remedy}")
+
+    async def _recover(self, batch: Batch) -> None:
         """Find the id of a batch whose creation was never confirmed, if it was created."""
         listed = await self._listed_since(batch.created_at - _CLOCK_SKEW_S)
         if batch.file_id:
@@ -59,7 +112,7 @@ class BatchApi:
         if batch.remote_id:
             await self._store.save_batch(batch)
 
-    async def outcome(self, remote_id: str, batch: Batch) -> tuple[Results, str | None]:
+    async def _outcome(self, remote_id: str, batch: Batch) -> tuple[Results, str | None]:
         """Wait for the end. Gives the results, and why the batch was turned down if it was."""
         state, keys = await self._ending(remote_id), batch.custom_ids()
         found: dict[str, Completion | Fault] = {}
@@ -82,7 +135,7 @@ class BatchApi:
 
     async def _create(self, batch: Batch, body: bytes) -> None:
         if batch.saved:  # the last attempt may have lost only its answer
-            await self.recover(batch)
+            await self._recover(batch)
             if batch.remote_id:
                 return
         batch.created_at = time.time()
@@ -117,7 +170,7 @@ class BatchApi:
         others = remote_ids(self._store.cache)
         for found in sorted(listed, key=lambda found: abs(found.created_at - batch.created_at)):
             is_likely = found.id not in others and found.size in (None, len(batch.items))
-            if is_likely and (await self.outcome(found.id, batch))[0]:
+            if is_likely and (await self._outcome(found.id, batch))[0]:
                 return found.id
         return None
 
