@@ -81,8 +81,11 @@ class Run:
         return self.calls / (self.usage.wall_s - self.startup_s)
 
 
-def adjustment(cases: int, strategies: Sequence[str] = SINGLE_CALL_STRATEGIES) -> str:
-    return "[adjustment]\n" + _lines({"strategies": strategies, "sizes": [8], "cases": cases})
+def adjustment(
+    cases: int, strategies: Sequence[str] = SINGLE_CALL_STRATEGIES, *, hard: bool = False
+) -> str:
+    kind: Settings = {"sizes": [12]} if hard else {"sizes": [8], "sampling": "stratified"}
+    return "[adjustment]\n" + _lines({"strategies": strategies, **kind, "cases": cases})
 
 
 def standard_sweep(
@@ -93,11 +96,13 @@ def standard_sweep(
     models: int = 4,
     concurrency: int | None = CONCURRENCY,
     seed: int = 0,
+    hard: bool = False,
 ) -> Sweep:
-    """Three single-call strategies on 8-node graphs, with enough cases for `calls`."""
+    """Three single-call strategies on stratified cases of 8 nodes, or on hard ones of 12."""
     cases = math.ceil(calls / models / len(SINGLE_CALL_STRATEGIES))
     provider = {"concurrency": concurrency} if concurrency else {}
-    return Sweep.write(folder, url, adjustment(cases), models=models, provider=provider, seed=seed)
+    task = adjustment(cases, hard=hard)
+    return Sweep.write(folder, url, task, models=models, provider=provider, seed=seed)
 
 
 def checked_run(command: Command, server: Server, calls: int) -> Run:

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import orjson
@@ -14,6 +15,8 @@ KEY_VERSION = 1
 _PROMPT_FIELDS = ("messages", "input", "system", "instructions", "tools")
 # What most records say, so that none need store it. Stored records can't be read if this changes.
 _DICTIONARY = (
+    b'"reasoning_tokens":null,"cached_input_tokens":null,"cache_write_tokens":null},"served_model":'
+    b'},"finish_reason":"stop"}},"effort":{"attempts":1,"throttled":0,"latency_s":'
     b'"cache_creation_input_tokens":0,"cache_read_input_tokens":0,"service_tier":"standard"},'
     b'"stop_reason":"end_turn","input_tokens_details":{"output_tokens_details":{"status":"completed'
     b'"max_completion_tokens":"max_output_tokens":"reasoning_effort":"system_fingerprint":"'
@@ -97,6 +100,11 @@ def compressed(content: object) -> bytes:
     return _codec.compress(orjson.dumps(content))
 
 
+@lru_cache(maxsize=256)  # every model is asked the same
+def _compressed_prompt(prompt: bytes) -> bytes:
+    return _codec.compress(prompt)
+
+
 def decompressed(blob: bytes) -> Json:
     content: Json = orjson.loads(_codec.decompress(blob))
     return content
@@ -118,7 +126,7 @@ def pack(reply: StoredReply, endpoint: str, model: str) -> CacheRow:
         reply.finished_at,
         reply.cost_usd,
         record,
-        compressed(prompt),
+        _compressed_prompt(orjson.dumps(prompt)),
     )
 
 

@@ -1,6 +1,7 @@
 """Fits a run's stored trials to the grid of a new start, and stores that start's trials."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import orjson
 
@@ -14,6 +15,7 @@ NumberOf = Callable[[int, int, int], int | None]
 
 MISSING, STALE, DONE = range(3)
 
+_REMOVED = -(2**62)
 _CELLS = (
     "SELECT cells.id, series.id, task, labels, model, strategy, series.key, cells.key "
     "FROM cells JOIN series ON series.id = series"
@@ -41,18 +43,19 @@ def regrid(store: RunStore, cells: Sequence[Cell], number_of: NumberOf) -> int:
     places = {cell[:4]: position for position, cell in enumerate(cells)}
     positions = {row[0]: places.get(row[2:6]) for row in connection.execute(_CELLS)}
 
-    def renumbered(cell: int, case_number: int, repeat: int) -> int | None:
+    def renumbered(number: int, cell: int, case_number: int, repeat: int) -> int:
         position = positions.get(cell)
-        return None if position is None else number_of(position, case_number >> SERIES_BITS, repeat)
+        new = None if position is None else number_of(position, case_number >> SERIES_BITS, repeat)
+        return _REMOVED - number if new is None else number if new == number else -1 - new
 
-    connection.create_function("renumbered", 3, renumbered)
-    new = "renumbered(cell, case_number, repeat)"
+    connection.create_function("renumbered", 4, renumbered)
+    new = "renumbered(number, cell, case_number, repeat)"
     for statement in (
-        f"DELETE FROM trials WHERE {new} IS NULL",
         "DELETE FROM trials WHERE status = 'failed' AND cell IN "
         "(SELECT id FROM cells WHERE NOT current)",
         # By way of negative numbers, since no two rows may have the same at any moment.
-        f"UPDATE trials SET number = -1 - {new} WHERE number != {new}",
+        f"UPDATE trials SET number = {new} WHERE number != {new}",
+        f"DELETE FROM trials WHERE number <= {_REMOVED}",
         "UPDATE trials SET number = -1 - number WHERE number < 0",
         "DELETE FROM cases WHERE number NOT IN (SELECT case_number FROM trials)",
         "DELETE FROM cells WHERE NOT current AND id NOT IN (SELECT cell FROM trials)",
@@ -123,6 +126,12 @@ class GridWriter:
         ids = {row[2:]: row[:2] for row in store.query(_CELLS)}
         self._ids: list[tuple[int, int]] = [ids[cell] for cell in cells]
         self._cases = {number for (number,) in store.query("SELECT number FROM cases")}
+
+    def case_records(self, cell: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The stored cases of the cell's series, each with its index."""
+        for number in self._cases:
+            if stored_case_number(self._ids[cell][1], index := number >> SERIES_BITS) == number:
+                yield index, orjson.loads(self._store.case(number).record)
 
     def has_case(self, cell: int, index: int) -> bool:
         return stored_case_number(self._ids[cell][1], index) in self._cases

@@ -1,6 +1,6 @@
 """Turns an outcome into the row that is stored for a trial."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
@@ -77,17 +77,17 @@ def _case_columns(task: AnyTask) -> set[str]:
 
 def _checked(task: AnyTask, scores: Any) -> Row:
     """The scores in the declared types, since any other would be null in the tables."""
-    place = f"the `score` of task {task.name!r}"
+    place, checks = f"the `score` of task {task.name!r}", _checks(task)
     if not isinstance(scores, Mapping):
         example = {task.headline.column: 1}
         raise InputError(f"{place} returned {scores!r:.80}. Return a dict, such as {example}.")
     checked = {}
     for column, value in scores.items():
-        if column not in task.columns:
+        if column not in checks:
             hint = did_you_mean(str(column), task.columns)
             raise InputError(f"{place} gave {column!r}, which is no metric or column. {hint}")
         try:
-            checked[column] = _adapter(task.columns[column]).validate_python(value)
+            checked[column] = checks[column](value)
         except ValidationError as invalid:
             problem = invalid.errors()[0]["msg"]
             raise InputError(f"{place} gave {column} = {value!r:.80}. {problem}.") from None
@@ -103,6 +103,11 @@ def _checked(task: AnyTask, scores: Any) -> Row:
     return checked
 
 
+@lru_cache(maxsize=64)
+def _checks(task: AnyTask) -> dict[str, Callable[[Any], Any]]:
+    return {column: _check(kind) for column, kind in task.columns.items()}
+
+
 @cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind | None, config={"allow_inf_nan": False})
+def _check(kind: Any) -> Callable[[Any], Any]:
+    return TypeAdapter(kind | None, config={"allow_inf_nan": False}).validator.validate_python

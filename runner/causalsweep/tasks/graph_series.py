@@ -131,6 +131,9 @@ class Pool(ABC, Generic[CaseT, SettingsT]):
     def grade_ahead(self, case: CaseT, answers: Row) -> None:
         """Runs in a thread for a slow case, so that its baselines are then quick to score."""
 
+    def recall(self, records: Iterable[tuple[int, Row]]) -> None:
+        """Given the stored cases by index, a pool that draws in order need not draw them again."""
+
     async def prepare(self, index: int, view: Row, stage: Stage, process: SecondProcess) -> None:
         """See `prepare_case`. Most tasks have no heavy work."""
 
@@ -169,6 +172,9 @@ class GraphSeries(Generic[CaseT]):
 
     def baselines(self, case: CaseT) -> dict[str, Any]:
         return self._baselines.get(case) or self.pool.baselines(case)
+
+    def recall(self, records: Iterable[tuple[int, Row]]) -> None:
+        self.pool.recall(() if self.pool.side else records)
 
     async def prepare(self, index: int, stage: Stage, process: SecondProcess) -> None:
         pool = self.pool

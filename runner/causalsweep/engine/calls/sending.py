@@ -46,7 +46,7 @@ class Sender:
                 ticket, reserved = await self._admit(history, worst_case)
                 # The slot is held until the commit, so a kill loses at most `concurrency` replies.
                 try:
-                    effort.wait_s += now() - queued_at
+                    effort.wait_s = round(effort.wait_s + now() - queued_at, 6)
                     attempt, outcome = await self._send(history, reserved)
                     delay = self._policy.report(history, ticket, attempt, outcome)
                     if isinstance(outcome, Completion):

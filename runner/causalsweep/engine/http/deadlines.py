@@ -62,7 +62,7 @@ class Deadline:
 
     @property
     def elapsed_s(self) -> float:
-        return self._clock.now() - self._started
+        return round(self._clock.now() - self._started, 6)  # further digits would only take disk
 
     def heard(self) -> None:
         """The server has sent something."""

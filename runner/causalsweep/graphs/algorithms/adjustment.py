@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 from causalsweep.graphs.algorithms.dag import Dag, joined, members
@@ -16,6 +16,7 @@ class Query:
     x: int
     y: int
     latent: int = 0
+    _causal: int = field(default=-1, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, dag: Dag, treatment: str, outcome: str, latent: tuple[str, ...] = ()) -> "Query":
@@ -27,8 +28,11 @@ class Query:
 
     def causal(self) -> int:
         """The nodes other than X on directed paths from X to Y."""
-        affected = self.dag.descendants(self.dag.children[self.x])
-        return affected & self.dag.ancestors(1 << self.y) if affected >> self.y & 1 else 0
+        if self._causal < 0:
+            affected = self.dag.descendants(self.dag.children[self.x])
+            causal = affected & self.dag.ancestors(1 << self.y) if affected >> self.y & 1 else 0
+            object.__setattr__(self, "_causal", causal)
+        return self._causal
 
     def forbidden(self) -> int:
         return self.dag.descendants(self.causal())
@@ -97,8 +101,9 @@ class Query:
             up = parents[node] if (opens >> node & 1 if followed else passes) else 0
             down = children[node] & ~(causal if node == self.x else 0) if passes else 0
             for onward, follows in (up, False), (down, True):
-                queue.extend(([*path, step], follows) for step in members(onward & ~seen[follows]))
-                seen[follows] |= onward
+                if new := onward & ~seen[follows]:
+                    queue.extend([([*path, step], follows) for step in members(new)])
+                    seen[follows] |= new
         return None
 
     def all_sets(self) -> list[int]:

@@ -59,18 +59,19 @@ def members(mask: int) -> Iterator[int]:
 def joined(neighbours: Sequence[int], nodes: int) -> int:
     """The neighbours of any of the nodes."""
     found = 0
-    for node in members(nodes):
+    while nodes:  # not `members`, which would be half as fast
+        node = nodes.bit_length() - 1
         found |= neighbours[node]
+        nodes ^= 1 << node
     return found
 
 
 def reach(neighbours: Sequence[int], start: int) -> int:
     seen = frontier = start
     while frontier:
-        lowest = frontier & -frontier
-        new = neighbours[lowest.bit_length() - 1] & ~seen
-        seen |= new
-        frontier = frontier ^ lowest | new
+        node = frontier.bit_length() - 1
+        frontier = frontier ^ 1 << node | neighbours[node] & ~seen
+        seen |= frontier
     return seen
 
 
@@ -113,7 +114,7 @@ def structure_hash(dag: Dag, roles: Sequence[int] = (), about: str = "") -> str:
     very regular graphs share a hash although they differ. networkx's hash changes between its
     releases, and ours is stored.
     """
-    sides = [[list(members(mask)) for mask in masks] for masks in (dag.parents, dag.children)]
+    sides = [([*members(a)], [*members(b)]) for a, b in zip(dag.parents, dag.children, strict=True)]
     nodes = range(len(dag.names))
     signatures: list[Any] = [tuple(role >> node & 1 for role in roles) for node in nodes]
     digest, known = hashlib.sha256(about.encode()), 0
@@ -123,8 +124,8 @@ def structure_hash(dag: Dag, roles: Sequence[int] = (), about: str = "") -> str:
         ranks = {signature: rank for rank, signature in enumerate(dict.fromkeys(ordered))}
         if len(ranks) == known:
             return digest.hexdigest()[:16]
-        known, colours = len(ranks), [ranks[signature] for signature in signatures]
+        known, colour = len(ranks), [ranks[signature] for signature in signatures].__getitem__
         signatures = [
-            (colours[node], *(tuple(sorted(colours[n] for n in side[node])) for side in sides))
-            for node in nodes
+            (colour(node), tuple(sorted(map(colour, up))), tuple(sorted(map(colour, down))))
+            for node, (up, down) in enumerate(sides)
         ]

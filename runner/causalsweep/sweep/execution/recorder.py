@@ -74,6 +74,9 @@ class Recorder:
                 grid, store.run, self._is_done, self._note_stop
             )
         self._save_stops()
+        for position, block in enumerate(() if self.all_answered else grid.blocks):
+            if hasattr(block.series, "recall"):
+                block.series.recall(self._rows.case_records(self._cells[position, 0, 0]))
 
     @property
     def all_answered(self) -> bool:

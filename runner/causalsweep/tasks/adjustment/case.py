@@ -39,6 +39,7 @@ class AdjustmentCase(QueryCase):
     """By the query's node numbers."""
     edge_probability: float | None = None
     twins: str | None = None
+    pair: str | None = field(default=None, repr=False)
     solved_examples: tuple[Row, ...] = field(default=(), repr=False)
 
     @cached_property
@@ -52,6 +53,11 @@ class AdjustmentCase(QueryCase):
     @cached_property
     def is_valid(self) -> Callable[[int], bool]:
         return self.query.validity_test()
+
+    @cached_property
+    def scores(self) -> dict[tuple[str, ...] | None, Row]:
+        """By answer, since many arms and baselines give the same."""
+        return {}
 
     @cached_property
     def real_name_of(self) -> dict[str, str]:
@@ -79,9 +85,11 @@ class AdjustmentCase(QueryCase):
     @cached_property
     def columns(self) -> Row:
         # The id of twins starts with the structure of the one that has a valid set.
-        cluster = self.twins.partition("-")[0] if self.twins else self.structure
-        return super().columns | {
-            "cluster_id": cluster,
+        return {
+            "cluster_id": self.twins.partition("-")[0] if self.twins else self.structure,
+            "case_id": self.case_id,
+            "treatment": self.treatment,
+            "outcome": self.outcome,
             "stratum": self.stratum,
             "edge_probability": self.edge_probability,
             "twins": self.twins,
@@ -126,7 +134,7 @@ class AdjustmentCase(QueryCase):
             return None
         if isinstance(returned, Iterable) and not isinstance(returned, dict):
             names = list(returned)
-            if all(type(name) is str or self._is_name(name) for name in names):
+            if all(map(self._is_name, names)):
                 return self._names.in_order(names)
         raise TypeError(
             "an adjustment strategy returns a reply, a collection of node names, or None if no "
@@ -146,6 +154,7 @@ class AdjustmentCase(QueryCase):
             "edge_probability": self.edge_probability,
             "encoding": self.encoding,
             "twins": self.twins,
+            "pair": self.pair,
         }
 
     @classmethod

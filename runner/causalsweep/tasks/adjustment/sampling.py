@@ -31,6 +31,8 @@ class Drawn(NamedTuple):
     edge_probability: float | None
     twins: str | None = None
     """What a hard case and its twin have in common."""
+    pair: str | None = None
+    """All that later twins must know of these."""
 
 
 class Stream(Protocol[Packed]):
@@ -44,9 +46,10 @@ class Questions(Generic[Packed]):
     """A stream by index. It is drawn only as far as asked, and drawn anew after pickling."""
 
     def __init__(self, stream: Stream[Packed]) -> None:
-        self.stream = stream
-        self._ahead = iter(stream)
-        self._past: list[Packed] = []
+        self.start(stream)
+
+    def start(self, stream: Stream[Packed]) -> None:
+        self.stream, self._ahead, self._past = stream, iter(stream), list[Packed]()
 
     def __reduce__(self) -> tuple[type, tuple[Stream[Packed]]]:
         return Questions, (self.stream,)
@@ -60,7 +63,7 @@ class Questions(Generic[Packed]):
             while len(self._past) < total:
                 self._past.append(next(self._ahead))
         except BaseException:  # a generator that has raised is spent
-            self._ahead, self._past = iter(self.stream), []
+            self.start(self.stream)
             raise
 
 

@@ -45,21 +45,23 @@ _ZERO = {"precision": 0.0, "recall": 0.0, "f1": 0.0, "exact": False, "valid": Fa
 
 
 def score(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) -> Row:
-    row: Row = {}
+    row: Row = _ZERO
     if outcome.status == "ok":
-        answer: Answer = outcome.answer
-        truth = case.truth_for(answer)
-        row |= _overlap(answer, truth)
-        row |= {
-            "truth": truth,
-            "predicted": answer,
-            "answer_id": _answer_id(case, answer),
-            "valid": is_valid(case, answer),
-        }
-        row["faults"] = None if row["valid"] else _faults(case, answer)
-    else:
-        row |= _ZERO
-    return row | _chain_scores(case, outcome, row["exact"]) if outcome.notes else row
+        key = None if outcome.answer is None else tuple(outcome.answer)
+        row = case.scores[key] = case.scores.get(key) or _answer_scores(case, outcome.answer)
+    is_chain = outcome.notes.keys() - {"reask"}
+    return row | (_chain_scores(case, outcome, row["exact"]) if is_chain else {})
+
+
+def _answer_scores(case: AdjustmentCase, answer: Answer) -> Row:
+    truth, valid = case.truth_for(answer), is_valid(case, answer)
+    return _overlap(answer, truth) | {
+        "truth": truth,
+        "predicted": answer,
+        "answer_id": _answer_id(case, answer),
+        "valid": valid,
+        "faults": None if valid else _faults(case, answer),
+    }
 
 
 def _chain_scores(case: AdjustmentCase, outcome: Outcome, is_exact: bool) -> Row:
@@ -84,11 +86,10 @@ def _faults(case: AdjustmentCase, answer: Answer) -> list[str]:
     if answer is None:
         return ["wrong_verdict"]
     query = case.query
-    path = query.open_path(case.mask(answer) & query.allowed())
     found = {fault: bool(names) for fault, names in barred(case, answer).items()}
     if case.true_set is None:  # then some path is always open
         found["wrong_verdict"] = True
-    elif path:
+    elif path := query.open_path(case.mask(answer) & query.allowed()):
         found["opened_collider" if colliders_on(query, path) else "open_path"] = True
     return [fault for fault, is_there in found.items() if is_there]
 
@@ -98,7 +99,7 @@ def barred(case: AdjustmentCase, answer: list[str]) -> dict[str, list[str]]:
     query, z = case.query, case.mask(answer)
     causal, others = query.causal(), z & ~query.ends
     return {
-        "unknown_name": [name for name in answer if not case.mask([name])],
+        "unknown_name": [name for name in answer if name not in case.real_name_of],
         "treatment_or_outcome": case.named(z & query.ends),
         "latent": case.named(z & query.latent),
         "mediator": case.named(others & causal),

@@ -1,7 +1,9 @@
 """The `[adjustment]` table as pools of questions."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from causalsweep.core.errors import InputError
@@ -75,8 +77,15 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
             real_names=dag.names,
             edge_probability=drawn.edge_probability,
             twins=drawn.twins,
+            pair=drawn.pair,
             solved_examples=self._examples[view["encoding"]],
         )
+
+    def recall(self, records: Iterable[tuple[int, Row]]) -> None:
+        if isinstance(stream := self._questions.stream, twins.TwinGraphs) and not stream.known:
+            names = {index // 2: record["pair"] for index, record in records}
+            known = takewhile(bool, (names.get(place, "") for place in range(len(names))))
+            self._questions.start(replace(stream, known=" ".join(known)))
 
     def structures(self, index: int) -> list[str]:
         """Twins stay together, so that half of each split has no valid set."""

@@ -4,10 +4,10 @@ The moved edge never touches X, Y or a latent node. So a rule that reads only th
 nodes gives both twins the same answer, and is wrong on at least one of them.
 """
 
-import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, count, islice
 from random import Random
 
 from causalsweep.core.errors import InputError
@@ -16,6 +16,7 @@ from causalsweep.graphs.algorithms.dag import Dag, joined, pick, structure_hash
 from causalsweep.graphs.algorithms.identification import Projection
 from causalsweep.tasks.adjustment.planting import Link, Planted
 from causalsweep.tasks.adjustment.sampling import Drawn
+from causalsweep.tasks.graph_cases import short_hash
 
 Twins = tuple[Query, Query]
 """The graph with a valid set, then the one without."""
@@ -33,7 +34,7 @@ _MOST_RANDOM_EDGES = 24  # each is checked, so their number must not grow with t
 
 @dataclass(frozen=True, slots=True)
 class TwinGraphs:
-    """Twins in turn. A case is kept as its pair's seed and its place in the pair.
+    """Twins in turn. A case is kept as its pair's name and its place in the pair.
 
     A structure always has the same twin. Otherwise clusters of like cases would chain together.
     """
@@ -41,17 +42,19 @@ class TwinGraphs:
     seed: str
     size: int
     latents: int
+    known: str = ""
+    """The names of the first pairs, with spaces between, if an earlier start has found them."""
 
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        seen: set[int] = set()
+    def __iter__(self) -> Iterator[tuple[str, int]]:
+        seen: set[str] = set()
         partners: dict[str, str] = {}
-        number = 0
+        known = self.known.split()
+        start = int(known[-1].partition("/")[0]) + 1 if known else 1
+        names = chain(known, map(self._name, count(start)))
         while True:
-            for _ in range(_PATIENCE):
-                number += 1
-                keys = {_key(twin) for twin in self._twins(number)}
-                first, second = map(_structure, self._twins(number))
-                pair = {first: second, second: first}
+            for name in islice(names, _PATIENCE):
+                _, first, first_key, second, second_key = name.replace("-", "/").split("/")
+                keys, pair = {first_key, second_key}, {first: second, second: first}
                 if seen.isdisjoint(keys) and all(partners.get(a, b) == b for a, b in pair.items()):
                     break
             else:
@@ -61,12 +64,16 @@ class TwinGraphs:
                 )
             seen |= keys
             partners |= pair
-            yield from ((number, 0), (number, 1))
+            yield from ((name, 0), (name, 1))
 
-    def unpack(self, packed: tuple[int, int]) -> Drawn:
-        number, place = packed
-        twins = self._twins(number)
-        return Drawn(twins[place], None, f"{_structure(twins[0])}-{_key(twins[0]):016x}")
+    def unpack(self, packed: tuple[str, int]) -> Drawn:
+        name, place = packed
+        number, first, _ = name.split("/")
+        return Drawn(self._twins(int(number))[place], None, first, name)
+
+    def _name(self, number: int) -> str:
+        """The pair's seed, and each twin's structure and content."""
+        return "/".join([str(number), *map(_identity, self._twins(number))])
 
     def _twins(self, number: int) -> Twins:
         return draw_twins(f"{self.seed}/{number}", self.size, self.latents)
@@ -93,11 +100,12 @@ def draw_twins(seed: str, size: int, latents: int) -> Twins:
         if not _are_hard(twins, planted.colliders):
             continue
         links = [(pick(rng, planted.latent), node) for node in planted.decoy[:1] * 2]
-        count = pick(rng, range(min(4 * size, _MOST_RANDOM_EDGES)))
-        links += [(pick(rng, range(size)), pick(rng, range(size))) for _ in range(count)]
+        tries = pick(rng, range(min(4 * size, _MOST_RANDOM_EDGES)))
+        links += [(pick(rng, range(size)), pick(rng, range(size))) for _ in range(tries)]
         path = 1 << first.x | first.causal()
         for link in (link for link in links if not all(path >> node & 1 for node in link)):
-            one, other = (_with_edge(twin, link) for twin in twins)
+            one = _with_edge(twins[0], link)
+            other = one and _with_edge(twins[1], link)
             if one and other and _are_hard((one, other), planted.colliders):
                 twins = one, other
         # A node with no edge would add nothing to the question.
@@ -131,8 +139,7 @@ def _fewest_colliders(query: Query) -> int | None:
 def _needs_a_search(query: Query) -> bool:
     """Whether X affects Y and a set is valid, but neither the empty set nor X's parents."""
     parents = query.dag.parents[query.x] & ~query.latent
-    causal = query.causal()
-    if not causal or query.canonical() is None:
+    if not query.causal() or query.canonical() is None:
         return False
     return not query.separates(parents) and not (parents and query.separates(0))
 
@@ -145,13 +152,9 @@ def _with_edge(query: Query, link: Link) -> Query | None:
     parents, children = list(dag.parents), list(dag.children)
     parents[target] |= 1 << source
     children[source] |= 1 << target
-    return replace(query, dag=Dag(dag.names, tuple(parents), tuple(children)))
+    return Query(Dag(dag.names, tuple(parents), tuple(children)), query.x, query.y, query.latent)
 
 
-def _structure(query: Query) -> str:
-    return structure_hash(query.dag, (1 << query.x, 1 << query.y, query.latent))
-
-
-def _key(query: Query) -> int:
-    content = repr((query.x, query.y, query.latent, query.dag.children))
-    return int.from_bytes(hashlib.sha256(content.encode()).digest()[:8])
+def _identity(query: Query) -> str:
+    structure = structure_hash(query.dag, (1 << query.x, 1 << query.y, query.latent))
+    return f"{structure}-{short_hash((query.x, query.y, query.latent, query.dag.children))}"

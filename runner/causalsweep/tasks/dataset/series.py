@@ -170,6 +170,7 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
         scale = _scale(spool) if scorer == "number" else "any"
     problems, kinds = Problems(), defaultdict[str, set[type]](set)
     targets, has_labels = Counter[str](), False
+    digest = hashlib.sha256(b"shuffled" * bool(settings.shuffle or settings.stop))
     for entry in map(orjson.loads, spool):
         with problems.at(f"{path}, {entry['place']}"):
             target = _target(entry, scorer, settings)
@@ -179,6 +180,7 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
         for name, (value, _) in entry["groups"].items():
             kinds[name].add(type(value))
         has_labels |= bool(entry.get("labelled"))
+        digest.update(orjson.dumps(entry | {"place": None}))
     problems.raise_if_any()
     if settings.human_label and not has_labels:
         raise InputError(f"{path}: no row has the label {settings.human_label!r}. Check its name.")
@@ -186,9 +188,8 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
     sample = Spool(_sample(spool, settings, context.seed))
     if not len(sample):
         raise InputError(f"{path}: no row is in the {settings.split} split. Add rows or clusters.")
-    digest, values = hashlib.sha256(f"{scorer}/{scale}".encode()), defaultdict[str, set[Any]](set)
+    values = defaultdict[str, set[Any]](set)
     for line in sample:
-        digest.update(line)
         for name, (value, _) in orjson.loads(line)["groups"].items():
             if len(values[name]) < _MOST_VALUES_COUNTED:
                 values[name].add(value)
