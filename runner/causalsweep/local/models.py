@@ -2,14 +2,13 @@
 
 import hashlib
 import re
-import shlex
-import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from causalsweep.core.errors import InputError, Problems, did_you_mean
+from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import MEGABYTE
 
 _EXTRA_MODULES = ("xllamacpp", "huggingface_hub", "gguf")
@@ -31,15 +30,22 @@ class HubModel:
     """A quantisation or a file name."""
 
 
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}. Give a readable model.") from None
+
+
 def check_model(model_id: str, folder: Path) -> None:
     """Raise `InputError` if the `local` extra or a named file is missing."""
-    problems = Problems()
     if not all(map(find_spec, _EXTRA_MODULES)):
-        problems.add(f"The local provider needs the 'local' extra. Install it: {_install_hint()}")
-    with problems.at():
-        if isinstance(place := locate(model_id, folder), Path):
-            model_files(place)
-    problems.raise_if_any()
+        raise InputError(
+            'the local provider needs its extra. In the project\'s folder: pip install ".[local]"'
+        )
+    if isinstance(place := locate(model_id, folder), Path):
+        model_files(place)
 
 
 def model_identity(model_id: str, folder: Path) -> str:
@@ -68,31 +74,18 @@ def locate(model_id: str, folder: Path) -> Path | HubModel:
     )
 
 
-def _install_hint() -> str:
-    if find_spec("pip"):
-        install = [sys.executable, "-m", "pip", "install"]
-    else:
-        install = ["uv", "pip", "install", "--python", sys.executable]
-    checkout = Path(__file__).resolve().parents[3]
-    if (checkout / "runner" / "causalsweep").is_dir():
-        return shlex.join([*install, "-e", f"{checkout}[local]"])
-    return f"{shlex.join([*install, '.[local]'])} (in your checkout of causalsweep)"
-
-
+@_reading()
 def model_files(path: Path) -> list[Path]:
     """The parts of one GGUF in order, or the settings and weights of a safetensors model."""
-    try:
-        if path.is_dir():
-            names = [entry.name for entry in path.iterdir() if entry.is_file()]
-            files = [path / name for name in choose_files(names, None, place=str(path))]
-            if is_safetensors(files):
-                return files
-        else:
-            files = [path.with_name(name) for name in _parts(path.name)]
-        for file in files:
-            _check_gguf(file)
-    except OSError as error:
-        raise _unreadable(error) from None
+    if path.is_dir():
+        names = [entry.name for entry in path.iterdir() if entry.is_file()]
+        files = [path / name for name in choose_files(names, None, place=str(path))]
+        if is_safetensors(files):
+            return files
+    else:
+        files = [path.with_name(name) for name in _parts(path.name)]
+    for file in files:
+        _check_gguf(file)
     return files
 
 
@@ -125,21 +118,19 @@ def choose_files(names: Collection[str], choice: str | None, *, place: str) -> l
     return [*_NEEDED_SETTINGS, *(name for name in _OPTIONAL_SETTINGS if name in names), *weights]
 
 
+@_reading()
 def fingerprint(files: Sequence[Path]) -> str:
     """A hash of each file's size, its head and evenly spread samples of the rest."""
     digest = hashlib.sha256()
-    try:
-        for path in files:
-            size = path.stat().st_size
-            digest.update(size.to_bytes(8))
-            with path.open("rb") as file:
-                digest.update(file.read(_HEAD_BYTES))
-                stride = max(_SAMPLE_BYTES, size // _SAMPLES)
-                for end in range(size, _HEAD_BYTES, -stride):
-                    file.seek(end - _SAMPLE_BYTES)
-                    digest.update(file.read(_SAMPLE_BYTES))
-    except OSError as error:
-        raise _unreadable(error) from None
+    for path in files:
+        size = path.stat().st_size
+        digest.update(size.to_bytes(8))
+        with path.open("rb") as file:
+            digest.update(file.read(_HEAD_BYTES))
+            stride = max(_SAMPLE_BYTES, size // _SAMPLES)
+            for end in range(size, _HEAD_BYTES, -stride):
+                file.seek(end - _SAMPLE_BYTES)
+                digest.update(file.read(_SAMPLE_BYTES))
     return digest.hexdigest()[:32]
 
 
@@ -177,7 +168,3 @@ def _check_gguf(path: Path) -> None:
         raise InputError(
             f"{path}: not a GGUF file. Download it again or, for safetensors, name their folder."
         )
-
-
-def _unreadable(error: OSError) -> InputError:
-    return InputError(f"{error.filename}: can't be read ({error.strerror}). Give a readable model.")

@@ -17,6 +17,8 @@ DEFAULT_SLOTS = 1
 """Requests served at once. Each slot has a context of its own, in memory."""
 MOST_SLOTS = 16
 
+_IF_IT_STOPS = "Check that the model is undamaged and fits in memory."
+
 # The child gets only these variables, so that no provider's key reaches it.
 _SYSTEM_NAMES = frozenset(
     {"PATH", "HOME", "LANG", "TMPDIR", "TEMP", "TMP", "SYSTEMROOT", "USERPROFILE", "APPDATA"}
@@ -53,36 +55,23 @@ async def serve(
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
     try:
-        try:
-            address = await _await_address(child, model_id, notify)
-        except InputError as error:
-            cause = _first_error(log_path, log_start)
-            raise InputError(printable(f"{error}{cause} Details: {log_path}")) from None
-        yield f"{address}/v1"
+        assert child.stdout
+        kind, text = "", ""
+        while kind not in ("ready", "failed") and (line := await child.stdout.readline()):
+            if line.startswith(b'["'):  # anything else was printed as Python started
+                kind, text = json.loads(line)
+                if kind == "progress":
+                    notify(printable(text))
+        if kind != "ready":
+            stopped = f"{model_id}: the local server stopped while starting. {_IF_IT_STOPS}"
+            problem = (text if kind == "failed" else stopped) + _first_error(log_path, log_start)
+            raise InputError(printable(f"{problem} Details: {log_path}"))
+        yield f"{text}/v1"
     finally:
         # The server holds nothing worth saving, and while loading it would ignore a request.
         with suppress(ProcessLookupError):
             child.kill()
         await child.communicate(b"")
-
-
-async def _await_address(
-    child: asyncio.subprocess.Process, model_id: str, notify: Callable[[str], None]
-) -> str:
-    assert child.stdout
-    async for line in child.stdout:
-        if not line.startswith(b'["'):  # printed as Python started
-            continue
-        kind, text = json.loads(line)
-        if kind == "ready":
-            return str(text)
-        if kind == "failed":
-            raise InputError(text)
-        notify(printable(text))
-    raise InputError(
-        f"{model_id}: the local server stopped while starting (status {await child.wait()}). "
-        "Check that the model is undamaged and fits in memory."
-    )
 
 
 def _first_error(log_path: Path, start: int) -> str:

@@ -50,11 +50,15 @@ def hub_weights(model_id: str, model: HubModel) -> str | None:
     """What tells apart the weights that the id will be served with. New ones are then fetched."""
     note = _note(model_id, "weights")
     known = note.read_text("utf-8") if note.is_file() else None
-    if (latest := _weights_on_hub(model)) and latest != known:
+    try:
+        latest = " ".join(_on_hub(model, _ASKING_TIMEOUT_S)[1].values())
+    except Exception:  # the hub does not tell now
+        return known
+    if latest != known:
         _note(model_id, "path").unlink(missing_ok=True)
         with replacing(note) as scratch:
             scratch.write_text(latest, "utf-8")
-    return latest or known
+    return latest
 
 
 def _note(model_id: str, kind: str) -> Path:
@@ -77,38 +81,29 @@ def _as_gguf(files: Sequence[Path], name: str, notify: Notify) -> Path:
     return target
 
 
+def _on_hub(model: HubModel, timeout_s: float) -> tuple[str | None, dict[str, str]]:
+    """The repository's revision, and the hash of each of the model's files by its name."""
+    info = HfApi().model_info(model.repo, files_metadata=True, timeout=timeout_s)
+    blobs = {file.rfilename: str(file.blob_id or info.sha) for file in info.siblings or ()}
+    names = choose_files(blobs, model.choice, place=model.repo)
+    return info.sha, {name: blobs[name] for name in names}
+
+
 def _fetch(model: HubModel, notify: Notify) -> list[Path]:
     """The model's files: from the hub or, if that fails, from an earlier download."""
+    files = []
     try:
-        return _download(model, notify)
+        revision, names = _on_hub(model, _TIMEOUT_S)
+        notify(f"Downloading {model.repo} (first use only)")
+        for name in names:
+            files.append(Path(hf_hub_download(model.repo, name, revision=revision)))
+            if name == "tokenizer.json":  # refuse what can't be converted before fetching gigabytes
+                read_config(files[-1].parent, place=model.repo)
     except InputError:
         raise
     except Exception as error:  # the client's HTTP library, and so its errors, vary by version
-        if files := _downloaded_earlier(model):
-            return files
-        raise InputError(f"{model.repo}: {_explain(error)}") from error
-
-
-def _weights_on_hub(model: HubModel) -> str | None:
-    """The hashes of the model's files, or None if the hub does not tell them now."""
-    try:
-        info = HfApi().model_info(model.repo, files_metadata=True, timeout=_ASKING_TIMEOUT_S)
-        blobs = {file.rfilename: file.blob_id or info.sha for file in info.siblings or ()}
-        return " ".join(str(blobs[name]) for name in choose_files(blobs, model.choice, place=""))
-    except Exception:  # the client's HTTP library, and so its errors, vary by version
-        return None
-
-
-def _download(model: HubModel, notify: Notify) -> list[Path]:
-    info = HfApi().model_info(model.repo, timeout=_TIMEOUT_S)
-    listed = [sibling.rfilename for sibling in info.siblings or ()]
-    names = choose_files(listed, model.choice, place=model.repo)
-    notify(f"Downloading {model.repo} (first use only)")
-    files = []
-    for name in names:
-        files.append(Path(hf_hub_download(model.repo, name, revision=info.sha)))
-        if name == "tokenizer.json":  # refuse what can't be converted before fetching gigabytes
-            read_config(files[-1].parent, place=model.repo)
+        if not (files := _downloaded_earlier(model)):
+            raise InputError(f"{model.repo}: {_explain(error)}") from error
     return files
 
 
