@@ -59,25 +59,17 @@ for command in (
 app.add_typer(cache.app, name="cache")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"causalsweep {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _options(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Measure how well language models reason about cause and effect.
 
     Start with `init`, choose your models in the file that it writes, then `plan` and `run` it.
     """
+    if version:
+        print(f"causalsweep {__version__}")
+        raise typer.Exit
 
 
 def main() -> None:
