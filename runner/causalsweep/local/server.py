@@ -17,7 +17,6 @@ DEFAULT_SLOTS = 1
 """Requests served at once. Each slot has a context of its own, in memory."""
 MOST_SLOTS = 16
 
-_IF_IT_STOPS = "Check that the model is undamaged and fits in memory."
 
 # The child gets only these variables, so that no provider's key reaches it.
 _SYSTEM_NAMES = frozenset(
@@ -63,9 +62,13 @@ async def serve(
                 if kind == "progress":
                     notify(printable(text))
         if kind != "ready":
-            stopped = f"{model_id}: the local server stopped while starting. {_IF_IT_STOPS}"
-            problem = (text if kind == "failed" else stopped) + _first_error(log_path, log_start)
-            raise InputError(printable(f"{problem} Details: {log_path}"))
+            if kind != "failed":
+                text = (
+                    f"{model_id}: the local server stopped while starting (status "
+                    f"{await child.wait()}). Check that the model is undamaged and fits in memory."
+                )
+            cause = _first_error(log_path, log_start)
+            raise InputError(printable(f"{text}{cause} Details: {log_path}"))
         yield f"{text}/v1"
     finally:
         # The server holds nothing worth saving, and while loading it would ignore a request.
