@@ -28,7 +28,7 @@ class StreamReader:
     def __init__(self, assembler: Assembler, decode: Callable[[Json], Completion]) -> None:
         self._assembler = assembler
         self._decode = decode
-        self._partial_line: list[bytes] = []
+        self._partial_line = bytearray()
         self._data: list[bytes] = []
         self._other_lines: list[bytes] = []
         self._has_events = False
@@ -44,11 +44,17 @@ class StreamReader:
         """Whether any text or reasoning has arrived yet. Raises `Fault` on an error event."""
         *lines, rest = chunk.split(b"\n")
         if lines:
-            lines[0] = b"".join([*self._partial_line, lines[0]])
-            self._partial_line.clear()
-        self._partial_line.append(rest)
+            lines[0], self._partial_line = bytes(self._partial_line) + lines[0], bytearray()
+        self._partial_line += rest
         for line in lines:
-            self._read_line(line.removesuffix(b"\r"))
+            if line.startswith(b"data:"):
+                self._data.append(line[5:])
+            elif line in (b"", b"\r"):
+                data, self._data = b"\n".join(self._data).strip(), []
+                if data:
+                    self._read_event(DONE if data == b"[DONE]" else parse(data))
+            elif not self._has_events and not line.startswith(b":"):
+                self._other_lines.append(line)
         return self._has_text
 
     def finish(self) -> Completion:
@@ -67,17 +73,6 @@ class StreamReader:
         if payload is None:
             raise malformed("the stream ended before the reply did")
         return self._decode(payload)
-
-    def _read_line(self, line: bytes) -> None:
-        if line.startswith(b"data:"):
-            self._data.append(line[5:])
-        elif not line:
-            data = b"\n".join(self._data).strip()
-            self._data.clear()
-            if data:
-                self._read_event(DONE if data == b"[DONE]" else parse(data))
-        elif not self._has_events and not line.startswith(b":"):
-            self._other_lines.append(line)
 
     def _read_event(self, event: Json) -> None:
         self._has_events = True

@@ -14,6 +14,7 @@ import aiohttp
 from yarl import URL
 
 from causalsweep.core.errors import InputError
+from causalsweep.providers.types import Fault
 
 _KEPT_FOR_FILES = 64
 _PLENTY = 1 << 20
@@ -25,7 +26,6 @@ def open_session() -> aiohttp.ClientSession:
 
 
 def proxy_for(url: URL) -> URL | None:
-    """An empty URL stands for a proxy whose address can't be read."""
     # Looked up once: aiohttp's `trust_env` would do it on every request, in a thread.
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
@@ -35,11 +35,15 @@ def proxy_for(url: URL) -> URL | None:
         with suppress(ValueError):  # urllib has dealt with names, but knows no address ranges
             if ip_address(url.host or "") in ip_network(exempt.strip(), strict=False):
                 return None
-    try:
+    with suppress(ValueError):
         address = URL(proxy if "://" in proxy else f"http://{proxy}")
-    except ValueError:
-        return URL()
-    return address if address.host else URL()
+        if address.host and address.scheme in ("http", "https"):
+            return address
+    raise Fault(
+        "stop_provider",
+        "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an http:// or https:// "
+        f"address. Mend it, or add {url.host} to NO_PROXY.",
+    )
 
 
 def _trust() -> ssl.SSLContext | bool:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import aiohttp
@@ -73,7 +73,6 @@ class Transport:
         model: ModelSettings,
         keys: KeySource,
     ) -> None:
-        settings = endpoint.settings
         self._session = session
         self.clock = clock
         self._endpoint = endpoint
@@ -82,10 +81,14 @@ class Transport:
         self._key = ApiKey(endpoint, model, keys)
         self._gives_finish_reasons = False
         self._template: object = None
-        self._options: dict[str, Any] = {
+
+    @cached_property
+    def _options(self) -> dict[str, Any]:
+        endpoint = self._endpoint
+        return {
             "allow_redirects": False,  # a redirect would carry the key to another host
             "proxy": None if endpoint.preset == "local" else proxy_for(self._url),
-            "timeout": aiohttp.ClientTimeout(sock_connect=settings.connect_timeout_s),
+            "timeout": aiohttp.ClientTimeout(sock_connect=endpoint.settings.connect_timeout_s),
         }
 
     async def complete(self, request: Json, attempt: Attempt, *, stream: bool) -> Completion:
@@ -105,11 +108,8 @@ class Transport:
                 raise
             self._gives_summaries = False
             return await self.complete(request, attempt, stream=stream)
-        if (
-            request.get("logprobs")
-            and completion.finish == "truncated"
-            and completion.came_as_error
-        ):
+        is_capped = completion.finish == "truncated" and completion.came_as_error
+        if is_capped and request.get("logprobs"):
             raise Fault(
                 "stop_model",
                 "the output cap of a call for log-probabilities is too low for this model. "
@@ -126,13 +126,8 @@ class Transport:
             name = self._endpoint.quirks.files_key_header
             if name and not url.startswith(self._endpoint.base_url):
                 headers = {**self._endpoint.settings.headers, name: self._key.value}
-            async with self._session.request(
-                "GET" if data is None else "POST",
-                url,
-                data=body,
-                headers=headers,
-                **self._options,
-            ) as response:
+            send = self._session.get if data is None else self._session.post
+            async with send(url, data=body, headers=headers, **self._options) as response:
                 content = await self._read(response, _MAX_FILE_BYTES, deadline)
             if 200 <= response.status < 300:
                 return content
@@ -145,7 +140,6 @@ class Transport:
         self, request: Callable[[Deadline], Awaitable[T]], *, is_silent: bool = False
     ) -> T:
         """Make a request within its timeouts, and again if its key is bad and has been replaced."""
-        self._check_proxy()
         renewals = 0
         while True:
             key = self._key.value
@@ -184,23 +178,13 @@ class Transport:
         """llama.cpp leaves the tools out in silence if the model's chat template has none."""
         if self._template is None:
             with suppress(Fault):  # the call itself will show a server that is down
-                properties = await self.fetch(
-                    self._endpoint.base_url.removesuffix("/v1") + "/props"
-                )
-                self._template = parse(properties).get("chat_template", "")
+                url = self._endpoint.base_url.removesuffix("/v1") + "/props"
+                self._template = parse(await self.fetch(url)).get("chat_template", "")
         if self._template and "tool" not in str(self._template):
             raise Fault(
                 "rejected",
                 "this model's chat template has no tools, so it would never see them. Choose a "
                 "model that has, such as SmolLM3, or a strategy that needs none.",
-            )
-
-    def _check_proxy(self) -> None:
-        if (proxy := self._options["proxy"]) is not None and proxy.scheme not in ("http", "https"):
-            raise Fault(
-                "stop_provider",
-                "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an http:// or https:// "
-                f"address. Mend it, or add {self._url.host} to NO_PROXY.",
             )
 
     async def _read(
