@@ -20,6 +20,7 @@ from tests.support.every_task import TABLES, own_tasks, responder
 from tests.support.server_script import STALL, Error, Reply
 from tests.support.stopping import contest, stops
 from tests.support.sweeps import Workspace, faultless, manifest, wait_until
+from tests.tasks.test_judge import asked, judged, right_rows
 
 CHAINS = {"strategies": ["simple", "multi_step"], "cases": 40}
 FEW_CHAINS = CHAINS | {"cases": 12}  # 24 trials, and 48 calls
@@ -360,3 +361,9 @@ def test_a_refusal_that_came_as_an_error_is_asked_again_on_a_cluster(workspace, 
     assert results.calls["finish"].to_list() == ["ok"] * 6
     assert workspace.run(manifest(server.url, name="again")).complete
     assert server.served == 12
+
+
+def test_workers_call_the_judge(workspace, server, cluster):
+    content = judged(workspace, server, ids=("m", "n")) | {"repeats": 2, "budget_usd": 1}
+    assert right_rows(workspace.run(content, scheduler=cluster.address)) == [1, 4, 7, 10]
+    assert len(asked(server, "j")) == 24

@@ -56,7 +56,7 @@ class Side:
         for position in count():
             try:
                 structures = self._structures(position) if position < _PATIENCE else ()
-            except InputError:
+            except (IndexError, InputError):
                 structures = ()
             if not structures:
                 raise InputError(

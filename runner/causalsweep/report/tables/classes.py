@@ -20,23 +20,13 @@ def class_tables(task: TaskResults) -> Iterator[Table]:
     trials = trials.with_columns(_TRUTH.cast(str), _SAID.cast(str))
     if trials.is_empty():
         return
-    yield task.table(
-        "classes",
-        "precision, recall and F1 by class",
-        _by_class(trials),
-        f"{_NO_ANSWER} Brackets hold 95% intervals; n counts the trials whose target is the class.",
+    by_class = _by_class(trials)
+    note = (
+        f"{_NO_ANSWER} Brackets hold 95% intervals; n counts the trials with the class as target."
     )
-    # With these weights every class counts the same, and they add up to the number of trials.
-    weight = pl.len().over(ARM) / _TRUTH.n_unique().over(ARM) / pl.len().over(*ARM, "truth")
-    score = _RIGHT.alias("balanced_accuracy")
-    balanced = estimate(trials.with_columns(weight=weight), ARM, [score], weight="weight")
-    counted = trials.group_by(ARM).agg(n=pl.len()).sort(ARM)
-    yield task.table(
-        "balanced",
-        "balanced accuracy",
-        counted.join(balanced.drop("n"), ARM, maintain_order="left"),
-        f"The mean of the classes' recalls. {BRACKETS}",
-    )
+    yield task.table("classes", "precision, recall and F1 by class", by_class, note)
+    note = f"The mean of the classes' recalls. {BRACKETS}"
+    yield task.table("balanced", "balanced accuracy", _balanced(trials, by_class), note)
     classes = sorted({*trials["truth"], *trials["predicted"].drop_nulls()})
     counts = {f"answered {name}": (name == _SAID).sum() for name in classes}
     confusion = trials.group_by(*ARM, "truth").agg(**counts, unanswered=_SAID.null_count())
@@ -52,6 +42,34 @@ def _by_class(trials: pl.DataFrame) -> pl.DataFrame:
     scores = estimate(both, by, ["recall"], shares=[pl.col("precision"), _RIGHT.alias("f1")])
     names = (end for name in ("precision", "recall", "f1") for end in with_interval(name))
     return scores.select(*by, "n", *names)
+
+
+def _balanced(trials: pl.DataFrame, by_class: pl.DataFrame) -> pl.DataFrame:
+    """The interval of the weighted mean allows for clusters, but is too narrow if a class is rare.
+
+    So it is widened to that from squaring and adding the recalls' own margins (Newcombe, 1998).
+    """
+    name, low, high = with_interval("balanced_accuracy")
+    weight = pl.len().over(ARM) / _TRUTH.n_unique().over(ARM) / pl.len().over(*ARM, "truth")
+    means = estimate(trials.with_columns(w=weight), ARM, [_RIGHT.alias(name)], weight="w")
+    recall, recalls = pl.col("recall"), by_class.drop_nulls("recall").group_by(ARM)
+    below, above = (
+        ((pl.col(end).fill_null(bound) - recall) ** 2).sum().sqrt() / pl.len()
+        for end, bound in (("recall_low", 0), ("recall_high", 1))
+    )
+    margins = recalls.agg(pl.sum("n"), below=below, above=above)
+    return (
+        means.drop("n")
+        .join(margins, ARM, maintain_order="left")
+        .select(
+            *ARM,
+            "n",
+            name,
+            pl.col(low).clip(upper_bound=pl.col(name) - pl.col("below")),
+            pl.col(high).clip(lower_bound=pl.col(name) + pl.col("above")),
+            "no_interval",
+        )
+    )
 
 
 def judge_agreement(task: TaskResults) -> Iterator[Table]:
