@@ -23,6 +23,7 @@ from benchmarks.parts import (
     sizes,
     slots,
     soak,
+    training,
     view,
 )
 from benchmarks.peer_environments import PEERS
@@ -42,6 +43,7 @@ PARTS = {
     "cluster": cluster,
     "sizes": sizes,
     "slots": slots,
+    "training": training,
     "view": view,
 }
 

@@ -24,8 +24,9 @@ TASKS = {
     "identification": {"strategies": ["simple"], "sizes": [5]},
     "questions": {"strategies": ["direct"], "sizes": [5]},
     "discovery": {"strategies": ["all_pairs"], "sizes": [5], "metadata": ["L3"]},
+    "interventions": {"strategies": ["given"], "sizes": [6]},
 }
-HEADLINES = {"adjustment": "valid", "discovery": "f1"}
+HEADLINES = {"adjustment": "valid", "discovery": "f1", "interventions": "f1"}
 CONSTANTS = [
     *("[]", "no valid set", "[X0]", "[X1, X2]", "not identifiable", "P(X1 | X0)", "P(X1)"),
     *("0", "0.5", "1", "yes", "cannot be determined"),
@@ -37,8 +38,12 @@ def drawn(task, count, split="train", seed=0):
     return list(islice(cs.problems(task, split=split, seed=seed, **TASKS[task]), count))
 
 
-def as_graph(facts):
+def as_graph(problem):
     """The structure, from what `cases` tells other tools, and not from our hash."""
+    facts = problem.metadata
+    if "names" in facts:  # an experiment's graph is hidden, and is its target
+        edges = [edge.split(" -> ") for edge in problem.target.split(", ")]
+        facts = facts | {"edges": edges} | dict.fromkeys(("treatment", "outcome", "latent"))
     if "parents" in facts:
         graph = nx.DiGraph(facts["parents"]).reverse()
         roles = ["y", "unobserved", "given", "collider", "instrument", "fixed", "mediators"]
@@ -62,14 +67,14 @@ def degrees(graph):
 
 def shared_structures(first, second):
     alike = defaultdict(list)
-    for graph in (as_graph(problem.metadata) for problem in first):
+    for graph in map(as_graph, first):
         alike[degrees(graph)].append(graph)
     return sum(
         any(
             nx.is_isomorphic(graph, other, node_match=dict.__eq__)
             for other in alike[degrees(graph)]
         )
-        for graph in (as_graph(problem.metadata) for problem in second)
+        for graph in map(as_graph, second)
     )
 
 
@@ -180,7 +185,10 @@ def test_a_sweep_agrees_and_no_cheap_reply_beats_its_baselines(workspace, server
 
 @pytest.mark.parametrize("task", TASKS)
 def test_any_reply_gets_a_grade(task):
-    problem, rng = drawn(task, 60, "train", seed=1)[0], Random(0)
+    problem, rng = (
+        next(cs.problems(task, sizes=[8], metadata="L3" if task == "discovery" else "L1")),
+        Random(0),
+    )
     pieces = [*"[]{}()|,:'\"*/\\\n _-.0\0\ud800é", "X1", "P(", "sum_", "1e999", "nan", "->", "10**"]
     replies = ["Answer: " + "".join(rng.choices(pieces, k=rng.randrange(12))) for _ in range(300)]
     replies += [f"{start}{piece * 50_000}" for piece in pieces for start in ("", "Answer: ")]

@@ -98,7 +98,9 @@ def _load(name: str, table: Row, context: Context) -> tuple[AnyTask, Any]:
         task = dataset_module().build_gradable(settings, context)
     else:
         task = built_in(name)
-        table = {"strategies": list(task.strategies)[:1], **table}
+        # A task whose first strategy gathers data in a dialogue has one that is given the data.
+        usual = "given" if "given" in task.strategies else next(iter(task.strategies))
+        table = {"strategies": [usual], **table}
         settings = load_table(task.settings, table, name)
         task = task.for_table(dict(settings))
     task = with_headline(task, settings.headline)
