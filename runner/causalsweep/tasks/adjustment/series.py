@@ -1,12 +1,14 @@
 """The `[adjustment]` table as pools of questions."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Any
 
 from causalsweep.core.errors import InputError
+from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.graphs.algorithms.structure import structure_hash
 from causalsweep.graphs.showing import show_query
@@ -89,11 +91,19 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
 
     def structures(self, index: int) -> list[str]:
         """Twins stay together, so that half of each split has no valid set."""
-        are_twins = self.settings.draws_twins and not self.source
-        queries = (
-            self._questions[one].query for one in ((index, index ^ 1) if are_twins else [index])
-        )
-        return [structure_hash(q.dag, (1 << q.x, 1 << q.y, q.latent)) for q in queries]
+        if index >= self._most_cases:
+            raise IndexError(index)
+        if self.settings.draws_twins and not self.source:
+            return [_structure(self, index), _structure(self, index ^ 1)]
+        return [_structure(self, index)]
+
+    def query(self, index: int) -> Query:
+        return self._questions[index].query
+
+    def check_split(self) -> None:
+        super().check_split()
+        if self.side and not self.source and self.size <= max(twins.MOST_CASES):
+            self.side[len(self) - 1]  # a small size must not run out once calls are paid for
 
     def baselines(self, case: AdjustmentCase) -> dict[str, Any]:
         return baselines(case, self._true_sizes, self.context.seed)
@@ -112,6 +122,13 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
         return _given_graph(self.source, self.settings, self.context.seed).pairs()
 
     @cached_property
+    def _most_cases(self) -> float:
+        """Where that is quick to count. To find it out by drawing takes long."""
+        if isinstance(stream := self._questions.stream, RandomGraphs) and self.size < CENSUS_UP_TO:
+            return stream.at_most(10**9)
+        return self._pairs if self.source else math.inf
+
+    @cached_property
     def _examples(self) -> dict[str, tuple[Row, ...]]:
         settings = self.settings
         return {one: worked_examples(settings, one, self.context) for one in settings.encodings}
@@ -126,6 +143,12 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
             count = stream.at_most(count)
         first = (self._questions[index].query for index in range(count))
         return TrueSizes.of([true_set(query, self.settings.truth) for query in first])
+
+
+@lru_cache(maxsize=2)  # each twin asks for both
+def _structure(pool: AdjustmentPool, index: int) -> str:
+    query = pool.query(index)
+    return structure_hash(query.dag, (1 << query.x, 1 << query.y, query.latent))
 
 
 def _twins(size: int, settings: AdjustmentSettings, seed: int) -> Stream[Any]:
