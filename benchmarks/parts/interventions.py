@@ -22,10 +22,10 @@ _HEADER = (
 
 
 def run(options: Options) -> str:
-    cases, sizes = (2, [8]) if options.quick else (20, [16, 30])
+    cases, sizes = (2, [8]) if options.quick else (10, [16, 30])
     rows = [[str(size), *_alone(size, cases), *_in_a_run(size, cases, options)] for size in sizes]
     note = (
-        f"Medians over {cases} systems at the default settings. An experiment includes writing its "
+        f"Median CPU time over {cases} systems at the defaults. An experiment includes writing its "
         "results. The references are all the baselines. The run has one model that makes two "
         "experiments and answers, at 20 ms a call; client lag is how late the event loop ran."
     )
@@ -44,9 +44,9 @@ def _alone(size: int, cases: int) -> list[str]:
 
 
 def _seconds(work: Callable[..., object], *arguments: object) -> float:
-    started = time.perf_counter()
+    started = time.thread_time()
     work(*arguments)
-    return time.perf_counter() - started
+    return time.thread_time() - started
 
 
 def _respond(request: Request) -> str:

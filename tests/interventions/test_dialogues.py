@@ -220,18 +220,31 @@ def test_what_can_not_be_done_is_refused_before_any_call(workspace, server, keys
     assert not server.requests
 
 
-def test_a_plan_counts_every_turn_and_a_rerun_searches_nothing(workspace, server, monkeypatch):
+def test_a_plan_counts_every_turn_and_a_rerun_searches_nothing(workspace, server):
     server.respond = play
     content = table(server, cases=3, strategies=["explore", "given"])
     workspace.write(content)
     assert command(workspace.folder, "plan", "test.toml", "--json").json["calls"] == 3 * (3 + 1)
     workspace.run(content)
     assert len(server.requests) == 3 * (3 + 1)
-    for memo in (problem._SOLVED, problem._BASELINES):
+    for memo in (problem._PLANNED, problem._SOLVED, problem._BASELINES):
         memo._results.clear()
-    monkeypatch.setattr(problem, "search", None)
     assert workspace.run(content, tables=True).complete
     assert not problem._SOLVED._results and not problem._BASELINES._results
+    assert len(problem._PLANNED._results) <= 1  # a start checks the first case's prompts
+
+
+def test_dialogues_run_in_batches_with_vary_and_stop(workspace, server):
+    server.respond = play
+    model = {"vary": {"temperature": [0.2, 0.8]}}
+    stop = {"when": "precise", "half_width": 0.4}
+    content = table(
+        server, model, {"batch": True, "batch_poll_s": 0.02}, sizes=[4], cases=6, stop=stop
+    )
+    rows = by_models(workspace.run(content).interventions)
+    assert rows["model"].n_unique() == 2 and set(rows["experiments"]) == {2}
+    assert rows["f1"].to_list() == rows["same_data_f1"].to_list()
+    assert all(request.batched for request in server.requests)
 
 
 @pytest.mark.slow

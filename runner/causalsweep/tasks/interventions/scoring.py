@@ -1,12 +1,11 @@
 """A trial's columns, and the trial in words and as a drawing."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 from typing import Any
 
 from causalsweep.core.offload import SecondProcess
+from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.view import Drawing, EdgeMark, NodeMark, compared, why_unanswered
@@ -60,18 +59,8 @@ def _f1(answer: Edges, truth: Edges) -> float:
 
 
 def _has_cycle(edges: Edges) -> bool:
-    try:
-        TopologicalSorter(_causes(edges)).prepare()
-    except CycleError:
-        return True
-    return False
-
-
-def _causes(edges: Edges) -> dict[str, list[str]]:
-    causes = defaultdict(list)
-    for cause, effect in edges:
-        causes[effect].append(cause)
-    return causes
+    graph = Dag.of({node for edge in edges for node in edge}, edges)
+    return any(graph.descendants(below) >> node & 1 for node, below in enumerate(graph.children))
 
 
 def explain(case: InterventionCase, outcome: Outcome, settings: Any) -> list[str]:
