@@ -2,7 +2,7 @@
 
 import pytest
 
-from causalsweep.engine.limits.pacing import now
+from causalsweep.engine.waiting import now
 from tests.support.virtual_time import Bucket, Simulation
 
 MINUTE = 60

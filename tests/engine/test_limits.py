@@ -6,7 +6,7 @@ import random
 import pytest
 
 from causalsweep.engine.http.transport import TimedOut, Unreachable
-from causalsweep.engine.limits.pacing import now
+from causalsweep.engine.waiting import now
 from causalsweep.providers.faults import classify
 from causalsweep.providers.types import Fault
 from tests.support.virtual_time import Bucket, Simulation

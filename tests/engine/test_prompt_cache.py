@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from causalsweep.display import PlainDisplay
-from causalsweep.engine.calls import warming
+from causalsweep.engine import client
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.prices import price_of
@@ -106,7 +106,7 @@ def test_no_write_is_paid_for_that_could_not_be_read(workspace, strategy, struct
 
 @pytest.mark.parametrize("trouble", ["slow", "rejected"])
 def test_the_call_that_goes_ahead_does_not_hold_up_the_rest(workspace, monkeypatch, trouble):
-    monkeypatch.setattr(warming, "_LONGEST_WAIT_S", 0.05 if trouble == "slow" else 600)
+    monkeypatch.setattr(client, "_LONGEST_WAIT_S", 0.05 if trouble == "slow" else 600)
 
     async def respond(request):
         if request.number == 0 and trouble == "rejected":

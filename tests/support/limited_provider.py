@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from functools import partial
 
-from causalsweep.engine.limits.pacing import now
+from causalsweep.engine.waiting import now
 from causalsweep.providers.types import Fault
 from tests.support.limiters import LIMITERS
 from tests.support.virtual_time import Simulation

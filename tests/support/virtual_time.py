@@ -9,16 +9,13 @@ from functools import partial
 from types import SimpleNamespace
 
 from causalsweep.engine.calls.budget import Overruns
-from causalsweep.engine.calls.client import Client
-from causalsweep.engine.calls.context import ModelContext
-from causalsweep.engine.calls.pool import Pool
 from causalsweep.engine.calls.sending import Sender
-from causalsweep.engine.calls.stopping import CallFailed, Halted, Pulse, Stop
 from causalsweep.engine.calls.tally import Tally
-from causalsweep.engine.calls.target import Target
+from causalsweep.engine.calls.target import ModelContext, Target
 from causalsweep.engine.calls.trial_ask import TRIAL_SLACK
+from causalsweep.engine.client import Client
 from causalsweep.engine.limits.gate import Gate, ProviderGate
-from causalsweep.engine.limits.pacing import now
+from causalsweep.engine.waiting import CallFailed, Halted, Pool, Pulse, Stop, now
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.faults import classify

@@ -13,17 +13,16 @@ from causalsweep.core.events import Events
 from causalsweep.engine.batches.batcher import Awaited, Batcher
 from causalsweep.engine.calls.budget import Overruns
 from causalsweep.engine.calls.call_store import CallStore, LocalCallStore
-from causalsweep.engine.calls.client import Client
-from causalsweep.engine.calls.context import ModelContext
 from causalsweep.engine.calls.sending import Sender
-from causalsweep.engine.calls.stopping import Halted, Pulse, Stop
 from causalsweep.engine.calls.tally import STOPPED, Tally
-from causalsweep.engine.calls.target import Target
+from causalsweep.engine.calls.target import ModelContext, Target
+from causalsweep.engine.client import Client
 from causalsweep.engine.http.api_key import KeySource
 from causalsweep.engine.http.deadlines import AwakeClock
 from causalsweep.engine.http.session import available_sockets, open_session
 from causalsweep.engine.http.transport import Transport
 from causalsweep.engine.limits.gate import Gate, ProviderGate
+from causalsweep.engine.waiting import Halted, Pulse, Stop
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.types import Fault
 from causalsweep.store.batches import open_batches

@@ -12,6 +12,8 @@ from causalsweep.core.turns import Message, ToolCall, ToolRound, Turn, texts_of
 Json = dict[str, Any]
 Finish = Literal["ok", "truncated", "refused", "too_long"]
 
+CHARACTERS_PER_TOKEN = 3.5
+
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:

@@ -14,8 +14,8 @@ import orjson
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.text import count
-from causalsweep.engine.calls.stopping import CallFailed
 from causalsweep.engine.calls.target import Call, Target
+from causalsweep.engine.waiting import CallFailed
 from causalsweep.manifest.load import ManifestFile, load_table
 from causalsweep.manifest.schema import manifest_model
 from causalsweep.providers.transcript import Part, Transcript

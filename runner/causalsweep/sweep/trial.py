@@ -9,9 +9,9 @@ import orjson
 from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
 from causalsweep.core.offload import Closed, SecondProcess
-from causalsweep.engine.calls.stopping import CallFailed
 from causalsweep.engine.calls.target import Call
 from causalsweep.engine.calls.trial_ask import Replier, TrialAsk
+from causalsweep.engine.waiting import CallFailed
 from causalsweep.providers.transcript import Part, Transcript
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.strategies.registry import Arm

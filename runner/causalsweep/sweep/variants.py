@@ -9,7 +9,7 @@ from typing import Any
 
 from causalsweep.core.asking import DryAsk, Options
 from causalsweep.core.turns import Prompt
-from causalsweep.engine.calls.stopping import Halted
+from causalsweep.engine.waiting import Halted
 from causalsweep.strategies.registry import Arm
 from causalsweep.task_api.case import Series
 from causalsweep.task_api.task import AnyTask

@@ -15,10 +15,9 @@ from typing import Any
 from causalsweep.engine.batches.requests import BatchApi, NotRun, Results
 from causalsweep.engine.calls.budget import OverBudget, is_overrun
 from causalsweep.engine.calls.call_store import LocalCallStore
-from causalsweep.engine.calls.context import ModelContext
-from causalsweep.engine.calls.stopping import CallFailed, Halted, Pulse
-from causalsweep.engine.calls.target import Call
+from causalsweep.engine.calls.target import Call, ModelContext
 from causalsweep.engine.http.transport import Transport
+from causalsweep.engine.waiting import CallFailed, Halted, Pulse
 from causalsweep.providers.types import Completion, Fault
 from causalsweep.providers.wire import mark_cut_off
 from causalsweep.store.batches import Batch, Item, open_batches

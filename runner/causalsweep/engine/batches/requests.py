@@ -9,10 +9,10 @@ from typing import TypeVar
 import aiohttp
 
 from causalsweep.engine.calls.call_store import LocalCallStore
-from causalsweep.engine.calls.context import ModelContext
 from causalsweep.engine.calls.retrying import backoff_s
+from causalsweep.engine.calls.target import ModelContext
 from causalsweep.engine.http.transport import Transport, Unreachable
-from causalsweep.engine.limits.pacing import now
+from causalsweep.engine.waiting import now
 from causalsweep.providers.batches import PAGE, ListedBatch, batch_wire_for
 from causalsweep.providers.payloads import parse
 from causalsweep.providers.types import BatchState, Completion, Fault

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from causalsweep.core.text import dollars
-from causalsweep.engine.calls.stopping import Pulse
-from causalsweep.engine.limits.pacing import now
+from causalsweep.engine.waiting import Pulse, now
 
 _SHARE_AT_RISK = 0.1  # of the remaining budget, which is all that one kill or outage should take
 _MARGIN = 1.1

@@ -3,13 +3,11 @@
 import random
 from dataclasses import dataclass, field
 
-from causalsweep.engine.calls.context import ModelContext
-from causalsweep.engine.calls.stopping import CallFailed
-from causalsweep.engine.calls.target import Call
+from causalsweep.engine.calls.target import Call, ModelContext
 from causalsweep.engine.http.transport import Attempt, TimedOut, Unreachable
 from causalsweep.engine.limits.gate import Gate, Ticket
-from causalsweep.engine.limits.pacing import now
 from causalsweep.engine.limits.throttle import throttled_delay_s
+from causalsweep.engine.waiting import CallFailed, now
 from causalsweep.providers.types import Completion, Fault, Forbidden
 from causalsweep.store.replies import Effort
 

@@ -1,22 +1,24 @@
-"""A model at an endpoint: what its requests look like, and what they cost."""
+"""A model at an endpoint: its requests, their cost, and its part of the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import orjson
 
+from causalsweep.core.events import Events
 from causalsweep.core.turns import ToolRound
+from causalsweep.engine.calls.tally import Tally
+from causalsweep.engine.waiting import Stop
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.manifest.secrets import withheld_identity
 from causalsweep.providers.delivery import delivered
 from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint
 from causalsweep.providers.prices import Pricing
 from causalsweep.providers.prompt_cache import PromptCache, has_prefix
-from causalsweep.providers.types import Completion, Json, Question
+from causalsweep.providers.types import Completion, Fault, Json, Question
 from causalsweep.providers.wire import wire_for
 from causalsweep.store.replies import StoredReply, cache_key
 
-CHARACTERS_PER_TOKEN = 3.5
 ASSUMED_CAP = 8000
 """Stands in for `max_tokens` in estimates, where a model has none."""
 _FRAMING_TOKENS = 32
@@ -130,3 +132,16 @@ def endpoint_identity(endpoint: Endpoint) -> str:
     """Extra headers count, since one may choose a route or a beta feature."""
     headers = sorted((name.lower(), value) for name, value in endpoint.settings.headers.items())
     return "\n".join([endpoint.url, *(f"{name}: {value}" for name, value in headers)])
+
+
+@dataclass(frozen=True, slots=True)
+class ModelContext:
+    """What every way of buying replies from one model shares."""
+
+    target: Target
+    stop: Stop
+    tally: Tally
+    events: Events
+    halt: Callable[[Fault], None]
+    """Stops the model, or its whole provider, as the fault's kind says."""
+    halt_all: Callable[[str], None]

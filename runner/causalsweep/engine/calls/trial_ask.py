@@ -21,10 +21,9 @@ from causalsweep.core.asking import (
 )
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.turns import Message, Prefixed, Prompt, ToolResult, ToolRound, split_prompt
-from causalsweep.engine.calls.pool import Demand, Pool
-from causalsweep.engine.calls.stopping import CallFailed
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.calls.tools import Toolbox
+from causalsweep.engine.waiting import CallFailed, Demand, Pool
 from causalsweep.providers.types import Completion, Question
 from causalsweep.store.replies import StoredReply
 

@@ -5,16 +5,15 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from causalsweep.engine.calls.stopping import Pulse
-from causalsweep.engine.calls.target import CHARACTERS_PER_TOKEN
 from causalsweep.engine.http.transport import Attempt, TimedOut
 from causalsweep.engine.limits.breaker import CircuitBreaker
-from causalsweep.engine.limits.pacing import GivenLimits, HeaderLimits, now
+from causalsweep.engine.limits.pacing import GivenLimits, HeaderLimits
 from causalsweep.engine.limits.throttle import POLL_S, Group, Member, Sent, State
 from causalsweep.engine.limits.window import Window
+from causalsweep.engine.waiting import Pulse, now
 from causalsweep.manifest.models import Limits
 from causalsweep.providers.endpoint import Endpoint
-from causalsweep.providers.types import Completion, Fault
+from causalsweep.providers.types import CHARACTERS_PER_TOKEN, Completion, Fault
 
 DEFAULT_CEILING = 2048
 _MOST_PER_TURN = 32

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from aiolimiter import AsyncLimiter
 
-from causalsweep.engine.calls.stopping import Pulse
+from causalsweep.engine.waiting import Pulse, now
 from causalsweep.manifest.models import Limits
 from causalsweep.providers.presets import read_allowances
 from causalsweep.providers.types import Allowance, Counted, Usage
@@ -17,10 +17,6 @@ _HEADROOM = 0.99
 _CHECK_S = 10.0
 _LEAST_USE_THAT_TESTS = 0.7
 _NEARLY_ALL_LEFT = 0.9
-
-
-def now() -> float:
-    return asyncio.get_running_loop().time()
 
 
 class RequestPace:

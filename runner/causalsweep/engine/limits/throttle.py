@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from causalsweep.engine.limits.estimate import Estimate, Pause
-from causalsweep.engine.limits.pacing import now
+from causalsweep.engine.waiting import now
 
 _MIN_PAUSE_S = 0.25
 _MAX_PAUSE_S = 30.0

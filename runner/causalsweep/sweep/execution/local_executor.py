@@ -9,12 +9,11 @@ from typing import Protocol
 from causalsweep.core.events import Events
 from causalsweep.core.offload import Closed, SecondProcess
 from causalsweep.engine.calls.call_store import CallStore
-from causalsweep.engine.calls.pool import Pool
-from causalsweep.engine.calls.stopping import Halted
 from causalsweep.engine.calls.tally import Tally
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.calls.trial_ask import TRIAL_SLACK
 from causalsweep.engine.engine import Engine
+from causalsweep.engine.waiting import Halted, Pool
 from causalsweep.local.server import DEFAULT_SLOTS, serve
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.execution.keys import Keys

@@ -9,8 +9,8 @@ import orjson
 
 from causalsweep.core.events import Events
 from causalsweep.engine.calls.call_store import LocalCallStore
-from causalsweep.engine.calls.stopping import Pulse
 from causalsweep.engine.calls.tally import STOPPED
+from causalsweep.engine.waiting import Pulse
 from causalsweep.store.run_facts import StoppedArm
 from causalsweep.store.run_grid import DONE, MISSING, GridWriter, trial_states
 from causalsweep.store.run_rows import CaseRow, Cell, TrialRow

@@ -8,9 +8,9 @@ from itertools import islice
 import orjson
 
 from causalsweep.engine.calls.budget import Budget
-from causalsweep.engine.calls.stopping import Halted
 from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.engine.calls.target import Call, Target
+from causalsweep.engine.waiting import Halted
 from causalsweep.store.run_store import RunStore, TrialRow
 from causalsweep.sweep.execution.progress import ModelProgress
 from causalsweep.sweep.grid import Grid, Trial

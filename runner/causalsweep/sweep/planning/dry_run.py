@@ -11,9 +11,8 @@ import orjson
 
 from causalsweep.core.asking import DryAsk, NoAnswer, Options, Placeholder
 from causalsweep.core.errors import Problems
-from causalsweep.engine.calls.pool import Demand
-from causalsweep.engine.calls.stopping import CallFailed, Pulse
 from causalsweep.engine.calls.target import Call, Target
+from causalsweep.engine.waiting import CallFailed, Demand, Pulse
 from causalsweep.providers.transcript import Part, Transcript
 from causalsweep.providers.types import Completion, Json, Question, Usage
 from causalsweep.store.cache import Cache

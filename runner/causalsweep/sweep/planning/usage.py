@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import orjson
 
-from causalsweep.engine.calls.target import CHARACTERS_PER_TOKEN, output_cap
-from causalsweep.providers.types import Question
+from causalsweep.engine.calls.target import output_cap
+from causalsweep.providers.types import CHARACTERS_PER_TOKEN, Question
 from causalsweep.store.replies import StoredReply
 
 # Each pair is (low, high), and is assumed until stored replies say otherwise.

@@ -8,10 +8,9 @@ from time import perf_counter
 import orjson
 
 from causalsweep.core.offload import Closed, SecondProcess
-from causalsweep.engine.calls.client import Client
-from causalsweep.engine.calls.pool import Demand, Pool
-from causalsweep.engine.calls.stopping import CallFailed, Halted, Pulse
 from causalsweep.engine.calls.target import Call, Target
+from causalsweep.engine.client import Client
+from causalsweep.engine.waiting import CallFailed, Demand, Halted, Pool, Pulse
 from causalsweep.report.latency_profile import Level, TimedCall
 from causalsweep.store.replies import StoredReply
 from causalsweep.sweep.grid import Grid

@@ -9,8 +9,8 @@ from random import Random
 from typing import NamedTuple
 
 from causalsweep.core.errors import InputError
-from causalsweep.engine.calls.stopping import Halted
 from causalsweep.engine.calls.target import Call, Target
+from causalsweep.engine.waiting import Halted
 from causalsweep.providers.types import Question
 from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.planning.dry_run import StandIn

@@ -2,23 +2,24 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from causalsweep.engine.batches.batcher import TRIALS_AT_ONCE, Batcher
 from causalsweep.engine.calls.budget import OverBudget
 from causalsweep.engine.calls.call_store import CallStore
-from causalsweep.engine.calls.context import ModelContext
-from causalsweep.engine.calls.pool import Demand
 from causalsweep.engine.calls.sending import Sender
-from causalsweep.engine.calls.stopping import CallFailed, Halted, Pulse
-from causalsweep.engine.calls.target import Call, Target
-from causalsweep.engine.calls.warming import Warming
+from causalsweep.engine.calls.target import Call, ModelContext, Target
 from causalsweep.engine.limits.gate import Gate
-from causalsweep.engine.limits.pacing import now
+from causalsweep.engine.waiting import CallFailed, Demand, Halted, Pulse, Stop, now
+from causalsweep.providers.prompt_cache import prefix_id
 from causalsweep.store.database import StoreError
 from causalsweep.store.replies import StoredReply
 
 _WAITING = "waiting for another run"
+
+_LONGEST_WAIT_S = 15.0  # a prefix can be read once a reply has begun, and that may go on for long
+_KEPT_S = 240.0  # providers keep a prefix for five minutes from its last use, or longer
+_MOST_PREFIXES = 4096
 
 
 class Client:
@@ -145,3 +146,36 @@ class _Borrowed:
 
     def other(self, target: Target) -> "_Borrowed":
         return self.caller.other(target)
+
+
+@dataclass(slots=True)
+class _Prefix:
+    ready_at: float
+    used_at: float
+    changed: Pulse = field(default_factory=Pulse)
+
+
+class Warming:
+    """One model's prefixes. The call that goes ahead is one that was to be made anyway."""
+
+    def __init__(self, stop: Stop) -> None:
+        self._stop = stop
+        self._prefixes: dict[int, _Prefix] = {}
+
+    async def buy(self, call: Call, buy: Callable[[Call], Awaitable[StoredReply]]) -> StoredReply:
+        name = prefix_id(call.question)
+        while (prefix := self._prefixes.get(name)) and (moment := now()) < prefix.used_at + _KEPT_S:
+            if moment >= prefix.ready_at:
+                prefix.used_at = moment
+                return await buy(call)
+            self._stop.check()
+            await self._stop.unless_tripped(prefix.changed.wait(prefix.ready_at - moment + 0.001))
+        if len(self._prefixes) >= _MOST_PREFIXES:
+            del self._prefixes[next(iter(self._prefixes))]
+        prefix = self._prefixes[name] = _Prefix(now() + _LONGEST_WAIT_S, now())
+        try:
+            return await buy(call)
+        finally:
+            # Also after a failure: calls that fail one at a time would take all night to do so.
+            prefix.ready_at = 0.0
+            prefix.changed.fire()
