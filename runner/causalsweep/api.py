@@ -19,7 +19,7 @@ from causalsweep.store.folder import find_run
 from causalsweep.strategies import registry
 from causalsweep.sweep import commands, sections
 from causalsweep.sweep.execution.progress import Interrupts
-from causalsweep.sweep.execution.running import Options
+from causalsweep.sweep.running import Options
 from causalsweep.task_api.task import AnyTask
 
 if TYPE_CHECKING:

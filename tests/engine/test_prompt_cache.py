@@ -12,7 +12,7 @@ from causalsweep.providers.prices import price_of
 from causalsweep.providers.prompt_cache import PromptCache, has_prefix, prompt_cache_for
 from causalsweep.providers.types import Question
 from causalsweep.sweep import commands
-from causalsweep.sweep.execution.running import Options
+from causalsweep.sweep.running import Options
 from tests.support.discovery_solver import solver
 from tests.support.prompt_billing import PromptBilling
 from tests.support.server import ModelServer

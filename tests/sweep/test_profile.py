@@ -12,8 +12,8 @@ from causalsweep.display import PlainDisplay
 from causalsweep.report.latency_profile import Level, TimedCall, advice, cautions, profile_table
 from causalsweep.store.cache import Cache
 from causalsweep.sweep.execution.progress import Interrupts
-from causalsweep.sweep.execution.running import Options, check
 from causalsweep.sweep.profiling.profiling import run_profile
+from causalsweep.sweep.running import Options, check
 from tests.support.server import ModelServer
 from tests.support.server_script import Error, Reply
 from tests.support.sweeps import faultless, manifest

@@ -28,7 +28,7 @@ def plan(
     """Calls, tokens, dollars and hours, with no network."""
     from causalsweep.display import PlainDisplay
     from causalsweep.sweep import commands
-    from causalsweep.sweep.execution.running import Options
+    from causalsweep.sweep.running import Options
 
     work = commands.plan(manifest, Options(results, cache, limit), PlainDisplay())
     with busy("Dry-running every trial"):

@@ -59,8 +59,8 @@ def profile(
     from causalsweep.display import PlainDisplay
     from causalsweep.sweep.commands import on_new_loop
     from causalsweep.sweep.execution.progress import Interrupts
-    from causalsweep.sweep.execution.running import Options, check
     from causalsweep.sweep.profiling.profiling import run_profile
+    from causalsweep.sweep.running import Options, check
 
     ladder, observer, interrupts = _ladder(concurrency), PlainDisplay(), Interrupts()
 

@@ -51,7 +51,7 @@ def run(
     from causalsweep.cli.gc_tuning import with_short_pauses
     from causalsweep.sweep import commands
     from causalsweep.sweep.execution.progress import Interrupts
-    from causalsweep.sweep.execution.running import Options
+    from causalsweep.sweep.running import Options
 
     options = Options(results, cache, limit, offline, scheduler, billed, replace)
     interrupts = Interrupts()

@@ -21,7 +21,13 @@ from causalsweep.store.folder import RESCORED, publishing, running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.design_checks import may_stop_sooner
 from causalsweep.sweep.execution.progress import Interrupts, Observer
-from causalsweep.sweep.execution.running import (
+from causalsweep.sweep.folder import profiled_usd
+from causalsweep.sweep.home import remember_home
+from causalsweep.sweep.planning import dry_run
+from causalsweep.sweep.planning.plan import plan_models
+from causalsweep.sweep.planning.spending import check_affordable
+from causalsweep.sweep.prepare import Sweep
+from causalsweep.sweep.running import (
     Ending,
     Options,
     Ready,
@@ -31,12 +37,6 @@ from causalsweep.sweep.execution.running import (
     load_sweep,
     notices,
 )
-from causalsweep.sweep.folder import profiled_usd
-from causalsweep.sweep.home import remember_home
-from causalsweep.sweep.planning import dry_run
-from causalsweep.sweep.planning.plan import plan_models
-from causalsweep.sweep.planning.spending import check_affordable
-from causalsweep.sweep.prepare import Sweep
 from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
 from causalsweep.sweep.weights import with_weights
 from causalsweep.task_api.layout import Layout

@@ -1,17 +1,22 @@
 """What a sweep's design can't answer, or would pay for in vain."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
+from causalsweep.core.asking import DryAsk, NoAnswer, Options
 from causalsweep.core.errors import InputError, Problems, did_you_mean, located
+from causalsweep.engine.calls.target import Target
 from causalsweep.manifest.base import StopSettings, TaskSettings
 from causalsweep.manifest.ladder import OPENING, SIZES_IN_A_STAGE
 from causalsweep.providers.types import Question
-from causalsweep.sweep.grid import Grid
+from causalsweep.sweep.grid import Block, Grid
 from causalsweep.task_api.case import Series
 from causalsweep.task_api.catalog import find_metric
 from causalsweep.task_api.layout import Metric
 from causalsweep.task_api.task import AnyTask
+from causalsweep.task_api.user_code import blaming_code
 
 
 def stop_metric(stop: StopSettings, task: AnyTask) -> Metric:
@@ -126,3 +131,35 @@ def check_sampling(grid: Grid, problems: Problems) -> None:
             f"model {model.label!r}: {cause} its samples are all alike, so more of them show "
             f"nothing. {remedy}, or remove {' and '.join(samplers)}."
         )
+
+
+async def check_prompts(blocks: Sequence[Block], targets: Sequence[Target]) -> None:
+    """Render the first case's prompts, so that a broken template costs nothing."""
+
+    def answer(prompt: object, options: Options) -> str:
+        for target in targets if options.get("logprobs") else ():
+            target.call(Question("", logprobs=True), 0, 0)  # refused by a protocol that has none
+        return block.task.placeholder
+
+    problems = Problems()
+    structured = {target.model.structured for target in targets} or {False}
+    for block, with_schema in product(_covering(blocks), sorted(structured)):
+        ask = DryAsk(answer, 2, with_schema)  # two turns of a loop reach each template
+        if block.settings.reask:
+            with problems.at(), blaming_code(block.task):
+                block.series.case(0).render("reask")
+        for arm in block.arms:
+            if arm.strategy and not arm.code:
+                with problems.at(), blaming_code(block.task), suppress(NoAnswer):
+                    await arm.strategy(block.series.case(0), ask)
+    problems.raise_if_any()
+
+
+def _covering(blocks: Sequence[Block]) -> Iterator[Block]:
+    """Enough blocks to meet each value of each axis, since a case's evidence is slow to make."""
+    seen: set[tuple[str, str, Any]] = set()
+    for block in blocks:
+        values = {(block.task.name, *label) for label in block.series.labels.items()}
+        if not values <= seen:
+            seen |= values
+            yield block

@@ -9,12 +9,12 @@ from causalsweep.manifest.schema import resolve_path
 from causalsweep.strategies import registry
 from causalsweep.sweep.design_checks import (
     check_breakdown,
+    check_prompts,
     check_stop,
     for_each_size,
     same_requests,
 )
 from causalsweep.sweep.grid import Block, Grid
-from causalsweep.sweep.planning.dry_run import check_prompts
 from causalsweep.sweep.sections import Section, load_sections
 from causalsweep.sweep.targets import resolve_targets
 from causalsweep.sweep.trial_keys import TrialKeys, trial_keys

@@ -29,9 +29,9 @@ from causalsweep.sweep.exchange.cases import (
 )
 from causalsweep.sweep.exchange.reply_files import read_replies
 from causalsweep.sweep.execution.progress import Observer
-from causalsweep.sweep.execution.running import Options, Ready
 from causalsweep.sweep.grid import Grid
 from causalsweep.sweep.prepare import Sweep, prepare
+from causalsweep.sweep.running import Options, Ready
 from causalsweep.task_api.catalog import built_in_settings, task_tables
 from causalsweep.task_api.layout import BASELINE
 from causalsweep.task_api.records import stop_if_many

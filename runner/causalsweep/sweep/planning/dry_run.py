@@ -1,26 +1,22 @@
 """Runs strategies without a model: stored replies where there are any, a placeholder elsewhere."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from itertools import product, takewhile
-from typing import Any
+from itertools import takewhile
 
 import orjson
 
-from causalsweep.core.asking import DryAsk, NoAnswer, Options, Placeholder
-from causalsweep.core.errors import Problems
+from causalsweep.core.asking import Placeholder
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.waiting import CallFailed, Demand, Pulse
 from causalsweep.providers.transcript import Part, Transcript
-from causalsweep.providers.types import Completion, Json, Question, Usage
+from causalsweep.providers.types import Completion, Json, Usage
 from causalsweep.store.cache import Cache
 from causalsweep.store.replies import Effort, StoredReply
-from causalsweep.sweep.grid import Block, Grid, Trial
+from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.trial import run_trial
 from causalsweep.task_api.layout import Row
-from causalsweep.task_api.user_code import blaming_code
 
 Watch = Callable[[Target, Call, StoredReply | None], None]
 
@@ -81,38 +77,6 @@ class Preview:
     labels: Row
     prompts: list[Prompt]
     error: str | None
-
-
-async def check_prompts(blocks: Sequence[Block], targets: Sequence[Target]) -> None:
-    """Render the first case's prompts, so that a broken template costs nothing."""
-
-    def answer(prompt: object, options: Options) -> str:
-        for target in targets if options.get("logprobs") else ():
-            target.call(Question("", logprobs=True), 0, 0)  # refused by a protocol that has none
-        return block.task.placeholder
-
-    problems = Problems()
-    structured = {target.model.structured for target in targets} or {False}
-    for block, with_schema in product(_covering(blocks), sorted(structured)):
-        ask = DryAsk(answer, 2, with_schema)  # two turns of a loop reach each template
-        if block.settings.reask:
-            with problems.at(), blaming_code(block.task):
-                block.series.case(0).render("reask")
-        for arm in block.arms:
-            if arm.strategy and not arm.code:
-                with problems.at(), blaming_code(block.task), suppress(NoAnswer):
-                    await arm.strategy(block.series.case(0), ask)
-    problems.raise_if_any()
-
-
-def _covering(blocks: Sequence[Block]) -> Iterator[Block]:
-    """Enough blocks to meet each value of each axis, since a case's evidence is slow to make."""
-    seen: set[tuple[str, str, Any]] = set()
-    for block in blocks:
-        values = {(block.task.name, *label) for label in block.series.labels.items()}
-        if not values <= seen:
-            seen |= values
-            yield block
 
 
 async def preview(grid: Grid, trial: Trial, cache: Cache) -> Preview:

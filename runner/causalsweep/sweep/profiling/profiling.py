@@ -22,11 +22,11 @@ from causalsweep.store.folder import running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer
-from causalsweep.sweep.execution.running import Ready
 from causalsweep.sweep.folder import PROFILE, RunLog
 from causalsweep.sweep.planning.spending import spending_cap
 from causalsweep.sweep.profiling.level import measure
 from causalsweep.sweep.profiling.sample import LONGEST_TRIAL, ProfileSample
+from causalsweep.sweep.running import Ready
 
 _LADDER = (1, 4, 16, 64)
 _LOCAL_LADDER = (1, 2, 4)

@@ -3,18 +3,16 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
 from causalsweep import __version__
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.files import MEGABYTE
 from causalsweep.core.text import count
 from causalsweep.engine.calls.call_store import LocalCallStore
-from causalsweep.engine.calls.tally import Tally
 from causalsweep.manifest.load import ManifestSource, load_manifest
 from causalsweep.store.cache import Cache
 from causalsweep.store.cache_upkeep import rescue
@@ -38,6 +36,11 @@ from causalsweep.sweep.sections import files_named
 from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
 from causalsweep.sweep.weights import with_weights
 from causalsweep.task_api.catalog import built_in_settings
+
+if TYPE_CHECKING:
+    from causalsweep.sweep.cluster.driver import Driver
+
+Executor: TypeAlias = "LocalExecutor | Driver"
 
 _TICK_S = 0.25
 _INTERRUPTED = "Interrupted. The same command carries on."
@@ -73,20 +76,6 @@ class Ending:
     finished: bool
     """Whether every trial that was asked for has an answer."""
     changed: bool
-
-
-class Executor(Protocol):
-    """One machine, or a cluster."""
-
-    @property
-    def tallies(self) -> Sequence[Tally]: ...
-
-    @property
-    def stopped(self) -> Sequence[str]: ...
-
-    def halt(self, reason: str) -> None: ...
-
-    async def run(self, recorder: Recorder) -> None: ...
 
 
 async def load_sweep(source: ManifestSource, problems: Problems, observer: Observer) -> Sweep:
