@@ -11,7 +11,7 @@ from causalsweep.engine.calls.sending import Sender
 from causalsweep.engine.calls.target import Call, ModelContext, Target
 from causalsweep.engine.limits.gate import Gate
 from causalsweep.engine.waiting import CallFailed, Demand, Halted, Pulse, Stop, now
-from causalsweep.providers.prompt_cache import prefix_id
+from causalsweep.providers.delivery import prefix_id
 from causalsweep.store.database import StoreError
 from causalsweep.store.replies import StoredReply
 

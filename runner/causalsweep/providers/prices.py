@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from causalsweep.manifest.models import ModelSettings, Price
+from causalsweep.providers.delivery import mark_for
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.payloads import section, text_or_none, tokens
-from causalsweep.providers.prompt_cache import mark_for
 from causalsweep.providers.types import Json, Usage
 
 if TYPE_CHECKING:

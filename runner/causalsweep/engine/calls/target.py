@@ -11,10 +11,9 @@ from causalsweep.engine.calls.tally import Tally
 from causalsweep.engine.waiting import Stop
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.manifest.secrets import withheld_identity
-from causalsweep.providers.delivery import delivered
+from causalsweep.providers.delivery import PromptCache, delivered, has_prefix
 from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint
 from causalsweep.providers.prices import Pricing
-from causalsweep.providers.prompt_cache import PromptCache, has_prefix
 from causalsweep.providers.types import Completion, Fault, Json, Question
 from causalsweep.providers.wire import wire_for
 from causalsweep.store.replies import StoredReply, cache_key

@@ -8,7 +8,7 @@ from functools import partial
 
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.limits.gate import DEFAULT_CEILING
-from causalsweep.providers.prompt_cache import prefix_id
+from causalsweep.providers.delivery import prefix_id
 from causalsweep.providers.types import Usage
 from causalsweep.store.cache import Cache
 from causalsweep.store.replies import StoredReply
