@@ -224,7 +224,7 @@ async def _supervise(
         return Progress(models, budget.used, budget.cap, budget.has_slowed)
 
     wake, draining, notes = asyncio.Event(), False, ActivityNotes(call_store)
-    interrupts.notify(wake)
+    interrupts.notify(wake.set)
     work = asyncio.create_task(executor.run(recorder))
     work.add_done_callback(lambda _: wake.set())
     try:

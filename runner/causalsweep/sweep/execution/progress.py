@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from causalsweep.engine.calls.tally import Tally
@@ -73,6 +74,8 @@ class Interrupts:
         if self.on_interrupt:
             self.on_interrupt()
 
-    def notify(self, event: asyncio.Event) -> None:
-        loop = asyncio.get_running_loop()
-        self._wake = lambda: loop.call_soon_threadsafe(event.set)
+    def notify(self, wake: Callable[[], None]) -> None:
+        """Have `wake` called on this event loop at each interrupt, and soon if one has come."""
+        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, wake)
+        if self.count:
+            self._wake()

@@ -1,17 +1,16 @@
 """One `profile` command. It keeps no reply, and its spending counts against the budget."""
 
-import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.text import count, dollars
 from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.calls.target import Target
-from causalsweep.engine.engine import Engine
 from causalsweep.engine.limits.gate import DEFAULT_CEILING
 from causalsweep.local.server import MOST_SLOTS
 from causalsweep.report.latency_profile import Level
@@ -24,12 +23,13 @@ from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.folder import PROFILE, RunLog
 from causalsweep.sweep.planning.spending import spending_cap
-from causalsweep.sweep.profiling.level import measure
-from causalsweep.sweep.profiling.sample import LONGEST_TRIAL, ProfileSample
+from causalsweep.sweep.profiling.level import LONGEST_TRIAL, ProfileSample, measure
 from causalsweep.sweep.running import Ready
 
 _LADDER = (1, 4, 16, 64)
 _LOCAL_LADDER = (1, 2, 4)
+
+_INTERRUPTED = "Interrupted. The concurrencies that were finished are kept."
 
 
 @dataclass(slots=True)
@@ -118,22 +118,10 @@ class _Profiler:
             server_log=self.found.folder / "local-server.log",
         ).engine
         async with engine:
-            watcher = asyncio.create_task(self._halt_on_interrupt(engine))
-            try:
-                level = await measure(
-                    grid, sample.jobs(concurrency), engine.clients[0], concurrency
-                )
-            finally:
-                watcher.cancel()
+            self.interrupts.notify(partial(engine.halt, _INTERRUPTED))
+            level = await measure(grid, sample.jobs(concurrency), engine.clients[0], concurrency)
         self.found.stopped += engine.stopped
         return None if engine.stopped else level
-
-    async def _halt_on_interrupt(self, engine: Engine) -> None:
-        wake = asyncio.Event()
-        self.interrupts.notify(wake)
-        if not self.interrupts.count:
-            await wake.wait()
-        engine.halt("Interrupted. The concurrencies that were finished are kept.")
 
 
 @asynccontextmanager
