@@ -24,8 +24,7 @@ from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.folder import profiled_usd
 from causalsweep.sweep.home import remember_home
 from causalsweep.sweep.planning import dry_run
-from causalsweep.sweep.planning.plan import plan_models
-from causalsweep.sweep.planning.spending import check_affordable
+from causalsweep.sweep.planning.plan import check_affordable, plan_models
 from causalsweep.sweep.prepare import Sweep
 from causalsweep.sweep.running import (
     Ending,

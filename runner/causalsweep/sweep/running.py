@@ -29,8 +29,8 @@ from causalsweep.sweep.execution.speed import ActivityNotes
 from causalsweep.sweep.execution.starting import CASES_TO_REPLAY, adopt_grid, replay_paid_trials
 from causalsweep.sweep.folder import RunLog, profiled_usd, remove_old_report
 from causalsweep.sweep.home import CACHE, RESULTS, find_home
-from causalsweep.sweep.planning.pilots import missed_by_limit
-from causalsweep.sweep.planning.spending import spending_cap
+from causalsweep.sweep.planning.dry_run import missed_by_limit
+from causalsweep.sweep.planning.plan import spending_cap
 from causalsweep.sweep.prepare import Sweep, prepare
 from causalsweep.sweep.sections import files_named
 from causalsweep.sweep.targets import check_can_buy, with_earlier_caps

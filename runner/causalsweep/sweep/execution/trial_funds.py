@@ -14,8 +14,7 @@ from causalsweep.engine.waiting import Halted
 from causalsweep.store.run_store import RunStore, TrialRow
 from causalsweep.sweep.execution.progress import ModelProgress
 from causalsweep.sweep.grid import Grid, Trial
-from causalsweep.sweep.planning.dry_run import StandIn
-from causalsweep.sweep.planning.pilots import first_trials
+from causalsweep.sweep.planning.dry_run import StandIn, first_trials
 from causalsweep.sweep.trial import run_trial
 
 _MARGIN = 1.25

@@ -1,9 +1,9 @@
-"""Runs strategies without a model: stored replies where there are any, a placeholder elsewhere."""
+"""Runs strategies without a model, and finds the trials that a pilot leaves out."""
 
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import orjson
 
@@ -19,6 +19,8 @@ from causalsweep.sweep.trial import run_trial
 from causalsweep.task_api.layout import Row
 
 Watch = Callable[[Target, Call, StoredReply | None], None]
+
+_MOST_NAMED = 8
 
 
 class StandIn:
@@ -98,3 +100,38 @@ async def preview(grid: Grid, trial: Trial, cache: Cache) -> Preview:
         prompts.append(Prompt(last.text, call.request, call.key not in certain, before, last.title))
     labels = {name: row[name] for name in takewhile("status".__ne__, row)}
     return Preview(task.name, labels, prompts, row["error"])
+
+
+def first_trials(grid: Grid, model: int, limit: int | None = None) -> list[Trial]:
+    """A model's first trial with each series and strategy."""
+    first_cases = takewhile(lambda trial: trial.case == 0, grid.trials(model, limit))
+    return [trial for trial in first_cases if trial.repeat == 0]
+
+
+def missed_by_limit(grid: Grid, limit: int) -> str | None:
+    return missed(grid, lambda trial: trial.number < limit)
+
+
+def missed(grid: Grid, was_tried: Callable[[Trial], bool]) -> str | None:
+    """A sentence on what was left out. `was_tried` is asked about each of the `first_trials`."""
+    firsts = [trial for model in range(len(grid.targets)) for trial in first_trials(grid, model)]
+    if all(map(was_tried, firsts)):
+        return None
+    seen = {value for trial in filter(was_tried, firsts) for value in _values(grid, trial)}
+    unseen = dict.fromkeys(v for trial in firsts for v in _values(grid, trial) if v not in seen)
+    named = ", ".join(islice(unseen, _MOST_NAMED)) + " and more" * (len(unseen) > _MOST_NAMED)
+    return (
+        f"The pilot leaves out {named or 'some combinations of model, strategy and series'}, "
+        f"which may cost far more. --limit {max(trial.number for trial in firsts) + 1} tries "
+        "every combination."
+    )
+
+
+def _values(grid: Grid, trial: Trial) -> list[str]:
+    block = grid.blocks[trial.block]
+    labels = {
+        "model": grid.targets[trial.model].model.label,
+        "strategy": block.arms[trial.arm].label,
+        **block.series.labels,
+    }
+    return [f"{axis} = {value}" for axis, value in labels.items() if value is not None]

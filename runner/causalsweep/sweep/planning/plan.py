@@ -1,11 +1,16 @@
-"""What a sweep would cost, from a dry run of all its trials. Makes no call and scores nothing."""
+"""What a sweep would cost, from a dry run of all its trials, and what it may spend."""
 
 import heapq
+import math
 from collections import defaultdict
+from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
+from causalsweep.core.errors import InputError
+from causalsweep.core.text import dollars
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.limits.gate import DEFAULT_CEILING
 from causalsweep.providers.delivery import prefix_id
@@ -13,9 +18,9 @@ from causalsweep.providers.types import Usage
 from causalsweep.store.cache import Cache
 from causalsweep.store.replies import StoredReply
 from causalsweep.sweep.grid import Grid, Trial
-from causalsweep.sweep.planning import pilots
-from causalsweep.sweep.planning.dry_run import StandIn
+from causalsweep.sweep.planning.dry_run import StandIn, missed, missed_by_limit
 from causalsweep.sweep.planning.usage import Cell, Measured, Work, total
+from causalsweep.sweep.prepare import Sweep
 from causalsweep.sweep.targets import with_earlier_caps
 from causalsweep.sweep.trial import ask_for, attempt, case_of
 
@@ -26,6 +31,8 @@ _BATCH_HOURS = (0.1, 24.0)
 
 _first_guess: ContextVar[bytes | None] = ContextVar("first_guess")
 """The first call that the placeholder answered, among those that the current step waited for."""
+
+WITHOUT_A_BUDGET_USD = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +74,10 @@ async def plan_models(
             await dry_runs[trial.model].add(trial)
     plans = [dry_run.plan() for dry_run in dry_runs]
     if limit is not None:
-        return plans, pilots.missed_by_limit(grid, limit)
+        return plans, missed_by_limit(grid, limit)
     if not any(plan.cached for plan in plans):
         return plans, None
-    return plans, pilots.missed(grid, lambda trial: dry_runs[trial.model].has_tried(trial))
+    return plans, missed(grid, lambda trial: dry_runs[trial.model].has_tried(trial))
 
 
 class _DryRun:
@@ -213,3 +220,26 @@ def _hours(target: Target, calls: int, work: Work, *, high: bool) -> float:
         if bound.tokens_per_minute:
             minutes.append((work.input_tokens + work.output_tokens) / bound.tokens_per_minute)
     return max(minutes) / 60
+
+
+def spending_cap(sweep: Sweep, used: float) -> float | None:
+    """The cap over all invocations, of which earlier ones have `used` this much."""
+    budget = sweep.file.manifest.budget_usd
+    if budget is None:  # the estimate that let it start may have been too low
+        is_paid = any(target.is_paid for target in sweep.grid.all_targets)
+        return used + WITHOUT_A_BUDGET_USD if is_paid else None
+    return budget if math.isfinite(budget) else None
+
+
+async def check_affordable(sweep: Sweep, cache: Path, limit: int | None) -> None:
+    if sweep.file.manifest.budget_usd is not None or spending_cap(sweep, 0) is None:
+        return
+    with closing(Cache(cache)) as replies:
+        models, _ = await plan_models(sweep.grid, replies, limit)
+    low, high = (sum(model.usd[end] for model in models if model.usd) for end in (0, 1))
+    if high > WITHOUT_A_BUDGET_USD:
+        raise InputError(
+            f"{sweep.file.name} has no budget, and may cost from {dollars(low)} to "
+            f"{dollars(high)}. Add this line at its top, with the most that you want to spend "
+            f"(inf means no cap):\n  budget_usd = {math.ceil(high)}"
+        )

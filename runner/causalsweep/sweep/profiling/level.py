@@ -21,8 +21,7 @@ from causalsweep.providers.types import Question
 from causalsweep.report.latency_profile import Level, TimedCall
 from causalsweep.store.replies import StoredReply
 from causalsweep.sweep.grid import Grid, Trial
-from causalsweep.sweep.planning.dry_run import StandIn
-from causalsweep.sweep.planning.pilots import first_trials
+from causalsweep.sweep.planning.dry_run import StandIn, first_trials
 from causalsweep.sweep.trial import run_trial
 from causalsweep.task_api.task import prepare_case
 

@@ -22,7 +22,7 @@ from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.folder import PROFILE, RunLog
-from causalsweep.sweep.planning.spending import spending_cap
+from causalsweep.sweep.planning.plan import spending_cap
 from causalsweep.sweep.profiling.level import LONGEST_TRIAL, ProfileSample, measure
 from causalsweep.sweep.running import Ready
 
