@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from causalsweep.core.text import count, dollars, printable, short
 from causalsweep.sweep.execution.progress import ModelProgress, Observer, Progress
-from causalsweep.sweep.execution.speed import Speed
+from causalsweep.sweep.execution.recorder import Speed
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -19,14 +19,18 @@ from causalsweep.store.cache_upkeep import rescue
 from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import INSERT_FACTS, RunStore
 from causalsweep.sweep.design_checks import check_judges, check_sampling
-from causalsweep.sweep.execution import bills
 from causalsweep.sweep.execution.hangs import HangWatch
 from causalsweep.sweep.execution.keys import Keys, check_allowed, environment
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer, Progress
-from causalsweep.sweep.execution.recorder import Recorder
-from causalsweep.sweep.execution.speed import ActivityNotes
-from causalsweep.sweep.execution.starting import CASES_TO_REPLAY, adopt_grid, replay_paid_trials
+from causalsweep.sweep.execution.recorder import ActivityNotes, Recorder
+from causalsweep.sweep.execution.starting import (
+    CASES_TO_REPLAY,
+    adopt_grid,
+    doubts,
+    enter_bill,
+    replay_paid_trials,
+)
 from causalsweep.sweep.folder import RunLog, profiled_usd, remove_old_report
 from causalsweep.sweep.home import CACHE, RESULTS, find_home
 from causalsweep.sweep.planning.dry_run import missed_by_limit
@@ -134,7 +138,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
         store = stack.enter_context(closing(RunStore(ready.folder, write=True)))
         log = stack.enter_context(closing(RunLog(ready.folder, observer.tell)))
         if options.billed is not None:
-            log.tell(bills.enter_bill(store, options.billed))
+            log.tell(enter_bill(store, options.billed))
         cluster = None
         if options.scheduler and not options.offline:
             from causalsweep.sweep.cluster.connection import connect
@@ -193,9 +197,9 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
             log.log(f"The run ends. {' '.join(stopped)}")
             with suppress(StoreError):  # the disk is full; `stopped` has said so
                 models = [*recorder.models, *recorder.unswept]
-                doubts = list(bills.doubts(store, models, capped=call_store.capped))
-                store.end(start, stopped + doubts)
-                for doubt in doubts:
+                unsure = list(doubts(store, models, capped=call_store.capped))
+                store.end(start, stopped + unsure)
+                for doubt in unsure:
                     log.tell(doubt)
             if cache.connection.is_displaced():
                 rescue(cache, {one.id for one in store.starts()})
