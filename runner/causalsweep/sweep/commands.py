@@ -19,13 +19,12 @@ from causalsweep.store.cache import Cache
 from causalsweep.store.database import store_errors
 from causalsweep.store.folder import RESCORED, publishing, running
 from causalsweep.store.run_store import RunStore
-from causalsweep.sweep.design_checks import may_stop_sooner
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.folder import profiled_usd
 from causalsweep.sweep.home import remember_home
 from causalsweep.sweep.planning import dry_run
 from causalsweep.sweep.planning.plan import check_affordable, plan_models
-from causalsweep.sweep.prepare import Sweep
+from causalsweep.sweep.prepare import Sweep, may_stop_sooner
 from causalsweep.sweep.running import (
     Ending,
     Options,

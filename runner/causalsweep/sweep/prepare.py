@@ -1,24 +1,28 @@
 """From a manifest to a grid, with every problem found before any call is made."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
 
-from causalsweep.core.errors import Problems
+from causalsweep.core.asking import DryAsk, NoAnswer, Options
+from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.templates import Templates
+from causalsweep.engine.calls.target import Target
+from causalsweep.manifest.base import StopSettings, TaskSettings
+from causalsweep.manifest.ladder import OPENING, SIZES_IN_A_STAGE
 from causalsweep.manifest.load import ManifestFile
 from causalsweep.manifest.schema import resolve_path
+from causalsweep.providers.types import Question
 from causalsweep.strategies import registry
-from causalsweep.sweep.design_checks import (
-    check_breakdown,
-    check_prompts,
-    check_stop,
-    for_each_size,
-    same_requests,
-)
 from causalsweep.sweep.grid import Block, Grid
 from causalsweep.sweep.sections import Section, load_sections
 from causalsweep.sweep.targets import resolve_targets
 from causalsweep.sweep.trial_keys import TrialKeys, trial_keys
-from causalsweep.task_api.catalog import BUILT_IN, completed, series_of
+from causalsweep.task_api.case import Series
+from causalsweep.task_api.catalog import BUILT_IN, completed, find_metric, series_of
+from causalsweep.task_api.layout import Metric
 from causalsweep.task_api.task import AnyTask, Context
 from causalsweep.task_api.user_code import blaming_code, file_of, read_file
 
@@ -96,3 +100,149 @@ def _code_of(grid: Grid) -> list[str]:
     users: list[AnyTask | registry.Arm] = [*grid.tasks]
     users += (arm for block in grid.blocks for arm in block.arms)
     return list(dict.fromkeys(origin for user in users for origin in user.code))
+
+
+def stop_metric(stop: StopSettings, task: AnyTask) -> Metric:
+    with located("stop.metric"):
+        return find_metric(task, stop.metric or task.headline.column)
+
+
+def check_stop(stop: StopSettings, task: AnyTask, models: int, strategies: int) -> None:
+    metric = stop_metric(stop, task)
+    if None in metric.bounds:
+        raise InputError(
+            f"stop.metric: {metric.column} is unbounded. Choose a metric with two bounds."
+        )
+    if stop.half_width and stop.half_width >= metric.span / 2:
+        raise InputError(
+            f"stop.half_width: every interval of {metric.column} is that narrow. Give it in the "
+            f"metric's own units, as in {metric.span / 20:g} for 5% of its range."
+        )
+    if {"best_model": models, "best_strategy": strategies}.get(stop.when) == 1:
+        what = stop.when.removeprefix("best_")
+        raise InputError(f'stop: there is only one {what}. Add another, or use when = "precise".')
+
+
+def for_each_size(settings: TaskSettings) -> TaskSettings:
+    """The settings that make the series. In a search, the manifest's `cases` is over all sizes."""
+    if not (ladder := settings.size_ladder):
+        return settings
+    if other := next((key for key in ("stop", "graphs") if getattr(settings, key, None)), None):
+        raise InputError(f"a search of `sizes` can't have `{other}`. Remove it, or list the sizes.")
+    least = OPENING * (len(ladder.sizes) + SIZES_IN_A_STAGE)
+    if (cases := vars(settings)["cases"] or 0) < least:
+        raise InputError(
+            f"a search over {len(ladder.sizes)} sizes needs `cases` of {least} or more."
+        )
+    return settings.model_copy(update={"cases": ladder.length(cases)})
+
+
+def check_breakdown(settings: TaskSettings, task: AnyTask, series: Sequence[Series[Any]]) -> None:
+    metric, ladder = task.headline, settings.size_ladder
+    if ladder and {one.labels.get("size") for one in series} != {*ladder.sizes}:
+        raise InputError("a search needs a series for each of `sizes`, with the label `size`.")
+    # A user's task may have a key of this name with another use.
+    is_own = repr(type(settings).model_fields["level"]) != repr(TaskSettings.model_fields["level"])
+    if not ladder and (is_own or settings.level is None):
+        return
+    if "size" not in task.conditions:
+        raise InputError("`level` is for a task with sizes. Remove it.")
+    if (low := metric.bounds[0]) is None or (high := metric.bounds[1]) is None:
+        raise InputError(
+            f"{metric.column} is unbounded, and has no breakdown size. Set `headline` to a metric "
+            "with two bounds."
+        )
+    if not (is_own or settings.level is None or low < settings.level < high):
+        raise InputError(f"level: give a value of {metric.name} between {low:g} and {high:g}.")
+
+
+def may_stop_sooner(grid: Grid) -> Iterator[str]:
+    for name in dict.fromkeys(one.task.name for one in grid.blocks if one.settings.size_ladder):
+        yield (
+            f"{name} searches its sizes. These figures are the most that it can take, which is if "
+            "every arm goes on to the largest sizes."
+        )
+    for name in dict.fromkeys(block.task.name for block in grid.blocks if block.settings.stop):
+        yield (
+            f"{name} has `stop`, so it may take far less. These figures count all its cases, "
+            "even for arms that have stopped."
+        )
+
+
+def same_requests(grid: Grid) -> Iterator[str]:
+    first: dict[object, str] = {}
+    for target in grid.targets:
+        model = target.model
+        probe = target.call(Question("", next(iter(model.max_tokens), None)), 0, 0)
+        if (other := first.setdefault((probe.key, model.structured), model.label)) != model.label:
+            yield (
+                f"{other} and {model.label} send the same requests, so they rest on the same "
+                "stored replies. For replies of its own, give one of them a `cache_tag`."
+            )
+
+
+def check_judges(grid: Grid, problems: Problems) -> None:
+    """Also refuses to batch a model that live trials wait for: they would fill no batch."""
+    known = {target.model.label: target for target in grid.all_targets}
+    for task in grid.tasks:
+        if task.judge and task.judge not in known and not problems.found:
+            hint = did_you_mean(task.judge, known)
+            problems.add(f"tasks.{task.name}.judge: no model has the name {task.judge!r}. {hint}")
+    judges = {task.judge for task in grid.tasks}
+    live = [target.model.label for target in grid.targets if not target.batch]
+    for name, target in known.items():
+        if live and target.batch and (name in judges or not target.model.sweep):
+            problems.add(
+                f"model {name!r} is batched, but {live[0]!r}, whose trials call it, is not. Few "
+                "trials run at once, so each few would wait for a batch. Set `batch` alike on both."
+            )
+
+
+def check_sampling(grid: Grid, problems: Problems) -> None:
+    """Refuses repeats and votes where every sample would be the same reply, bought again."""
+    arms = (arm for block in grid.blocks for arm in block.arms if arm.needs_temperature)
+    samplers = [f"`repeats = {grid.repeats}`"] * (grid.repeats > 1)
+    samplers += dict.fromkeys(f"the strategy {arm.label!r}" for arm in arms)
+    for model in (target.model for target in grid.targets) if samplers else ():
+        if model.temperature == 0:
+            cause, remedy = "at temperature 0", "Set temperature = 0.7"
+        elif model.seed is not None:
+            cause, remedy = "with a fixed `seed`", "Remove the model's `seed`"
+        else:
+            continue
+        problems.add(
+            f"model {model.label!r}: {cause} its samples are all alike, so more of them show "
+            f"nothing. {remedy}, or remove {' and '.join(samplers)}."
+        )
+
+
+async def check_prompts(blocks: Sequence[Block], targets: Sequence[Target]) -> None:
+    """Render the first case's prompts, so that a broken template costs nothing."""
+
+    def answer(prompt: object, options: Options) -> str:
+        for target in targets if options.get("logprobs") else ():
+            target.call(Question("", logprobs=True), 0, 0)  # refused by a protocol that has none
+        return block.task.placeholder
+
+    problems = Problems()
+    structured = {target.model.structured for target in targets} or {False}
+    for block, with_schema in product(_covering(blocks), sorted(structured)):
+        ask = DryAsk(answer, 2, with_schema)  # two turns of a loop reach each template
+        if block.settings.reask:
+            with problems.at(), blaming_code(block.task):
+                block.series.case(0).render("reask")
+        for arm in block.arms:
+            if arm.strategy and not arm.code:
+                with problems.at(), blaming_code(block.task), suppress(NoAnswer):
+                    await arm.strategy(block.series.case(0), ask)
+    problems.raise_if_any()
+
+
+def _covering(blocks: Sequence[Block]) -> Iterator[Block]:
+    """Enough blocks to meet each value of each axis, since a case's evidence is slow to make."""
+    seen: set[tuple[str, str, Any]] = set()
+    for block in blocks:
+        values = {(block.task.name, *label) for label in block.series.labels.items()}
+        if not values <= seen:
+            seen |= values
+            yield block

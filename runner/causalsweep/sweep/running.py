@@ -18,7 +18,6 @@ from causalsweep.store.cache import Cache
 from causalsweep.store.cache_upkeep import rescue
 from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import INSERT_FACTS, RunStore
-from causalsweep.sweep.design_checks import check_judges, check_sampling
 from causalsweep.sweep.execution.hangs import HangWatch
 from causalsweep.sweep.execution.keys import Keys, check_allowed, environment
 from causalsweep.sweep.execution.local_executor import LocalExecutor
@@ -35,7 +34,7 @@ from causalsweep.sweep.folder import RunLog, profiled_usd, remove_old_report
 from causalsweep.sweep.home import CACHE, RESULTS, find_home
 from causalsweep.sweep.planning.dry_run import missed_by_limit
 from causalsweep.sweep.planning.plan import spending_cap
-from causalsweep.sweep.prepare import Sweep, prepare
+from causalsweep.sweep.prepare import Sweep, check_judges, check_sampling, prepare
 from causalsweep.sweep.sections import files_named
 from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
 from causalsweep.sweep.weights import with_weights

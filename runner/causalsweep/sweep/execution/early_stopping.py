@@ -14,9 +14,9 @@ import orjson
 
 from causalsweep.store.run_facts import StoppedArm
 from causalsweep.store.run_store import RunStore, TrialRow
-from causalsweep.sweep.design_checks import stop_metric
 from causalsweep.sweep.execution.stop_rules import Arm, Evidence, next_look, rivals
 from causalsweep.sweep.grid import Block, Grid, Trial, Verdict
+from causalsweep.sweep.prepare import stop_metric
 
 Score = tuple[object, Arm, float]
 _GROUNDS = "stop_grounds"
