@@ -6,7 +6,7 @@ import pytest
 
 import causalsweep as cs
 from causalsweep.manifest.base import StopSettings
-from causalsweep.sweep.execution.stop_rules import Evidence, next_look
+from causalsweep.sweep.execution.early_stopping import Evidence, next_look
 from causalsweep.task_api.layout import Metric
 from tests.support.commands import by_models, command
 from tests.support.server_script import Error

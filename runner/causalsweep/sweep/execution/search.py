@@ -17,7 +17,7 @@ from causalsweep.manifest.ladder import OPENING, SIZES_IN_A_STAGE
 from causalsweep.stats.breakdown import Curves, level_of, scaled
 from causalsweep.store.run_rows import Cell
 from causalsweep.store.run_store import RunStore, TrialRow
-from causalsweep.sweep.execution.stop_rules import next_look
+from causalsweep.sweep.execution.early_stopping import next_look
 from causalsweep.sweep.grid import Block, Grid, Trial, Verdict
 
 STAGES = "search_stages"
