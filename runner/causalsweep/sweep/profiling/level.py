@@ -137,7 +137,7 @@ async def _dry_run(grid: Grid, trial: Trial, target: Target, wanted: int) -> _Ce
 
 @dataclass(slots=True)
 class _Timer:
-    """Answers one job. A slot is held through waits and retries, so its time sets the throughput."""
+    """Answers one job. A slot is held through waits and retries, which count in throughput."""
 
     client: Client
     target: Target
