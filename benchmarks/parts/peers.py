@@ -29,6 +29,7 @@ from tests.support.server import ModelServer
 
 _BARE = "Bare loop, storing nothing"
 _OURS = "causalsweep"
+_HARD = "causalsweep, hard cases of 12 nodes"
 _LIMITED = Behaviour(latency_s=0.2, requests_per_minute=3000)
 _LIMIT_TEST_TIMEOUT_S = 60
 
@@ -66,7 +67,7 @@ def run(options: Options) -> str:
                 for calls in client.sizes
             )
             pairs[client.title].append((small, large))
-            if client.title != _BARE:
+            if client.title not in (_BARE, _HARD):
                 tests[client.title].append(_limit_test(client, limit_calls, options.scratch))
     return f"{_speed_table(pairs)}\n\n{_limit_table(tests, limit_calls)}"
 
@@ -76,6 +77,7 @@ def _clients(options: Options) -> list[_Client]:
     clients = [
         _Client(_BARE, (2400, 24_000), partial(script, Path(sys.executable), "bare", {})),
         _Client(_OURS, (2400, 24_000), _causalsweep),
+        _Client(_HARD, (2400, 24_000), partial(_causalsweep, hard=True)),
     ]
     for name in options.peers:
         peer = PEERS[name]
@@ -90,10 +92,10 @@ def sample_prompts(scratch: Path) -> list[str]:
     return server.prompts
 
 
-def _causalsweep(folder: Path, server: Server, calls: int) -> Command:
+def _causalsweep(folder: Path, server: Server, calls: int, hard: bool = False) -> Command:
     # In the limit test every client asks one model. The `limits` part has four share a limit.
     models = 1 if server.behaviour == _LIMITED else 4
-    return standard_sweep(folder, server.url, calls, models=models).run()
+    return standard_sweep(folder, server.url, calls, models=models, hard=hard).run()
 
 
 def script_command(

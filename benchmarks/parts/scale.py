@@ -1,15 +1,25 @@
 """Memory, time and disk as runs grow to a million calls; resuming; quick commands."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.markdown import SPREAD, spread, table
 from benchmarks.options import Options
-from benchmarks.processes import Command, measure, progress
+from benchmarks.processes import BenchmarkError, Command, Usage, measure, progress
 from benchmarks.server import Behaviour, serving
 from benchmarks.sweeps import Run, Sweep, checked_run, new_folder, standard_sweep
+
+_RERUNS = (
+    ("The first `run`", 100, 0),
+    ("With 1% more cases", 101, 0),
+    ("", 102, 101),
+    ("The last 1% of a stopped run", 102, 0),
+    ("With nothing to do", 102, 0),
+)
+"""Each has a title, the cases and the `--limit`, as percentages of the first run's."""
 
 
 @dataclass(frozen=True)
@@ -76,25 +86,31 @@ def _row(cache: str, measured: Sequence[_Measured]) -> list[str]:
 
 def _resuming(options: Options) -> str:
     calls = options.size(100_000, quick=2400)
-    full, resumed, quick_rows = [], [], []
+    used: dict[str, list[Usage]] = defaultdict(list)
     for _ in range(options.long_rounds):
-        progress(f"{calls:,} calls, whole and resumed")
+        progress(f"{calls:,} calls on hard cases, and then more")
         with serving(Behaviour()) as server, new_folder(options.scratch) as folder:
-            sweep = standard_sweep(folder, server.url, calls)
-            full.append(checked_run(sweep.run(), server, calls).usage.wall_s)
-        with serving(Behaviour()) as server, new_folder(options.scratch) as folder:
-            sweep = standard_sweep(folder, server.url, calls)
-            measure(sweep.run("--limit", str(calls * 99 // 100)), statuses=(0, 1))
-            resumed.append(checked_run(sweep.run(), server, calls).usage.wall_s)
+            for title, percent, limit in _RERUNS:
+                sweep = standard_sweep(folder, server.url, calls * percent // 100, hard=True)
+                stop = ("--limit", str(calls * limit // 100)) if limit else ()
+                usage = measure(sweep.run(*stop), statuses=(0, 1) if limit else (0,))
+                used[title] += [usage]
+            if server.counts().answered > 1.02 * calls + 12:
+                raise BenchmarkError("a rerun paid for a stored reply")
             quick_rows = _quick_commands(sweep, options.rounds)
-    shares = (part / whole for part, whole in zip(resumed, full, strict=True))
+    firsts = used[_RERUNS[0][0]]
     rows = [
-        [f"`run`, {calls:,} calls", spread(full, ",.1f")],
-        ["`run` again when 99% is done", spread(resumed, ",.1f")],
-        ["The second as a share of the first", spread(shares, ".1%")],
-        *quick_rows,
+        [
+            title,
+            spread((one.wall_s for one in rounds), ",.1f"),
+            spread((one.cpu_s for one in rounds), ",.1f"),
+            spread((a.cpu_s / b.cpu_s for a, b in zip(rounds, firsts, strict=True)), ".3f"),
+        ]
+        for title, rounds in used.items()
+        if title
     ]
-    return table(["Command", "Time, s"], rows)
+    header = ["Command", "Time, s", "CPU, s", "CPU ÷ the first run's"]
+    return table(header, rows + quick_rows, f"{calls:,} calls on hard cases of 12 nodes.")
 
 
 def _quick_commands(sweep: Sweep, rounds: int) -> list[list[str]]:
@@ -102,6 +118,6 @@ def _quick_commands(sweep: Sweep, rounds: int) -> list[list[str]]:
         return spread((measure(command).wall_s for _ in range(rounds)), ".2f")
 
     return [
-        ["`status` of that run", timed(sweep.command("status", sweep.results.folder))],
-        ["`--help`", timed(sweep.command("--help"))],
+        ["`status` of that run", timed(sweep.command("status", sweep.results.folder)), "", ""],
+        ["`--help`", timed(sweep.command("--help")), "", ""],
     ]

@@ -13,7 +13,6 @@ from pathlib import Path
 from random import Random
 
 import orjson
-import polars as pl
 import polars.selectors as cs
 
 from benchmarks.markdown import table
@@ -220,9 +219,9 @@ def _scores(results: Results) -> dict[str, object]:
     found: dict[str, object] = {
         name: sorted(frame.write_ndjson().splitlines()) for name, frame in frames.items()
     }
-    for path in sorted((results.folder / "tables").glob("*.parquet")):
-        if not path.stem.startswith(_TIMED_TABLES):
-            found[path.stem] = pl.read_parquet(path, glob=False).rows()
+    for name in results.tables:
+        if not name.startswith(_TIMED_TABLES):
+            found[name] = results.table(name).rows()
     return found
 
 

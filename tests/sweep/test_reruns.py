@@ -10,8 +10,11 @@ import pytest
 
 import causalsweep as cs
 from causalsweep.core.errors import InputError
+from causalsweep.report import export
+from causalsweep.store.run_store import RunStore
 from causalsweep.sweep import trial
 from causalsweep.sweep.execution import hangs
+from causalsweep.tasks.adjustment import twins
 from tests.support.commands import by_models, command
 from tests.support.engine_runs import RUN, trials
 from tests.support.server_script import Error
@@ -96,6 +99,43 @@ def test_only_what_is_added_to_the_grid_is_scored(workspace, server, scored):
     again = clean(workspace, content)
     assert results.adjustment.equals(again.adjustment)
     assert results.calls.select("trial", "key").equals(again.calls.select("trial", "key"))
+
+
+def test_more_hard_cases_draw_and_read_only_what_is_new(workspace, server, monkeypatch):
+    content = manifest(server.url, adjustment={"strategies": ["simple"], "sizes": [11]})
+    content["adjustment"].update(cases=160, sampling="hard")
+    monkeypatch.setattr(export, "_BLOCK_TRIALS", 50)
+    workspace.run(content)
+    drawn, read, draw, unpack = set(), [], twins.draw_twins, RunStore.unpack
+    monkeypatch.setattr(twins, "draw_twins", lambda *of: drawn.add(of[0]) or draw(*of))
+    monkeypatch.setattr(RunStore, "unpack", lambda *of: read.append(of[1][0]) or unpack(*of))
+    content["adjustment"]["cases"] = 164
+    results = workspace.run(content)
+    assert len(drawn) == 50 + 2  # the baselines take their sizes from the first 100 cases
+    assert set(read) == set(range(150, 164))
+    again = clean(workspace, content)
+    assert results.adjustment.equals(again.adjustment)
+    assert results.calls["cached"].to_list() == [True] * 160 + [False] * 4
+    first, second, *_ = (results.folder / ".parts").iterdir()
+    first.write_bytes(first.read_bytes()[:100])
+    second.unlink()
+    assert workspace.run(content).adjustment.equals(again.adjustment)
+
+
+@pytest.mark.parametrize(("change", "new"), [({"cases": 6}, 2), ({"shuffle": False}, 4)])
+def test_a_larger_sample_of_a_dataset_keeps_its_trials(workspace, server, scored, change, new):
+    (path := workspace.folder / "rows.csv").write_text(
+        "q,a\n" + "".join(f"{n}?,{n}\n" for n in range(9))
+    )
+    server.respond = lambda request: "Answer: 1"
+    table = {"dataset": str(path), "prompt": "{{ q }}", "target": "a", "cases": 4}
+    content = manifest(server.url, tasks={"own": table | {"strategies": ["direct"]}})
+    del content["adjustment"]
+    workspace.run(content)
+    scored.clear()
+    content["tasks"]["own"] |= change
+    assert workspace.run(content).own.equals(clean(workspace, content).own)
+    assert len(scored) - content["tasks"]["own"]["cases"] == new
 
 
 def test_a_finished_model_stays_whole_when_the_budget_ends_on_another(workspace, server):

@@ -1,9 +1,16 @@
-"""A run's store as Parquet files, a part at a time, so that memory does not grow with the run."""
+"""A run's store as Parquet files, a part at a time, so that memory does not grow with the run.
 
+Each part is kept under the hash of its stored rows, so the next export reads only what is new.
+"""
+
+import hashlib
 import io
 import json
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+import pickle
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +19,7 @@ import polars as pl
 
 from causalsweep import __version__
 from causalsweep.core.files import MEGABYTE, replacing
+from causalsweep.core.shipped import source_digest
 from causalsweep.manifest.varying import as_written
 from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.run_status import Provenance, run_status
@@ -20,11 +28,14 @@ from causalsweep.report.stale import remove_stale
 from causalsweep.report.trials import outcome_of
 from causalsweep.store.database import store_errors
 from causalsweep.store.run_facts import ModelFacts
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import Packed, RunStore, TrialRow
 from causalsweep.task_api.layout import JUDGING, Layout
 from causalsweep.task_api.task import AnyTask, Frame, Task
 
-_PART_BYTES = 2 * MEGABYTE
+_PARTS = ".parts"
+_PART_BYTES = MEGABYTE // 2  # of compressed records
+_BLOCK_TRIALS = 16_384  # no part spans two blocks, so a changed trial moves few parts' ends
+_PIECE_BYTES = 2 * MEGABYTE
 _CALL_LINE = pl.Schema({"trial": int, **CALL, "buyer": str, "called": str, "judges": bool})
 _INDEX = ".frames"
 
@@ -67,28 +78,27 @@ def _provenance(store: RunStore, results: Export, running: bool) -> Provenance:
 
 
 def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whole: bool) -> None:
-    starts, wanted = [start.id for start in store.starts()], schemas(layouts)
-    varied = {layout.name: _varied(store.facts()["models"], layout) for layout in layouts}
-    with tempfile.TemporaryDirectory(prefix=".export", dir=folder) as scratch:
-        parts = {name: _Parts(Path(scratch), name, schema) for name, schema in wanted.items()}
-        for task, columns in varied.items():
-            parts[task].extra = columns
-        bought = _Firsts()
-        for layout in layouts:
-            task = layout.name
-            for trials, calls in _trial_parts(store, task, wanted[task]):
-                parts[task].add(trials)
-                if not whole:
-                    continue
-                labels = trials.select(*labels_of([layout]), task=pl.lit(task))
-                for part in calls:
-                    parts["calls"].add(_calls(_labelled(part, labels), bought, starts))
-                for name, rows in _further_frames(store, layout, trials["trial"].to_list()):
-                    parts[name].add(_labelled(rows, labels))
-            for lines in _pieces(case.baselines for case in store.cases(task)) if whole else ():
-                parts[task].add(_read(lines, wanted[task]))
-        for name, written in parts.items():
-            written.join_into(folder / f"{name}.parquet")
+    wanted = schemas(layouts)
+    parts = _Parts(folder / _PARTS, wanted | {"calls": pl.Schema(wanted["calls"] | {"buyer": str})})
+    for layout in layouts:
+        task, further = layout.name, layout.frames if isinstance(layout, Task) else {}
+        names = [task, "calls", *further] if whole else [task]
+        # A user's code may make other rows of the same trials.
+        is_settled = not (further and isinstance(layout, Task) and layout.code)
+        for packed in _batches(store.packed_trials(task)):
+            made = _trial_frames(store, layout, wanted[task], packed)
+            parts.add(names, packed, made, reuse=is_settled)
+        for lines in _pieces(case.baselines for case in store.cases(task)) if whole else ():
+            parts.add([task], lines, map(_read, [[lines]], [wanted[task]]))
+    frames = {name: parts.scan(name) for name in wanted}
+    frames["calls"] = _with_payers(frames["calls"], [start.id for start in store.starts()])
+    for layout in layouts:
+        varied = _varied(store.facts()["models"], layout)
+        frames[layout.name] = frames[layout.name].with_columns(varied)
+    for name, frame in frames.items():
+        with replacing(folder / f"{name}.parquet") as scratch:
+            frame.sink_parquet(scratch, row_group_size=8192)
+    parts.remove_others()
     for name in built_in_schemas().keys() - wanted:  # the oldest folders have no index
         (folder / f"{name}.parquet").unlink(missing_ok=True)
     remove_stale(folder, _INDEX, [f"{name}.parquet" for name in wanted], ["parquet"])
@@ -110,113 +120,116 @@ def _varied(models: Sequence[ModelFacts], layout: Layout) -> list[pl.Expr]:
 
 
 class _Parts:
-    def __init__(self, scratch: Path, name: str, schema: pl.Schema) -> None:
-        self._scratch = scratch
-        self._name = name
-        self._schema = schema
-        self._paths: list[Path] = []
-        self.extra: list[pl.Expr] = []
+    def __init__(self, folder: Path, schemas: Mapping[str, pl.Schema]) -> None:
+        self._folder = folder
+        self._schemas = schemas
+        self._paths: dict[str, list[Path]] = {name: [] for name in schemas}
 
-    def add(self, frame: pl.DataFrame) -> None:
-        self._paths.append(self._scratch / f"{self._name}-{len(self._paths)}")
-        frame.select(conformed(frame.columns, self._schema)).write_parquet(
-            self._paths[-1], compression="lz4"
-        )
+    def add(
+        self, names: list[str], source: object, frames: Iterator[pl.DataFrame], reuse: bool = True
+    ) -> None:
+        """`frames`, one for each name, are made only if there are none of this `source` yet."""
+        digest = hashlib.sha256(pickle.dumps(source))
+        digest.update(repr((source_digest(), [self._schemas[name] for name in names])).encode())
+        paths = [self._folder / f"{name}-{digest.hexdigest()[:32]}" for name in names]
+        is_kept = reuse and all(map(_is_whole, paths))
+        for name, path in zip(names, paths, strict=True):
+            self._paths[name].append(path)
+            if not is_kept:
+                frame = next(frames)
+                with replacing(path) as scratch:
+                    frame = frame.select(conformed(frame.columns, self._schemas[name]))
+                    frame.write_parquet(scratch, compression_level=1, statistics=False)
 
-    def join_into(self, path: Path) -> None:
-        whole = pl.LazyFrame(schema=self._schema)
-        if self._paths:
-            whole = pl.scan_parquet(self._paths, glob=False, low_memory=True)
-        with replacing(path) as scratch:
-            whole.with_columns(self.extra).sink_parquet(scratch, row_group_size=8192)
+    def scan(self, name: str) -> pl.LazyFrame:
+        if not self._paths[name]:
+            return pl.LazyFrame(schema=self._schemas[name])
+        return pl.scan_parquet(self._paths[name], glob=False, low_memory=True)
 
-
-class _Firsts:
-    """Which calls are the first to use their reply, since several trials may share one."""
-
-    def __init__(self) -> None:
-        self._seen = pl.Series(dtype=pl.UInt64)
-
-    def among(self, keys: pl.Series) -> pl.Series:
-        hashes = keys.hash()
-        repeated = self._seen.filter(self._seen.is_in(hashes.implode()))
-        self._seen = pl.concat([self._seen, hashes], rechunk=True)
-        return hashes.is_first_distinct() & ~hashes.is_in(repeated.implode())
+    def remove_others(self) -> None:
+        for path in set(self._folder.glob("*")).difference(*self._paths.values()):
+            path.unlink()
 
 
-def _calls(lines: pl.DataFrame, bought: _Firsts, starts: list[str]) -> pl.DataFrame:
-    first = pl.lit(bought.among(lines["key"]))
+def _is_whole(path: Path) -> bool:
+    with suppress(OSError, pl.exceptions.PolarsError):
+        return bool(pl.read_parquet_schema(path.read_bytes()))
+    return False
+
+
+def _batches(trials: Iterable[Packed]) -> Iterator[list[Packed]]:
+    for _, block in groupby(trials, lambda packed: packed[0] // _BLOCK_TRIALS):
+        batch, size = [], 0
+        for packed in block:
+            if size >= _PART_BYTES:
+                yield batch
+                batch, size = [], 0
+            batch.append(packed)
+            size += length_hint(packed[-1])  # a damaged record may be of any type
+        yield batch
+
+
+def _trial_frames(
+    store: RunStore, layout: Layout, schema: pl.Schema, packed: list[Packed]
+) -> Iterator[pl.DataFrame]:
+    """The trials' rows, their calls, and then each further frame."""
+    trials = list(map(store.unpack, packed))
+    rows = _read((trial.columns for trial in trials), schema)
+    yield rows
+    labels = rows.select(*labels_of([layout]), task=pl.lit(layout.name))
+
+    def labelled(lines: Iterable[bytes], schema: pl.Schema) -> pl.DataFrame:
+        return _read(lines, schema).join(labels, on="trial", how="left", maintain_order="left")
+
     generating_s = pl.col("latency_s") - pl.col("first_token_s")
-    return lines.with_columns(
+    yield labelled((trial.calls for trial in trials), _CALL_LINE).with_columns(
         model=pl.coalesce("called", "model"),
         task=pl.when("judges").then(pl.col("task") + JUDGING).otherwise("task"),
         tokens_per_s=pl.when(generating_s > 0).then(pl.col("output_tokens") / generating_s),
-        paid=first & pl.col("buyer").is_in(starts),
-        cached=~(first & (pl.col("buyer") == starts[-1])),
+    )
+    if isinstance(layout, Task):
+        for frame in layout.frames.values():
+            lines = _frame_lines(store, layout, frame, trials)
+            yield labelled(lines, pl.Schema({"trial": int, **frame.columns}))
+
+
+def _with_payers(calls: pl.LazyFrame, starts: list[str]) -> pl.LazyFrame:
+    """Several trials may share a reply, and only the first of them has paid for it."""
+    keys = calls.select(pl.col("key").hash()).collect(engine="streaming")["key"]
+    first = ~pl.col("#").is_in((~keys.is_first_distinct()).arg_true().implode())
+    return (
+        calls.with_row_index("#")
+        .with_columns(
+            paid=first & pl.col("buyer").is_in(starts),
+            cached=~(first & (pl.col("buyer") == starts[-1])),
+        )
+        .drop("#", "buyer")
     )
 
 
-def _labelled(lines: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
-    return lines.join(labels, on="trial", how="left", maintain_order="left")
-
-
-def _trial_parts(
-    store: RunStore, task: str, schema: pl.Schema
-) -> Iterator[tuple[pl.DataFrame, Iterator[pl.DataFrame]]]:
-    rows = ((trial.columns, trial.calls) for trial in store.trials(task))
-    while True:
-        trials: list[bytes] = []
-        calls: list[bytes] = []
-        size = 0
-        for columns, lines in rows:
-            trials.append(columns)
-            calls.append(lines)
-            size += max(len(columns), len(lines))
-            if size >= _PART_BYTES:
-                break
-        if not trials:
-            return
-        frames = (_read(piece, _CALL_LINE) for piece in _pieces(calls))
-        yield _read(b"".join(trials), schema), frames
-
-
-def _further_frames(
-    store: RunStore, layout: Layout, numbers: list[int]
-) -> Iterator[tuple[str, pl.DataFrame]]:
-    if isinstance(layout, Task):
-        for name, frame in layout.frames.items():
-            for lines in _pieces(_frame_lines(store, layout, frame, numbers)):
-                yield name, _read(lines, pl.Schema({"trial": int, **frame.columns}))
-
-
 def _frame_lines(
-    store: RunStore, task: AnyTask, frame: Frame, numbers: list[int]
+    store: RunStore, task: AnyTask, frame: Frame, trials: list[TrialRow]
 ) -> Iterator[bytes]:
     assert task.restore is not None
-    restored: dict[int, Any] = {}
-    for trial in filter(None, map(store.trial, numbers)):
-        if trial.case_number not in restored:
-            record = orjson.loads(store.case(trial.case_number).record)
-            restored = {trial.case_number: task.restore(record)}
-        for row in frame.rows(restored[trial.case_number], outcome_of(trial)):
-            yield orjson.dumps({"trial": trial.number, **row}, option=orjson.OPT_APPEND_NEWLINE)
+    for number, own in groupby(trials, lambda trial: trial.case_number):
+        case = task.restore(orjson.loads(store.case(number).record))
+        for trial in own:
+            for row in frame.rows(case, outcome_of(trial)):
+                yield orjson.dumps({"trial": trial.number, **row}, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _pieces(blobs: Iterable[bytes]) -> Iterator[bytes]:
-    """The blobs' lines, regrouped into pieces of about one part's size."""
+    """The blobs, joined into pieces of about `_PIECE_BYTES`."""
     piece = bytearray()
     for blob in blobs:
-        start = 0
-        while start < len(blob):
-            end = blob.find(b"\n", start + _PART_BYTES) + 1 or len(blob)
-            piece += blob[start:end]
-            start = end
-            if len(piece) >= 2 * _PART_BYTES:
-                yield bytes(piece)
-                piece.clear()
+        piece += blob
+        if len(piece) >= _PIECE_BYTES:
+            yield bytes(piece)
+            piece.clear()
     if piece:
         yield bytes(piece)
 
 
-def _read(lines: bytes, schema: pl.Schema) -> pl.DataFrame:
-    return pl.read_ndjson(io.BytesIO(lines), schema=schema)
+def _read(lines: Iterable[bytes], schema: pl.Schema) -> pl.DataFrame:
+    read = (pl.read_ndjson(io.BytesIO(piece), schema=schema) for piece in _pieces(lines))
+    return pl.concat([pl.DataFrame(schema=schema), *read])

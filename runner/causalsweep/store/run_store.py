@@ -43,6 +43,9 @@ _TRIALS = f"SELECT number, task, model, status, case_number, cells.current, reco
 _IN_SERIES = f"cases CROSS JOIN series ON id = number % {1 << SERIES_BITS}"
 _CASES = f"SELECT number, task, record FROM {_IN_SERIES}"
 
+Packed = tuple[Any, ...]
+"""A trial as it is stored. Its number comes first, and its compressed record last."""
+
 INSERT_FACTS = "INSERT OR REPLACE INTO facts VALUES {rows}"
 UPDATE_LEDGER = (
     "UPDATE starts SET (spent, maybe_billed, in_flight, unpriced) = (VALUES {rows}) "
@@ -157,23 +160,23 @@ class RunStore:
         return int(last)
 
     def trial(self, number: int) -> TrialRow | None:
-        return next(self._trials("number = ?", number), None)
+        return next(map(self.unpack, list(self.query(f"{_TRIALS} WHERE number = ?", number))), None)
 
     def trials(self, task: str | None = None) -> Iterator[TrialRow]:
-        """In order. No cursor stays open, so they can be rewritten as they are read."""
-        page = f"number > ? AND coalesce(task = ?, true) ORDER BY 1 LIMIT {_PAGE_ROWS}"
-        last, before = -1, None
-        while last != before:
-            before = last
-            for trial in self._trials(page, last, task):
-                last = trial.number
-                yield trial
+        return map(self.unpack, self.packed_trials(task))
 
-    def _trials(self, condition: str, *values: Any) -> Iterator[TrialRow]:
-        for stored in list(self.query(f"{_TRIALS} WHERE {condition}", *values)):
-            if not (trial := self.records.trial(stored)):
-                raise self._damaged(f"trial {stored[0]}")
-            yield trial
+    def packed_trials(self, task: str | None) -> Iterator[Packed]:
+        """In order. No cursor stays open, so they can be rewritten as they are read."""
+        query = f"{_TRIALS} WHERE number > ? AND coalesce(task = ?, true) ORDER BY 1 LIMIT ?"
+        last = -1
+        while page := list(self.query(query, last, task, _PAGE_ROWS)):
+            yield from page
+            last = page[-1][0]
+
+    def unpack(self, packed: Packed) -> TrialRow:
+        if not (trial := self.records.trial(packed)):
+            raise self._damaged(f"trial {packed[0]}")
+        return trial
 
     def case(self, number: int) -> CaseRow:
         for stored in list(self.query(f"{_CASES} WHERE number = ?", number)):

@@ -24,6 +24,8 @@ _NUMBER = re.compile(
 _QUOTED = (
     r"""(?:"(?:[^"\\\n]|\\.){0,300}+"|'[^\n]{0,300}?'|[‘“][^\n]{0,300}?[’”])(?= *+(?:[,;\n]|$))"""
 )
+_WORD = re.compile(r"\w++")
+_PLAIN_LIST = re.compile(r"""\[(?:(['"]?)\w++\1(?:, ?\1\w++\1)*+)?\]""")
 _EMPTY_SETS = ("", "none", "∅", "ø", "empty", "empty set", "the empty set", "set()")
 
 
@@ -115,6 +117,9 @@ def members(answer: str) -> list[str]:
 
 def nodes(names: Names, answer: str) -> list[str]:
     """A set of nodes, in the graph's order. An invented name is kept, since it is a mistake."""
+    words = _WORD.findall(answer) if _PLAIN_LIST.fullmatch(answer) else None
+    if words is not None and names.position.keys() >= set(words):  # the usual case, quickly
+        return names.in_order(words)
     items = _items(answer, names.position)
     is_bracketed = answer.rstrip().endswith(("]", "}"))
     if items and not is_bracketed and not any(map(names.find, items)):

@@ -62,17 +62,9 @@ _REASONING = re.compile(
     r"|<\|(?:end_of_thought|END_THINKING|inner_suffix|/think(?:ing)?)\|>|<｜end▁of▁thinking｜>"
     r"|\[BEGIN FINAL RESPONSE\]|\.\.\.done thinking\.|Here(?: is|'s) my response:)"
 )
-_SIGNS_OF_REASONING = (
-    "<",
-    "◁",
-    "[/",
-    "[THINK",
-    "[BEGIN",
-    "analysis",
-    "assistantf",
-    "...d",
-    "y resp",
-)
+# Far quicker to look for than `_REASONING`. An arrow such as `<-` opens no tag.
+_SIGNS_OF_REASONING = ("◁", "[/", "[THINK", "[BEGIN", "assistantf", "...d", "y resp")
+_TAG_START = re.compile(r"<[\w/|｜]")
 _CONTROL_TOKEN = re.compile(r"<\|\w{1,30}\|>|\[END FINAL RESPONSE\]")
 _BRACE = re.compile(
     r"(?P<style>\\(?:boxed|fbox|text(?:bf|it|tt|rm)?|math(?:rm|bf|it|tt)) ?\{)"
@@ -81,6 +73,7 @@ _BRACE = re.compile(
 _MARKDOWN = re.compile(
     r"(?<![\w)])\*\*|\*\*(?![\w(])|`|(?<!\\)\$\$?( [^$]*+|[^$]*+(?<! ))\$\$?(?!\d)"
 )
+_MARKUP_SIGN = re.compile(r"[*`$\\{]")
 _LATEX = {
     **dict.fromkeys((r"\(", r"\)", r"\[", r"\]", r"\!", r"\left", r"\right", r"\displaystyle"), ""),
     **dict.fromkeys((r"\,", r"\;", r"\ ", r"\quad"), " "),
@@ -90,7 +83,7 @@ _LATEX = {
     r"\approx": "≈",
 }
 _INVISIBLE = str.maketrans("\u00a0\u2009\u202f", "   ", "\u200b\u2060\ufeff\ufe0f")
-_EDGES = " \t\n*✅✔✓☑✨⭐" + "".join(map(chr, range(0x1F300, 0x1F650)))  # with most emoji
+_EMOJI = "✅✔✓☑✨⭐" + "".join(map(chr, range(0x1F300, 0x1F650)))  # most of them
 
 
 class InDoubt(ValueError):
@@ -274,7 +267,8 @@ def without_reasoning(reply: str) -> str:
     with the reply, since some chat templates put the opener in the prompt. Critiques and debates
     quote the result, so a change to it makes users pay for their later steps again.
     """
-    if not any(sign in reply for sign in _SIGNS_OF_REASONING):
+    has_sign = _TAG_START.search(reply) or any(map(reply.__contains__, _SIGNS_OF_REASONING))
+    if not (has_sign or reply.startswith("analysis")):
         return reply.strip()
     kept: list[str] = []
     position, thinking = 0, False
@@ -290,11 +284,14 @@ def without_reasoning(reply: str) -> str:
 
 def unwrap(text: str) -> str:
     """An answer without its markup, an emoji beside it or a final full stop."""
-    return without_markup(text).strip(_EDGES).removesuffix(".").strip(_EDGES) or text.strip()
+    edges = " \t\n*" + _EMOJI * (not text.isascii())
+    return without_markup(text).strip(edges).removesuffix(".").strip(edges) or text.strip()
 
 
 def without_markup(text: str) -> str:
     """Without Markdown's emphasis, or LaTeX's delimiters, styles and spacing."""
+    if text.isascii() and not _MARKUP_SIGN.search(text):
+        return text
     closers: list[str] = []
 
     def replace(token: re.Match[str]) -> str:
