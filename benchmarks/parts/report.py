@@ -1,58 +1,42 @@
-"""The CPU that the tables, figures and page of a wide grid take."""
-
-import json
-import shutil
-from itertools import product
+"""What the tables, figures and page cost: beside a long run, and for very many arms."""
 
 from benchmarks.markdown import SPREAD, spread, table
 from benchmarks.options import Options
-from benchmarks.processes import Usage, measure, progress
+from benchmarks.processes import measure, progress
 from benchmarks.server import Behaviour, serving
-from benchmarks.sweeps import CONCURRENCY, SINGLE_CALL_STRATEGIES, Sweep
-
-_STRATEGIES, _LEVELS, _SIZES = 8, ("L0", "L1", "L2", "L3"), (6, 7, 8, 9, 10)
+from benchmarks.sweeps import CONCURRENCY, Sweep, adjustment, standard_sweep
 
 
 def run(options: Options) -> str:
-    models, cases = options.size(20, quick=2), options.size(8, quick=1)
+    trials, side = options.size(20_000, quick=240), options.size(10, quick=2)
     with serving(Behaviour()) as server:
-        provider = {"concurrency": CONCURRENCY}
-        sweep = Sweep.write(
-            options.scratch, server.url, _task(options, cases), models=models, provider=provider
-        )
-        progress("The sweep")
-        measure(sweep.run())
-        calls = server.counts().answered
-    commands = {
-        "`run`, with every trial done": sweep.command("run", "manifest.toml", "--offline"),
-        "`report`, which also reads every reply again": sweep.command(
-            "report", sweep.results.folder
-        ),
-    }
-    used: dict[str, list[Usage]] = {title: [] for title in commands}
-    for _, (title, command) in product(range(options.rounds), commands.items()):
-        progress(title)
-        shutil.rmtree(sweep.results.folder / "figures", ignore_errors=True)
-        used[title].append(measure(command))
-    rows = [
-        [title, spread((u.cpu_s for u in rounds), ".1f"), spread(u.peak_mb for u in rounds)]
-        for title, rounds in used.items()
-    ]
+        sweeps = {
+            f"{trials:,} trials of 12 arms": standard_sweep(
+                options.scratch / "long", server.url, trials
+            ),
+            f"{side**3:,} `vary` arms of 20 trials": _varied(options, server.url, side),
+        }
+        rows = [_row(title, sweep, options.rounds) for title, sweep in sweeps.items()]
     note = (
-        f"{models} models × {_STRATEGIES} strategies × {len(_LEVELS)} levels × {len(_SIZES)} "
-        f"sizes, {calls:,} calls. Each command starts Python, and writes the Parquet files, the "
-        f"tables, every figure and the page. {SPREAD}"
+        "`run` includes its report. `report` starts Python and writes the Parquet files, the "
+        f"tables, the figures and the page again. {SPREAD}"
     )
-    return table(["Command", "CPU, s", "Peak memory, MB"], rows, note)
+    header = ["Run", "`run`, CPU s", "`report`, CPU s", "`report`, memory MB", "Tables, MB"]
+    return table(header, rows, note)
 
 
-def _task(options: Options, cases: int) -> str:
-    strategies = [json.dumps(name) for name in SINGLE_CALL_STRATEGIES]
-    for number in range(len(strategies), _STRATEGIES):
-        template = options.scratch / f"wording_{number}.j2"
-        template.write_text(f"Wording {number}. {{{{ description }}}} {{{{ answer_format }}}}")
-        strategies.append(f'{{ template = "{template.name}" }}')
-    return (
-        f"[adjustment]\nstrategies = [{', '.join(strategies)}]\n"
-        f"metadata = {json.dumps(_LEVELS)}\nsizes = {json.dumps(_SIZES)}\ncases = {cases}"
-    )
+def _varied(options: Options, url: str, side: int) -> Sweep:
+    """Three factors of `side` levels each. The table of `vary` belongs to the model before it."""
+    shares = [(level + 1) / side for level in range(side)]
+    vary = f"[models.vary]\ntemperature = {shares}\ntop_p = {shares}\nseed = {[*range(side)]}"
+    task, provider = f"{vary}\n\n{adjustment(20, ['simple'])}", {"concurrency": CONCURRENCY}
+    return Sweep.write(options.scratch / "varied", url, task, models=1, provider=provider)
+
+
+def _row(title: str, sweep: Sweep, rounds: int) -> list[str]:
+    progress(title)
+    whole, folder = measure(sweep.command("run", "manifest.toml")), sweep.results.folder
+    used = [measure(sweep.command("report", folder)) for _ in range(rounds)]
+    size = sum(path.stat().st_size for path in (folder / "tables").iterdir())
+    cpu, memory = spread((u.cpu_s for u in used), ".1f"), spread(u.peak_mb for u in used)
+    return [title, f"{whole.cpu_s:.1f}", cpu, memory, f"{size / 1e6:.1f}"]

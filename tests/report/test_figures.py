@@ -16,7 +16,7 @@ from matplotlib.font_manager import FontEntry, findfont, fontManager
 from causalsweep.core.text import wrapped
 from causalsweep.report.figures import images
 from causalsweep.report.figures.build import MOST_MODELS, build_charts
-from causalsweep.report.figures.style import COLOURS, WIDTH
+from causalsweep.report.figures.canvas import COLOURS, WIDTH
 from causalsweep.report.publish import figure_formats
 from causalsweep.report.tables.build import build_tables
 from causalsweep.task_api.exhibits import PlotAxis

@@ -251,15 +251,19 @@ def test_a_ranking_has_its_rivals_and_its_warnings(browser, workspace, server, n
 
 
 def test_a_lead_a_tie_and_a_partial_sum_look_so(browser, workspace, server, no_figures):
-    """`a` has a price, and is the only one right on adjustment. Both are right on questions."""
+    """Only `a` is right on adjustment, and both are on questions. `b`'s cost is unknown."""
     right = responder()
-    server.respond = lambda sent: (
-        "Answer: []" if sent.body["model"] == "b" and "djustment" in sent.prompt else right(sent)
-    )
+
+    def respond(sent):
+        is_b = sent.body["model"] == "b"
+        wrong = is_b and "djustment" in sent.prompt
+        return Reply("Answer: []" if wrong else right(sent), send_usage=not is_b)
+
+    server.respond = respond
     hard = {"sampling": "hard", "sizes": [12], "cases": 20}
     content = manifest(server.url, adjustment=hard, questions=TABLES["questions"])
     priced = {"price": {"input": 1, "output": 2}, "max_tokens": 1000}
-    content["models"] = [{"provider": "lab", "id": "a", **priced}, {"provider": "lab", "id": "b"}]
+    content["models"] = [{"provider": "lab", "id": name, **priced} for name in "ab"]
     with ThreadPoolExecutor(1) as thread:
         folder = thread.submit(workspace.run, content, report=True).result().folder
     with opened(browser, (folder / "report.html").as_uri()) as page:

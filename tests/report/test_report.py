@@ -13,13 +13,13 @@ import pytest
 from playwright.sync_api import expect
 
 from causalsweep.core.text import fixed
-from causalsweep.report.html import overview, sample, trial
+from causalsweep.report.html import overview, trial
 from causalsweep.report.html import page as html
 from causalsweep.report.html.listing import listing_of, matching
 from causalsweep.report.html.page import data_in
 from causalsweep.report.run import Run
 from causalsweep.report.tables.build import build_tables
-from causalsweep.view.progress import progress
+from causalsweep.view.run import progress
 from tests.support.commands import by_models
 from tests.support.pages import (
     LONG_REPLY,
@@ -341,9 +341,9 @@ def test_the_graph_figure_agrees_with_the_scores(run):
 
 def test_a_sample_is_seeded_and_has_every_kind_of_trial(run, monkeypatch):
     listing = listing_of(run)
-    kinds = sample.groups(listing, seed=1)["drawn"].to_list()
-    monkeypatch.setattr(sample, "MOST_TRIALS", len(kinds))
-    first, again, other = (sample.in_turn(sample.groups(listing, seed)) for seed in (1, 1, 2))
+    kinds = trial.groups(listing, seed=1)["drawn"].to_list()
+    monkeypatch.setattr(trial, "MOST_TRIALS", len(kinds))
+    first, again, other = (trial.in_turn(trial.groups(listing, seed)) for seed in (1, 1, 2))
     assert first == again != other
     assert all(len({*first} & {*kind}) == 1 for kind in kinds)
 

@@ -15,7 +15,10 @@ from causalsweep.report.tables.table import amount, best_cells, display, money
 from causalsweep.report.tables.write import FORMATS
 from causalsweep.task_api.catalog import built_in
 from causalsweep.task_api.exhibits import Table, percent
+from tests.support.commands import command
+from tests.support.every_task import TABLES, responder
 from tests.support.result_folders import skilled_run
+from tests.support.sweeps import manifest
 
 
 def written(folder, suffix, **columns):
@@ -163,3 +166,23 @@ def test_any_table_is_written_on_request_beside_those_asked_for_before(tmp_path)
     assert all(path.exists() for path in first)
     with pytest.raises(InputError, match="adjustment_lead"):
         results.export("adjustment_laed")
+
+
+@pytest.mark.slow
+def test_a_run_of_every_task_fits_a_screen_and_a_folder(workspace, server, no_figures):
+    server.respond = responder()
+    second = {"discovery": "by_source", "interventions": "given"}
+    tasks = {
+        name: table | {"strategies": [table["strategies"][0], second.get(name, "cot")]}
+        for name, table in TABLES.items()
+    }
+    models = [{"provider": "lab", "id": name} for name in "abcd"]
+    workspace.write(manifest(server.url, **tasks) | {"models": models})
+    ended, folder = command(workspace.folder, "run", "test.toml"), workspace.load().folder
+    assert (ended.status, len(tasks)) == (0, 5) and len(ended.out.splitlines()) <= 64
+    assert sum(path.is_file() for path in folder.rglob("*")) <= 120
+    for name in tasks:
+        assert 1 < len(list(folder.glob(f"figures/{name}_*.pdf"))) <= 4
+        assert (folder / f"tables/{name}_main.tex").exists()
+    asked = command(workspace.folder, "report", "test", "--export", "discovery_lead")
+    assert asked.status == 0 and (folder / "tables/discovery_lead.md").exists()

@@ -4,61 +4,35 @@ from collections.abc import Sequence
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Group, RenderableType
+from rich.console import Group, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 Cells = Sequence[str]
 
-_GAP = 2
-_ROOMY_LABEL, _NARROWEST_LABEL = 20, 12
+_GAP, _NARROWEST_LABEL = 2, 12
 
 
 def laid_out(header: Cells, rows: Sequence[Cells], room: int) -> RenderableType:
-    """A grid or, where not even a folded one fits, a paragraph for each row."""
+    """A grid whose widest labels fold or, where not even that fits, a paragraph for each row."""
     columns = [[row[position] for row in rows] for position in range(len(header))]
-    widths = _widths(header, columns, room - _GAP * (len(header) - 1))
-    if widths is None:
-        return Group(*(_paragraph(header, row) for row in rows))
+    least, widths = [], []
+    for heading, cells in zip(header, columns, strict=True):
+        whole = max(map(cell_len, [*cells, *heading.split()]))
+        widths.append(max(whole, cell_len(heading)))
+        least.append(whole if _numeric(cells) else min(whole, _NARROWEST_LABEL))
+    while sum(widths) + _GAP * (len(header) - 1) > room:
+        if widths == least:
+            return Group(*(_paragraph(header, row) for row in rows))
+        spare = [i for i, width in enumerate(widths) if width > least[i]]
+        widths[max(spare, key=lambda i: (_numeric(columns[i]), widths[i]))] -= 1  # headings first
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading, cells, width in zip(header, columns, widths, strict=True):
-        table.add_column(
-            Text(heading),
-            justify="right" if _numeric(cells) else "left",
-            overflow="fold",
-            max_width=width,
-        )
+        justify: JustifyMethod = "right" if _numeric(cells) else "left"
+        table.add_column(Text(heading), justify=justify, overflow="fold", max_width=width)
     for row in rows:
         table.add_row(*map(Text, row))
     return table
-
-
-def _widths(header: Cells, columns: Sequence[Cells], room: int) -> list[int] | None:
-    """Narrows the columns stage by stage, the widest first, until they fit."""
-    stages = [_stages(heading, cells) for heading, cells in zip(header, columns, strict=True)]
-    widths = [stage[0] for stage in stages]
-    for floors in zip(*stages, strict=True):
-        while sum(widths) > room:
-            spare = [column for column, floor in enumerate(floors) if widths[column] > floor]
-            if not spare:
-                break
-            widths[max(spare, key=widths.__getitem__)] -= 1
-    return widths if sum(widths) <= room else None
-
-
-def _stages(heading: str, cells: Cells) -> list[int]:
-    """A column's widths: whole, with its heading wrapped, and then folded more and more."""
-    whole = _widest(cells)
-    if _numeric(cells):  # these fold only at spaces
-        folded = [whole, _widest([word for cell in cells for word in cell.split()])]
-    else:
-        folded = [min(whole, _ROOMY_LABEL), min(whole, _NARROWEST_LABEL)]
-    word = _widest(heading.split())
-    return [max(whole, cell_len(heading)), *(max(width, word) for width in (whole, *folded))]
-
-
-def _widest(cells: Cells) -> int:
-    return max(map(cell_len, cells), default=0)
 
 
 def _numeric(cells: Cells) -> bool:

@@ -1,10 +1,9 @@
 """`causalsweep status` and `causalsweep runs`"""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from causalsweep.cli.terminal import JsonOption, ResultsOption, Run, print_json, print_table, say
-from causalsweep.core.asking import Status
 from causalsweep.core.text import count, dollars, duration
 
 _MOST_ARMS = 10
@@ -13,7 +12,9 @@ _MOST_ARMS = 10
 def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOption = False) -> None:
     """How far a run is, its scores and spending, and why it stopped."""
     from causalsweep.report.run import Run as Reader
+    from causalsweep.report.run import progress_table
     from causalsweep.report.run_status import spent
+    from causalsweep.report.tables.table import display
     from causalsweep.store.folder import find_run
     from causalsweep.sweep.folder import LOG_NAME
 
@@ -22,18 +23,9 @@ def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOpti
     if as_json:
         print_json(found)
         return
-    trials, columns = found["trials"], ["planned", *get_args(Status)]
-    print_table(
-        f"{found['name']} is {found['state']}: "
-        f"{trials['done']:,} of {count(trials['planned'], 'trial')}{_time_left(found)}",
-        ["model", *columns],
-        (
-            [model, *(f"{counts.get(column, 0):,}" for column in columns)]
-            for model, counts in found["trials_by_model"].items()
-        ),
-    )
-    if found["activity"]:
-        _print_activity(found["activity"])
+    done = f"{found['trials']['done']:,} of {count(found['trials']['planned'], 'trial')}"
+    title = f"{found['name']} is {found['state']}: {done}{_time_left(found)}"
+    print_table(title, *display(progress_table(found)))
     for task in dict.fromkeys(arm["task"] for arm in found["scores"]):
         _print_scores([arm for arm in found["scores"] if arm["task"] == task], found["complete"])
     unpriced, cap = found["unpriced_calls"], found["budget_usd"]
@@ -103,23 +95,6 @@ def _run_row(run: dict[str, Any]) -> list[str]:
 
 def _time_left(run: dict[str, Any]) -> str:
     return f", about {duration(run['seconds_left'])} left" if run["seconds_left"] else ""
-
-
-def _print_activity(models: dict[str, Any]) -> None:
-    amounts = ("calls_per_minute", "in_flight", "retries", "throttled")
-    print_table(
-        "Since this start",
-        ["model", "calls/min", "in flight", "retries", "throttled", "time left", "state"],
-        (
-            [
-                label,
-                *(f"{model[name]:,.0f}" for name in amounts),
-                duration(model["seconds_left"]) if model["seconds_left"] else "–",
-                model["state"],
-            ]
-            for label, model in models.items()
-        ),
-    )
 
 
 def _print_scores(arms: list[dict[str, Any]], complete: bool) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from causalsweep.core.text import count, printable
+from causalsweep.report.tables.breakdown import RANKED_BY
 from causalsweep.report.tables.build import Tables
 from causalsweep.report.tables.ranking import ranked_arms
 from causalsweep.report.tables.table import money, p_value, signed
@@ -41,8 +42,16 @@ def _of_task(task: TaskResults) -> list[Finding]:
         return own or [Finding("No case has a right answer to score against.")]
     rows = task["lead"].filter(metric=layout.headline.column).to_dicts() if "lead" in task else []
     gaps = [f"{arm_name(row)} is {_gap(layout, row, _rival(row))}" for row in rows]
+    verdict = _verdict(layout, ranked_arms(task), {row["against"]: row for row in rows})
+    if (
+        layout.headline.column == RANKED_BY
+        and "breakdown_ratios" in task
+        and verdict.verdict != TIE
+    ):
+        low = task["breakdown_ratios"]["ratio_low"][0]  # of the first against the second
+        verdict = replace(verdict, verdict=CLEAR if low and low > 1 else CLOSE)
     return [
-        _verdict(layout, ranked_arms(task), {row["against"]: row for row in rows}),
+        verdict,
         *map(Finding, (*_stopping(task), *_effects(task))),
         *own,
         *map(Finding, (*gaps, *_follow_ups(task))),

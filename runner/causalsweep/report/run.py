@@ -20,6 +20,7 @@ from typing import Any, Self
 import polars as pl
 
 from causalsweep.core.errors import InputError
+from causalsweep.core.text import duration
 from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.report.export import export
 from causalsweep.report.exported import PROVENANCE, Export
@@ -28,17 +29,18 @@ from causalsweep.report.run_status import known_spend, open_batches_usd, run_sta
 from causalsweep.report.tables.breakdown import breakdowns, by_breakdown, is_search
 from causalsweep.report.tables.loading import read_task
 from causalsweep.report.trials import TrialReader, cache_of, layouts_in
-from causalsweep.stats.scores import scores_by
+from causalsweep.stats.scores import STATUSES, scores_by
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import StoreError
 from causalsweep.store.folder import RESCORED, is_running
 from causalsweep.store.run_facts import ModelActivity
 from causalsweep.store.run_store import FILE_NAME, RunStore
-from causalsweep.task_api.exhibits import ARM, IS_MODEL, tidy
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy
 from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.task_results import best_first
 
 _COMMONEST_ERRORS = 5
+_ACTIVITY = ("calls_per_minute", "in_flight", "retries", "throttled")
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,21 @@ class Run:
         """What each model of a running sweep is doing. In its first seconds, nothing is known."""
         note = self.store.facts().get("activity")
         return note["models"] if self.running and note and note["start"] == self.start.id else {}
+
+
+def progress_table(status: Row) -> Table:
+    """Each model's trials by how they ended and, while the run goes on, what it is doing."""
+    rows, models = [], status["trials_by_model"]
+    ends = [end for end in STATUSES if end == "ok" or any(end in own for own in models.values())]
+    for model, counts in models.items():
+        row: Row = {"model": model, "planned": counts["planned"]}
+        row |= {f"{end}_trials": counts.get(end, 0) for end in ends}
+        if own := status["activity"].get(model):
+            row |= {name: round(own[name]) for name in _ACTIVITY}
+            row["time_left"] = duration(own["seconds_left"]) if own["seconds_left"] else "–"
+            row["state"] = own["state"]
+        rows.append(row)
+    return Table("progress", "Progress by model", pl.DataFrame(rows))
 
 
 def _from_here(path: Path) -> str:

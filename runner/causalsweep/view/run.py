@@ -9,29 +9,33 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import orjson
 
 from causalsweep.core.errors import InputError
+from causalsweep.core.text import duration
 from causalsweep.report.exported import PROVENANCE, Export
-from causalsweep.report.html.clipping import Json
-from causalsweep.report.html.listing import entries, listing_of, matching
-from causalsweep.report.html.overview import overview
+from causalsweep.report.html.clipping import Json, clipped, lines
+from causalsweep.report.html.grids import grid, link_counts, ranked
+from causalsweep.report.html.listing import entries, filters, listing_of, matching
+from causalsweep.report.html.overview import heading, manifest_text, overview, section
 from causalsweep.report.html.page import data_in
 from causalsweep.report.html.trial import SERVED, trial_json
 from causalsweep.report.publish import REPORT_NAME
-from causalsweep.report.run import Run, Scores
+from causalsweep.report.run import Run, Scores, progress_table
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.trials import NOT_STORED, TrialReader
 from causalsweep.store.folder import is_running
-from causalsweep.view.progress import progress
+from causalsweep.task_api.exhibits import Table
 
 T = TypeVar("T")
 
 _REST_PER_SECOND_OF_WORK = 10
 _MOMENT_S = 0.5
 _LONGEST_SEARCH_S = 0.5
+
+_SO_FAR = "Means of the trials so far, with no interval."
 
 
 def _in_background(make: Callable[[], T]) -> Future[T]:
@@ -184,3 +188,34 @@ def _changed_at(path: Path) -> int:
     with suppress(FileNotFoundError):
         return path.stat().st_mtime_ns
     return 0
+
+
+def progress(run: Run, scores: Scores) -> Json:
+    status: Any = run.status(scores)
+    facts, doing, models = run.store.facts(), status["activity"], status["trials_by_model"]
+    top, left = heading(status), status["seconds_left"]
+    if doing:
+        top["totals"] |= {
+            "Calls a minute": f"{sum(own['calls_per_minute'] for own in doing.values()):,.0f}",
+            "Time left": f"about {duration(left)}" if left else "unknown",
+        }
+    rankings = {
+        layout: ranked(Table(f"{layout.name}_ranking", "Ranking", ranking, _SO_FAR, layout), models)
+        for layout, ranking in scores.rankings.items()
+        if ranking.height
+    }
+    for shown in rankings.values():
+        link_counts(shown, scores.listing)
+    return top | {
+        "progress": grid(progress_table(status), models),
+        "errors": [(clipped(error, 1000), times) for error, times in scores.errors.items()],
+        "stopped": lines(status["troubles"] if run.running else status["stopped"]),
+        "warnings": lines(facts["warnings"]),
+        "sections": [
+            section(layout.name, layout.title) | {"ranking": rankings.get(layout)}
+            for layout in scores.listing
+        ],
+        "filters": filters(scores.listing),
+        "provenance": {},
+        "manifest": manifest_text(facts["manifest"]),
+    }

@@ -15,7 +15,7 @@ from matplotlib.patches import FancyBboxPatch, Patch
 
 from causalsweep.core.text import wrapped
 from causalsweep.graphs.algorithms.layering import NODE_HEIGHT, NODE_WIDTH, Layering, layered
-from causalsweep.report.figures.style import COLOURS, GREY, INK, LINE, WIDTH, Look
+from causalsweep.report.figures.canvas import COLOURS, GREY, INK, LINE, WIDTH, Look
 from causalsweep.task_api.exhibits import Chart
 
 _MARKS = {

@@ -13,7 +13,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from causalsweep.report.figures import graphs, plots
-from causalsweep.report.figures.style import FALLBACK_FONTS, SETTINGS
+from causalsweep.report.figures.canvas import FALLBACK_FONTS, SETTINGS
 from causalsweep.task_api.exhibits import Chart
 
 _PAINTERS: Mapping[str, Callable[[Chart], Figure]] = {

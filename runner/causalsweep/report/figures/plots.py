@@ -8,6 +8,12 @@ from matplotlib.figure import Figure
 from causalsweep.core.text import capitalised, wrapped
 from causalsweep.report.figures.canvas import (
     ALONE,
+    FAINT,
+    GREY,
+    INK,
+    LINE,
+    Look,
+    baseline_looks,
     categories,
     each_series,
     ends,
@@ -17,7 +23,6 @@ from causalsweep.report.figures.canvas import (
     positions,
     set_axis,
 )
-from causalsweep.report.figures.style import FAINT, GREY, INK, LINE, Look, baseline_looks
 from causalsweep.task_api.exhibits import IS_MODEL, Chart, distinct
 
 _FRONTIER = Look(INK, "", (1.5, 1.2), width=0.6)

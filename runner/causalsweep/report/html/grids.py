@@ -21,13 +21,14 @@ from causalsweep.task_api.task_results import UNSCORED
 MOST_ROWS = 1000
 RANK = "#"
 
-_MOST_CELLS, _LONGEST_CELL = 10_000, 2000
+_MOST_CELLS, _CELLS_OF_A_PAGE, _LONGEST_CELL = 10_000, 200_000, 2000
 _OF_STATUS = {f"{status}_{end}": status for status in STATUSES for end in ("share", "trials")}
 
 
-def grid(table: Table, models: Collection[str]) -> Json:
-    height = table.frame.height
-    top = table.frame.head(min(MOST_ROWS, _MOST_CELLS // len(shown_columns(table))))
+def grid(table: Table, models: Collection[str], among: int = 1) -> Json:
+    """`among` tables share the page's room for cells."""
+    room, height = min(_MOST_CELLS, _CELLS_OF_A_PAGE // among), table.frame.height
+    top = table.frame.head(min(MOST_ROWS, 1 + room // len(shown_columns(table))))
     table = replace(table, frame=top)
     names, (header, cells) = shown_columns(table), display(table)
     rows: list[Json] = [

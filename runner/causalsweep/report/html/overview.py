@@ -63,7 +63,7 @@ def overview(results: Export, tables: Tables, drawn: Drawn, listing: Listing) ->
             if f.title and isinstance(f.content, bytes)
         ]
     for table in sorted(tables.values(), key=lambda table: not table.name.endswith("_main")):
-        link_counts(shown := grid(table, models), listing)
+        link_counts(shown := grid(table, models, len(tables)), listing)
         formats = ("csv", "tex") if len(shown["rows"]) == shown["height"] else ("csv",)
         shown["files"] = held({end: FORMATS[end](table) for end in formats}, *formats)
         part = sections[table.task.name if table.task else WHOLE_RUN]

@@ -11,7 +11,7 @@ from causalsweep.report.exported import Export
 from causalsweep.report.html.clipping import encoded
 from causalsweep.report.html.listing import listing_of
 from causalsweep.report.html.overview import Drawn, overview
-from causalsweep.report.html.sample import sample_json
+from causalsweep.report.html.trial import sample_json
 from causalsweep.report.tables.build import Tables
 from causalsweep.report.trials import TrialReader
 

@@ -1,4 +1,4 @@
-"""One trial as the page shows it, cut to a given size."""
+"""Trials as the page shows them, cut to size, and the sample of them that a report holds."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,10 +6,12 @@ from functools import lru_cache
 from itertools import count
 
 import orjson
+import polars as pl
 
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.algorithms.layering import NODE_HEIGHT, NODE_WIDTH, layered
-from causalsweep.report.html.clipping import Json, clipped
+from causalsweep.report.html.clipping import Json, clipped, encoded
+from causalsweep.report.html.listing import COMMON_FILTERS, Listing, entries
 from causalsweep.report.tables.table import heading, words_of
 from causalsweep.report.trials import NOT_STORED, TrialReader, TrialView
 from causalsweep.task_api.layout import Layout
@@ -17,6 +19,8 @@ from causalsweep.task_api.view import Drawing
 
 Share = Callable[[str], str | int]
 """Gives a long text, or its position in a list of them."""
+
+MOST_TRIALS = 2000
 
 
 @dataclass(frozen=True)
@@ -111,3 +115,52 @@ def _layers(nodes: tuple[str, ...], edges: tuple[Edge, ...]) -> str:
         "box": (NODE_WIDTH, NODE_HEIGHT),
     }
     return orjson.dumps(content).decode()
+
+
+def sample_json(listing: Listing, trials: TrialReader, seed: int, room: int) -> bytes:
+    """Texts and graphs are listed once and named by their position, since trials share them."""
+    kinds = groups(listing, seed)
+    drawn = in_turn(kinds)
+    counts = kinds.drop("drawn", "first").to_dicts()
+    content: Json = {"seed": str(seed), "groups": counts, "trials": [], "shared": []}
+    places: dict[str, int] = {}
+    room -= len(encoded(content))
+
+    def place(text: str) -> int:
+        return places.setdefault(text, len(places))
+
+    for entry in entries(listing, drawn):
+        trial = entry | trial_json(trials, entry["trial"], MAILED, place)
+        added = list(places)[len(content["shared"]) :]
+        room -= len(encoded([trial, *added]))
+        if room < 0:
+            break
+        content["trials"].append(trial)
+        content["shared"] += added
+    content["trials"].sort(key=lambda trial: trial["trial"])
+    return encoded(content)
+
+
+def groups(listing: Listing, seed: int) -> pl.DataFrame:
+    """Each combination of the common filters, its `count` of trials, and those `drawn` from it.
+
+    They are drawn by case, so that groups tend to share their cases and can be set side by side.
+    """
+    order = pl.col("case_id").hash(seed % 2**64)
+    return pl.concat(
+        trials.group_by(COMMON_FILTERS)
+        .agg(
+            count=pl.len(),
+            first=pl.col("trial").min(),
+            drawn=pl.col("trial").sort_by(order, "trial").head(MOST_TRIALS),
+        )
+        .with_columns(task=pl.lit(layout.name))
+        for layout, trials in listing.items()
+    ).sort("first")
+
+
+def in_turn(groups: pl.DataFrame) -> list[int]:
+    """One trial from each group in turn, so that a rare kind of trial is never lost."""
+    drawn = groups.select("first", "drawn").explode("drawn")
+    turns = drawn.sort(pl.int_range(pl.len()).over("first"), pl.col("drawn").hash())
+    return turns["drawn"].head(MOST_TRIALS).to_list()

@@ -9,7 +9,14 @@ import polars as pl
 
 from causalsweep.manifest.varying import as_written
 from causalsweep.report.tables import cost
-from causalsweep.report.tables.breakdown import Breakdown, by_breakdown, ratio_rows, size_rows
+from causalsweep.report.tables.breakdown import (
+    Breakdown,
+    by_breakdown,
+    is_search,
+    ratio_rows,
+    size_rows,
+)
+from causalsweep.report.tables.scores import notable
 from causalsweep.stats.breakdown import level_of, scaled
 from causalsweep.task_api.exhibits import (
     ARM,
@@ -85,7 +92,9 @@ def as_search(
         "Brackets hold 95% intervals; n counts scored trials."
     )
     frontier = cost.frontier(layout, overall, cost.per_trial(task, task.scored(), ARM))
-    search.add([search.table("overall", "ranking", overall, note), *kept, frontier])
+    columns = [*ARM, *with_interval(layout.headline.column), *notable(layout, overall), "n"]
+    main = search.table("main", "main results", overall.select(columns), note, leading=True)
+    search.add([search.table("overall", "ranking", overall, note), main, *kept, frontier])
     return search
 
 
@@ -158,7 +167,7 @@ def _curves(task: TaskResults, found: Sequence[Breakdown], level: float) -> Char
         metric_axis(metric),
         series=series_of(rows),
         continuous=True,
-        leading=True,
+        leading=is_search(task.settings),
     )
 
 
@@ -193,5 +202,5 @@ def _against_cost(
             PlotAxis("cost", label, "log"),
             PlotAxis("size", "Breakdown size", "log"),
             series="model",
-            leading=True,
+            leading=is_search(task.settings),
         )

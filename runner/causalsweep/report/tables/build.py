@@ -9,15 +9,13 @@ from causalsweep.report.tables.breakdown import breakdowns, is_search
 from causalsweep.report.tables.breakdown_exhibits import as_search, breakdown_exhibits
 from causalsweep.report.tables.chain import chain_exhibits
 from causalsweep.report.tables.classes import class_tables, judge_agreement
-from causalsweep.report.tables.differences import difference_tables
+from causalsweep.report.tables.differences import difference_tables, equal_spend
 from causalsweep.report.tables.drivers import driver_exhibits
 from causalsweep.report.tables.effects import effect_tables
-from causalsweep.report.tables.equal_spend import equal_spend
 from causalsweep.report.tables.loading import read_task
 from causalsweep.report.tables.ranking import lead_table, profile, stopping_table
 from causalsweep.report.tables.scores import agreement, by_tag, reask_table, score_tables
 from causalsweep.report.tables.table import marked
-from causalsweep.report.tables.timeline import summary, timeline
 from causalsweep.task_api.exhibits import ARM, Exhibit, Table, stacked, tidy
 from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.task_results import TaskResults
@@ -48,7 +46,13 @@ def build_tables(results: Export, tasks: Sequence[Layout] | None = None) -> Tabl
         own.append(replace(next(iter(by_task.values())), frame=frame, covers=list(by_task)))
     tables = Tables(
         (t.name, replace(t, title=marked(t.title, results.complete), frame=tidy(t.frame)))
-        for t in (*profile(begun), *own, cost.judging(results), timeline(results), summary(results))
+        for t in (
+            *profile(begun),
+            *own,
+            cost.judging(results),
+            cost.timeline(results),
+            cost.summary(results),
+        )
         if not t.frame.is_empty()
     )
     tables.tasks = [task for task in begun if any(t.task for t in task.tables.values())]

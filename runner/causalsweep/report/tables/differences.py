@@ -1,12 +1,14 @@
-"""Paired differences between strategies, models and paired axes, and from the baselines."""
+"""Paired differences between strategies, models and axes, from baselines, and at equal spend."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 import polars as pl
 
+from causalsweep.stats.intervals import Floats
 from causalsweep.stats.paired import MOST_IN_PAIRS, Arms, Labels, between, line_up, with_tests
-from causalsweep.task_api.exhibits import ARM, Rescored, Table
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, Rescored, Table, percent, tidy
 from causalsweep.task_api.layout import BASELINE, Layout, Metric
 from causalsweep.task_api.task_results import TaskResults
 
@@ -16,6 +18,15 @@ TESTS = (
 )
 PAIRED = f"A difference is the row's score less the other's, on the cases that both met. {TESTS}"
 _MANY = f" Among over {MOST_IN_PAIRS}, each is compared only with the first."
+
+Mix = dict[int, float]
+
+_EQUAL_SPEND = (
+    "Tokens are input plus output. A score per 1000 tokens is what the same spend buys of each "
+    "strategy. Versus is the best that the model does without the strategy on as many tokens per "
+    "trial or fewer: another strategy, or a random split of the cases between two. The cheapest "
+    f"has no such rival. Differences are paired by case, and a family is one model's rows. {TESTS}"
+)
 
 
 def trials_for(task: TaskResults, factor: str) -> tuple[pl.DataFrame, str]:
@@ -87,3 +98,66 @@ def _against_baselines(layout: Layout, arms: Arms, cell: Labels) -> Iterator[Lab
     ]
     for arm, *found in zip(models, *by_metric, strict=True):
         yield from (arms.labels[arm] | cell | contrast for contrast in found)
+
+
+def equal_spend(task: TaskResults, costs: pl.DataFrame) -> Table:
+    """Spend is matched by sharing out the cases, so nothing is extrapolated.
+
+    To give a random 30% to one strategy and the rest to another costs, and scores, just that mix.
+    """
+    layout, metric = task.layout, task.layout.headline
+    trials = trials_for(task, "strategy")[0].filter(IS_MODEL).drop_nulls(metric.column)
+    arms = lined_up(layout, trials)
+    known = costs.join(tidy(trials.select(ARM).unique()), ARM, "semi", maintain_order="left")
+    known = known.filter(pl.col("tokens_per_trial") > 0).filter(pl.len().over("model") > 1)
+    spends = known.select(*ARM, "tokens_per_trial")
+    frame = with_tests(_contrasts(arms, metric, spends), layout.unit, ["model"])
+    if not frame.is_empty():
+        score = pl.Series(metric.column, arms.means(metric.column))
+        rate = 1000 * pl.col(metric.column) / pl.col("tokens_per_trial")
+        is_a_gain = metric.worst == 0 and metric.sign > 0
+        frame = (
+            spends.join(pl.DataFrame(arms.labels).with_columns(score), ARM, maintain_order="left")
+            .with_columns([rate.alias(f"{metric.column}_per_1000_tokens")] * is_a_gain)
+            .join(frame, ARM, "left", maintain_order="left")
+            .select(pl.exclude("metric", "score", "^cases_(needed|for_.*)$"))
+        )
+    return task.table("equal_spend", "strategies at equal token spend", frame, _EQUAL_SPEND)
+
+
+def _contrasts(arms: Arms, metric: Metric, spends: pl.DataFrame) -> Iterator[Labels]:
+    means = arms.means(metric.column) * metric.sign
+    position = {(labels["model"], labels["strategy"]): i for i, labels in enumerate(arms.labels)}
+    for model in spends.partition_by("model"):
+        tokens = {position[name, strategy]: spend for name, strategy, spend in model.rows()}
+        for arm, budget in tokens.items():
+            rivals = {other: spend for other, spend in tokens.items() if other != arm}
+            if mix := _best_mix(rivals, means, budget):
+                yield {
+                    **arms.labels[arm],
+                    "versus": _describe(arms, mix),
+                    "versus_tokens": sum(rivals[other] * share for other, share in mix.items()),
+                    **arms.contrast(metric.column, arm, mix),
+                }
+
+
+def _best_mix(spends: Mapping[int, float], means: Floats, budget: float) -> Mix:
+    """With one limit to keep, the best mix never needs more than two strategies."""
+    within = [arm for arm in spends if spends[arm] <= budget]
+    beyond = [arm for arm in spends if spends[arm] > budget]
+    mixes = [{arm: 1.0} for arm in within]
+    for cheap, costly in product(within, beyond):
+        share = (budget - spends[cheap]) / (spends[costly] - spends[cheap])
+        mixes.append({costly: share, cheap: 1 - share})
+    return max(
+        mixes,
+        key=lambda mix: round(sum(means[arm] * share for arm, share in mix.items()), 10),
+        default={},
+    )
+
+
+def _describe(arms: Arms, mix: Mix) -> str:
+    names = {arm: str(arms.labels[arm]["strategy"]) for arm in mix}
+    if len(mix) == 1:
+        return next(iter(names.values()))
+    return " + ".join(f"{percent(share)} {names[arm]}" for arm, share in mix.items())

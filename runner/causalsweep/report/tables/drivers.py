@@ -16,8 +16,8 @@ from causalsweep.task_api.task_results import TaskResults
 _MOST_FINDINGS = 3
 _DRIVERS = (
     "The difference is the {} of cases that have more of the feature than the mean of their size, "
-    "less that of the others. Explained is the share of the variance within sizes. p holm is "
-    "adjusted over an arm's features; of those under 0.05, the one that explains most is first. "
+    "less that of the others. Explained is the share of the variance within sizes. The adjusted "
+    "p is over an arm's features; of those under 0.05, the one that explains most is first. "
     "Features were not randomised, so these are associations."
 )
 _FAULTS = (

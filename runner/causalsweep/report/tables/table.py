@@ -12,7 +12,7 @@ import polars.selectors as cs
 from causalsweep.core.text import fixed, printable
 from causalsweep.stats.intervals import ALPHA
 from causalsweep.stats.scores import LOSSES, ON_ALL
-from causalsweep.task_api.exhibits import Table, percent
+from causalsweep.task_api.exhibits import IS_MODEL, Table, percent
 from causalsweep.task_api.layout import BASELINE, Layout, Metric
 from causalsweep.task_api.task_results import UNSCORED
 
@@ -37,7 +37,7 @@ _HEADINGS = _BY_THE_THOUSAND | {
 }
 # The files have these columns, but they would hide the few that a reader looks for.
 _DETAIL = re.compile(
-    r"p_t|p_guarded|test|family_size|choices|cases_(needed|for_.*)|(ok|failed)_trials"
+    r"p_t|p_guarded|test|family_size|choices|cases_(needed|for_.*)"
     r"|.+_(ok|of_means)|first_token_p90_s"
 )
 
@@ -81,20 +81,14 @@ def best_cells(table: Table) -> set[tuple[int, int]]:
     if any(frame[name].sum() for name in (*LOSSES, UNSCORED) if name in frame):
         # Such a score leaves out the trials with no answer, so it may be best by declining.
         metrics = {name: metric for name, metric in metrics.items() if metric.worst is not None}
-    held = [frame[name].to_list() for name in _held_labels(table)]
-    groups: dict[tuple[object, ...], list[int]] = {}
-    for row, (model, *labels) in enumerate(zip(frame["model"].to_list(), *held, strict=True)):
-        if model != BASELINE:
-            groups.setdefault(tuple(labels), []).append(row)
-    best: set[tuple[int, int]] = set()
+    best, held = set[tuple[int, int]](), _held_labels(table)
     for name, metric in metrics.items():
-        written = [
-            x and round(x * (1 + 1e-12), metric.digits) * metric.sign for x in frame[name].to_list()
-        ]
-        for rows in groups.values():
-            if len(scores := {written[row] for row in rows} - {None}) > 1:
-                top, column = max(scores), columns.index(name)
-                best.update((row, column) for row in rows if written[row] == top)
+        score = (
+            pl.when(IS_MODEL).then(pl.col(name) * (1 + 1e-12)).round(metric.digits) * metric.sign
+        )
+        is_best = (score == score.max()) & (score > score.min())
+        rows = frame.select((is_best.over(held) if held else is_best).arg_true()).to_series()
+        best.update((row, columns.index(name)) for row in rows)
     return best
 
 
@@ -112,11 +106,7 @@ def caption(table: Table, best: Collection[tuple[int, int]]) -> str:
     """The note of a table that is shown with these cells in bold."""
     if not best:
         return table.note
-    words = words_of(table.layouts)
-    held = [
-        heading(name, words) for name in _held_labels(table) if table.frame[name].n_unique() > 1
-    ]
-    within = f" among rows of the same {' and '.join(held)}" * bool(held)
+    within = " among like rows" * bool(_held_labels(table))
     aside = ", baselines aside" * (BASELINE in table.frame["model"].cast(str))
     return f"{table.note} Bold marks a column's best score{within}{aside}.".strip()
 
@@ -131,6 +121,7 @@ def shown_columns(table: Table) -> list[str]:
     """Without details, the ends of intervals, and columns that say the same of every row."""
     frame = table.frame
     hidden = {f"{name}_{end}" for name in frame.columns for end in ("low", "high")}
+    hidden |= {"ok_trials", "failed_trials"} if "n" in frame else set()
     if len({layout.correct_noun for layout in table.layouts}) > 1:
         hidden.add("usd_per_correct")
     usual = {axis.column: axis.usual for layout in table.layouts for axis in layout.axes}

@@ -20,8 +20,7 @@ from causalsweep.task_api.task_results import TaskResults
 from causalsweep.task_api.view import MOST_NODES_DRAWN
 from causalsweep.tasks.discovery.columns import EVIDENCE
 from causalsweep.tasks.discovery.exhibits.comparisons import best_settings
-from causalsweep.tasks.discovery.exhibits.consensus import COLUMNS, OPINIONS, PAIR, decision
-from causalsweep.tasks.discovery.exhibits.implications import roles
+from causalsweep.tasks.discovery.exhibits.consensus import COLUMNS, OPINIONS, PAIR, decision, roles
 
 _F1, _SCORES = PlotAxis("f1", "F1"), ("n", *with_interval("f1"))
 _METRICS = ("f1", "precision", "accuracy", "recall")

@@ -1,9 +1,16 @@
-"""Paired comparisons of F1: data and a model alone and together, and real names against codes."""
+"""Paired comparisons of F1: PC and a model alone and together, and real names against codes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import hashlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
+import orjson
 import polars as pl
 
+from causalsweep.core.files import replacing
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.sources import RANDOM
 from causalsweep.stats.intervals import MIN_CASES
@@ -12,10 +19,13 @@ from causalsweep.stats.paired import line_up, with_tests
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task_results import TaskResults
+from causalsweep.tasks.discovery import algorithms
 from causalsweep.tasks.discovery.algorithms import Arrows, decision_on, informed, oriented
 from causalsweep.tasks.discovery.columns import EVIDENCE
-from causalsweep.tasks.discovery.exhibits.searches import Searches
+from causalsweep.tasks.discovery.records import Records
+from causalsweep.tasks.discovery.samples import from_csv
 from causalsweep.tasks.discovery.scoring import decide, tally
+from causalsweep.tasks.discovery.settings import Algorithm
 
 DATA, MODEL = "PC alone", "model alone"
 HYBRIDS = ORIENTS, INFORMS = "model orients PC", "model informs PC"
@@ -31,6 +41,51 @@ _PAIRED = (
     "Each difference is in F1, on the same cases, with its 95% interval. The adjusted p is over "
     "the rows that make the same comparison for one model."
 )
+
+
+def baselines_of(task: TaskResults) -> list[Algorithm]:
+    given = task.settings.get("baselines", [])
+    names: list[Any] = [given] if isinstance(given, str) else given
+    return [name.lower() for name in names]
+
+
+class Searches:
+    def __init__(self, task: TaskResults) -> None:
+        self.algorithms = baselines_of(task)
+        self._folder = task.run_folder / task.folder
+        self._read = lru_cache(maxsize=4)(self._file)
+        self._found: dict[str, list[Edge] | None] = {}
+
+    @contextmanager
+    def remembered(self) -> Iterator["Searches"]:
+        path = self._folder / ".searches.json"
+        with suppress(OSError, ValueError):
+            self._found = orjson.loads(path.read_bytes())
+        earlier = len(self._found)
+        try:
+            yield self
+        finally:
+            if len(self._found) > earlier:
+                with replacing(path) as scratch:
+                    scratch.write_bytes(orjson.dumps(self._found))
+
+    def records(self, file: str, nodes: Collection[str]) -> Records:
+        return self._read(self._folder / file, tuple(sorted(nodes)))[0]
+
+    def learn(self, algorithm: Algorithm, file: str, nodes: Collection[str]) -> Arrows | None:
+        """None if the algorithm finds no graph, or is not installed on this machine."""
+        records, digest = self._read(self._folder / file, tuple(sorted(nodes)))
+        key = f"{algorithm} {digest}"
+        if key not in self._found and algorithms.is_installed():
+            arrows = algorithms.learn(algorithm, records)
+            self._found[key] = None if arrows is None else sorted(arrows)
+        found = self._found.get(key)
+        return None if found is None else frozenset((source, target) for source, target in found)
+
+    @staticmethod
+    def _file(path: Path, nodes: tuple[str, ...]) -> tuple[Records, str]:
+        content = path.read_bytes()
+        return from_csv(content.decode(), list(nodes)), hashlib.sha256(content).hexdigest()
 
 
 def hybrid_tables(task: TaskResults, searches: Searches) -> Iterator[Table]:

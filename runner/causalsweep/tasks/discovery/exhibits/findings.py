@@ -6,36 +6,38 @@ import polars as pl
 
 from causalsweep.core.text import count
 from causalsweep.stats.intervals import ALPHA
-from causalsweep.task_api.exhibits import ARM, IS_MODEL, listed, percent
+from causalsweep.task_api.exhibits import ARM, IS_MODEL, distinct, listed, percent
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery.exhibits.comparisons import (
     DATA,
     INFORMS,
+    MODEL,
     ORIENTS,
     SETTING,
+    baselines_of,
     best_settings,
 )
-from causalsweep.tasks.discovery.exhibits.consensus import IS_EDGE, IS_UNCERTAIN, OPINIONS, PAIR
-from causalsweep.tasks.discovery.exhibits.implications import MOST_VARIABLES_TESTED, NO_SET
-from causalsweep.tasks.discovery.exhibits.searches import baselines_of
+from causalsweep.tasks.discovery.exhibits.consensus import (
+    IS_EDGE,
+    IS_UNCERTAIN,
+    MOST_VARIABLES_TESTED,
+    NO_SET,
+    OPINIONS,
+    PAIR,
+)
 from causalsweep.tasks.discovery.samples import file_stem
 
-_MOST_NAMED = 3
 _MANY = 0.1
 _USES = {ORIENTS: "Orienting PC's undirected edges", INFORMS: "As PC's background knowledge"}
 
 
 def own_findings(task: TaskResults) -> Iterator[str]:
-    for graph in (
-        task["consensus"]["graph"].unique(maintain_order=True) if "consensus" in task else ()
-    ):
+    for graph in distinct(task["consensus"]["graph"]) if "consensus" in task else ():
         yield from _consensus(task, graph)
     if "hybrid_differences" in task:
         rows = best_settings(task, task["hybrid_differences"]).filter(versus=DATA)
-        for part in rows.filter(pl.col("method").is_in(list(_USES))).partition_by(
-            "model", "method"
-        ):
+        for part in rows.filter(pl.col("method") != MODEL).partition_by("model", "method"):
             tried = task["hybrids"].filter(model=part["model"][0]).select(SETTING).n_unique()
             chosen = f" That is the best of the model's {tried} settings." * (tried > 1)
             yield _hybrid(part.sort("sample_size").to_dicts()) + chosen
@@ -49,7 +51,7 @@ def own_warnings(task: TaskResults) -> Iterator[str]:
         rows = lost.select(*ARM, "missing_share").rows()
         named = [f"{model} with {strategy} ({percent(share)})" for model, strategy, share in rows]
         yield (
-            f"Many pairs got no probability, and so no vote in the consensus: {_some(named)}. "
+            f"Many pairs got no probability, and so no vote in the consensus: {listed(named)}. "
             "See why with `causalsweep show`, or set `structured = true` on the model."
         )
     with_records = task.scan().filter(~IS_MODEL).drop_nulls("records_file")
@@ -86,7 +88,7 @@ def _consensus(task: TaskResults, graph: str) -> Iterator[str]:
         failed = [f"{a} and {b} given {z}" for _, a, b, z, *_, fails in tests.rows() if fails]
         tested = f"of the {count(tests.height, 'testable independence')} that the graph implies"
         if failed:
-            yield f"The data contradict {len(failed):,} {tested}: {_some(failed, '; ')}."
+            yield f"The data contradict {len(failed):,} {tested}: {listed(failed, separator='; ')}."
         else:
             yield f"The data contradict none {tested}. That does not show the graph to be right."
     elif pairs["source"].n_unique() > MOST_VARIABLES_TESTED:
@@ -108,8 +110,6 @@ def _adjustment(first: Row, changes: pl.DataFrame) -> str:
     said += (
         f" {count(changes.height, 'uncertain edge')} would change that: {_arrows(changes, ends)}."
     )
-    if (invalid := changes.filter(first_set_still_valid=False)).height:
-        said += f" The set would be invalid with {_arrows(invalid, ends)}."
     return f"If the graph is right, {said}"
 
 
@@ -143,8 +143,4 @@ def _memorisation(row: Row) -> Iterator[str]:
 
 
 def _arrows(rows: pl.DataFrame, ends: Sequence[str]) -> str:
-    return _some([f"{source} -> {target}" for source, target in rows.select(ends).rows()])
-
-
-def _some(names: Sequence[str], separator: str = ", ") -> str:
-    return listed(names, _MOST_NAMED, separator)
+    return listed([f"{source} -> {target}" for source, target in rows.select(ends).rows()])

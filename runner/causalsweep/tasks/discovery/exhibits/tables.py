@@ -16,18 +16,46 @@ from causalsweep.tasks.discovery.exhibits.charts import (
     paper_charts,
     score_charts,
 )
-from causalsweep.tasks.discovery.exhibits.comparisons import hybrid_tables, memorisation
+from causalsweep.tasks.discovery.exhibits.comparisons import Searches, hybrid_tables, memorisation
 from causalsweep.tasks.discovery.exhibits.findings import own_findings, own_warnings
 from causalsweep.tasks.discovery.exhibits.rescoring import (
     calibration,
     rescored_tables,
     without_hints,
 )
-from causalsweep.tasks.discovery.exhibits.searches import Searches
 from causalsweep.tasks.discovery.exhibits.unknown_graphs import graph_files, opinion_tables
 from causalsweep.tasks.graph_task import LEVEL
 
 _BY = (*ARM, "graph", "size", "metadata")
+_PARTS = ("precision", "recall", "f1")
+_FALSE_EDGES = ("fp_reversed", "fp_indirect", "fp_confounded", "fp_unrelated")
+# Each table's title, its columns from 0 to 1, its other columns, and its note.
+_MEASURES: dict[str, tuple[str, list[str], list[str], str]] = {
+    "classical": (
+        "classical scores, of the directed edges and of the skeleton",
+        [f"{kind}_{part}" for kind in ("classical", "skeleton") for part in _PARTS],
+        [],
+        "An uncertain pair counts as no edge.",
+    ),
+    "measures": (
+        "graph distances and the quality of the probabilities",
+        ["acyclic", "incoherence", "brier", "calibration_error"],
+        ["shd", "sid", "aid", "optimism"],
+        "Over trials with an answer; SID and AID over those that are acyclic.",
+    ),
+    "counts": (
+        "pairs per trial by outcome, and false edges by kind",
+        [],
+        ["tp", "fp", "fn", "tn", "ue", "un", "missing", *_FALSE_EDGES],
+        "UE and UN are uncertain pairs with and without a true edge. They include the missing.",
+    ),
+    "hints": (
+        "hinted and unhinted edges",
+        ["hinted_recall", "unhinted_recall", "unhinted_precision", "unhinted_f1"],
+        [],
+        "Only trials whose prompt hinted at some edge.",
+    ),
+}
 
 
 def exhibits(task: TaskResults) -> Iterator[Exhibit]:
@@ -71,53 +99,10 @@ def _score_tables(task: TaskResults) -> Iterator[Table]:
         scores = scores_by(layout, task.plus(*layout.shares), EVIDENCE)
         note = scoring_note(layout, scores)
         yield task.table("by_evidence", "scores by data evidence", scores, note)
-    yield from _other_measures(task)
-    yield _hints(task)
+    for name, (title, scores, amounts, note) in _MEASURES.items():
+        frame = task.plus("hinted_edges", *scores, *amounts).drop_nulls("f1")
+        frame = frame.filter(pl.col("hinted_edges") > 0) if name == "hints" else frame
+        means = estimate(frame, _BY, scores, amounts=amounts, unit=layout.unit)
+        yield task.table(name, title, means, f"{note} {BRACKETS}")
     yield calibration(task)
     yield from rescored_tables(task)
-
-
-def _other_measures(task: TaskResults) -> Iterator[Table]:
-    def measures(scores: list[str], amounts: list[str]) -> pl.DataFrame:
-        frame = task.plus(*scores, *amounts)
-        return estimate(frame, _BY, scores, amounts=amounts, unit=task.layout.unit)
-
-    kinds, parts = ("classical", "skeleton"), ("precision", "recall", "f1")
-    yield task.table(
-        "classical",
-        "classical scores, of the directed edges and of the skeleton",
-        measures([f"{kind}_{part}" for kind in kinds for part in parts], []),
-        f"An uncertain pair counts as no edge. {BRACKETS}",
-    )
-    yield task.table(
-        "measures",
-        "graph distances and the quality of the probabilities",
-        measures(
-            ["acyclic", "incoherence", "brier", "calibration_error"],
-            ["shd", "sid", "aid", "optimism"],
-        ),
-        f"Over trials with an answer; SID and AID over those that are acyclic. {BRACKETS}",
-    )
-    counts = ["tp", "fp", "fn", "tn", "ue", "un", "missing"]
-    counts += [f"fp_{kind}" for kind in ("reversed", "indirect", "confounded", "unrelated")]
-    yield task.table(
-        "counts",
-        "pairs per trial by outcome, and false edges by kind",
-        task.plus(*counts)
-        .drop_nulls("f1")
-        .group_by(_BY)
-        .agg(pl.len().alias("n"), pl.col(counts).mean())
-        .sort(_BY),
-        "UE and UN are uncertain pairs with and without a true edge. They include the missing.",
-    )
-
-
-def _hints(task: TaskResults) -> Table:
-    scores = ["hinted_recall", "unhinted_recall", "unhinted_precision", "unhinted_f1"]
-    frame = task.plus("hinted_edges", *scores).filter(pl.col("hinted_edges") > 0)
-    return task.table(
-        "hints",
-        "hinted and unhinted edges",
-        estimate(frame, _BY, scores, unit=task.layout.unit),
-        f"Only trials whose prompt hinted at some edge. {BRACKETS}",
-    )

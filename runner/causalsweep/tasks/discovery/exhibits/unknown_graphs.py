@@ -10,20 +10,21 @@ from causalsweep.graphs.network import Network
 from causalsweep.task_api.exhibits import ARM, File, Table, stacked
 from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery.algorithms import decision_on
-from causalsweep.tasks.discovery.exhibits import implications
+from causalsweep.tasks.discovery.exhibits.comparisons import Searches
 from causalsweep.tasks.discovery.exhibits.consensus import (
     COLUMNS,
     IS_EDGE,
     IS_UNCERTAIN,
     OPINIONS,
     PAIR,
+    adjustment,
     consensus,
     edges_of,
+    independences,
     model_graphs,
     nodes_of,
     without_cycles,
 )
-from causalsweep.tasks.discovery.exhibits.searches import Searches
 from causalsweep.tasks.discovery.samples import file_stem
 
 MOST_TO_REVIEW = 10
@@ -120,7 +121,7 @@ def _about(task: TaskResults, asked: pl.DataFrame, searches: Searches) -> dict[s
     best = asked.sort(-pl.col("sample_size"), "dropped", "noise", "trial", nulls_last=True)
     if file := best["records_file"][0]:
         nodes = nodes_of(pairs)
-        tests = implications.independences(pairs, searches.records(file, nodes))
+        tests = independences(pairs, searches.records(file, nodes))
         frames["independences"] = tests
         frames["contradictions"] = tests.filter("contradicted").drop("contradicted")
         for name in searches.algorithms:
@@ -129,7 +130,7 @@ def _about(task: TaskResults, asked: pl.DataFrame, searches: Searches) -> dict[s
                 pairs = pairs.with_columns(pl.Series(name, found))
     if asked["treatment"][0]:
         effect = asked["treatment"][0], asked["outcome"][0]
-        frames["adjustment_sets"] = implications.adjustment(pairs, *effect)
+        frames["adjustment_sets"] = adjustment(pairs, *effect)
     brief = pairs.drop("models", "dropped")
     return frames | {
         "consensus": pairs,
