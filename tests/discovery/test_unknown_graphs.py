@@ -11,8 +11,13 @@ import pytest
 import causalsweep as cs
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.metadata.files import read_variables
-from causalsweep.tasks.discovery.exhibits import implications
-from causalsweep.tasks.discovery.exhibits.consensus import consensus, model_graphs, without_cycles
+from causalsweep.tasks.discovery.exhibits.consensus import (
+    adjustment,
+    consensus,
+    independences,
+    model_graphs,
+    without_cycles,
+)
 from causalsweep.tasks.discovery.records import Column
 from tests.support.commands import command
 from tests.support.discovery_solver import solver
@@ -162,7 +167,7 @@ def test_the_least_likely_edge_of_a_cycle_becomes_uncertain():
 
 def test_uncertain_edges_that_change_the_adjustment_set_are_listed():
     chances = {("x", "y"): 0.9, ("z", "x"): 0.9, ("w", "x"): 0.5, ("x", "v"): 0.5, ("y", "z"): 0.4}
-    sets = implications.adjustment(decided(chances, "vwxyz"), "x", "y")
+    sets = adjustment(decided(chances, "vwxyz"), "x", "y")
     assert sets.select("if_source", "adjustment_set", "first_set_still_valid").rows() == [
         (None, "{z}", None),
         ("y", "{}", False),
@@ -186,7 +191,7 @@ def test_the_data_contradict_a_missing_edge_and_not_the_true_graph(continuous):
         records[name] = Column(tuple(states), [states.index(value) for value in values])
 
     def contradicted(claimed):
-        tests = implications.independences(decided(dict.fromkeys(claimed, 0.9), "abcd"), records)
+        tests = independences(decided(dict.fromkeys(claimed, 0.9), "abcd"), records)
         return tests.filter("contradicted").select("variable", "independent_of", "given").rows()
 
     assert contradicted(edges) == []

@@ -73,7 +73,7 @@ def test_the_best_is_bold_among_models_on_the_same_cases(tmp_path):
     table = Table("t", "", frame, "", built_in("adjustment"))
     assert best_cells(table) == {(0, 3), (1, 3), (5, 3)}
     assert b"| b | 6 | 9 | **0.20** | 0.50 |" in FORMATS["md"](table)
-    assert rb"b & 6 & 9 & \textbf{0.20} & 0.50" in FORMATS["tex"](table)
+    assert rb"6 & 9 & \textbf{0.20} & 0.50" in FORMATS["tex"](table)
 
 
 def test_halves_round_up_and_an_interval_agrees_with_its_p():
@@ -171,7 +171,7 @@ def test_any_table_is_written_on_request_beside_those_asked_for_before(tmp_path)
 @pytest.mark.slow
 def test_a_run_of_every_task_fits_a_screen_and_a_folder(workspace, server, no_figures):
     server.respond = responder()
-    second = {"discovery": "by_source", "interventions": "given"}
+    second = {"discovery": "by_source", "interventions": "self_critique"}
     tasks = {
         name: table | {"strategies": [table["strategies"][0], second.get(name, "cot")]}
         for name, table in TABLES.items()

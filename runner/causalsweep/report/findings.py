@@ -78,7 +78,10 @@ def _verdict(layout: Layout, ranked: Sequence[Row], leads: dict[str, Row]) -> Fi
         verb = "is above" if baseline["no_interval"] else "is not clearly above"
         verb = "beats" if _label(baseline) == CLEAR else verb
         claims.append(f"{verb if is_above else 'does not beat'} the best baseline")
-        label = label if is_above else "No better than a baseline"
+        if (
+            not is_above and baseline["versus_strategy"] not in layout.rivals
+        ):  # those are hard to beat
+            label = "No better than a baseline"
     said = f"{arm_name(best)} ({facts}) {', and '.join(claims) or 'ranks first'}."
     if (lost := 1 - best["ok_share"]) >= _MANY_LOST:
         said += f" It gave no answer in {percent(lost)} of its trials."

@@ -68,7 +68,8 @@ def breakdown_exhibits(task: TaskResults, found: Sequence[Breakdown]) -> Iterato
     )
     ratios = ratio_rows(found)
     yield task.table("breakdown_ratios", "ratios of breakdown sizes", ratios, RATIOS)
-    yield Finding(_finding(falls, found, ratios.head(1).to_dicts()))
+    if is_search(task.settings) or frame["size"].count():
+        yield Finding(_finding(falls, found, ratios.head(1).to_dicts()))
     yield _curves(task, found, level)
     yield from _against_cost(task, found, frame)
 

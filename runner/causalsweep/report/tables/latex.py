@@ -12,7 +12,7 @@ from causalsweep.task_api.exhibits import Table
 ROWS_PER_PAGE = 36
 
 _MOST_FLOATS = 10  # LaTeX stops when too many wait for a page
-_NAME_LETTERS, _HEADING_LETTERS = 28, 12
+_NAME_LETTERS, _HEADING_LETTERS = 32, 12
 
 _COMMANDS = (
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -47,6 +47,10 @@ _SHRINK = (
 def latex(table: Table) -> str:
     """A long table goes on over several floats, and each shrinks if it would run off its page."""
     (header, rows), best, numeric = display(table), best_cells(table), numeric_columns(table)
+    # A model with several rows is named on a line above them, which leaves the numbers its width.
+    first = int(header[0] == "model" and len({row[0] for row in rows}) * 1.5 <= len(rows))
+    sides = "".join("r" if is_number else "l" for is_number in numeric[first:])
+    names = [_stacked(name.rpartition(": ")[2], _HEADING_LETTERS, "b") for name in header[first:]]
     title, lines = escaped(table.title), [r"% Needs \usepackage{booktabs,graphicx}."]
     for number, start in enumerate(range(0, len(rows), ROWS_PER_PAGE), 1):
         lines += [r"\begin{table}", r"\centering"]
@@ -55,41 +59,33 @@ def latex(table: Table) -> str:
         else:
             lines.append(rf"\caption[{title}]{{{title}. {escaped(caption(table, best))}}}")
             lines.append(rf"\label{{tab:{re.sub('[^A-Za-z0-9]', '-', table.name)}}}")
-        sides = "".join("r" if is_number else "l" for is_number in numeric)
         lines += [
-            rf"\smallskip\sbox0{{\small\tabcolsep=4pt\begin{{tabular}}{{{sides}}}",
+            rf"\smallskip\sbox0{{\small\tabcolsep=3pt\begin{{tabular}}{{{sides}}}",
             r"\toprule",
         ]
-        names = (_stacked(name.rpartition(": ")[2], _HEADING_LETTERS, "b", "r") for name in header)
-        lines += [*_spanning_header(header), " & ".join(names) + r" \\"]
+        lines += [*_spanning_header(header[first:]), " & ".join(names) + r" \\"]
         for i, row in enumerate(rows[start : start + ROWS_PER_PAGE], start):
+            is_new = i == start or (first and row[0] != rows[i - 1][0])
+            lines += [r"\midrule"] * is_new
+            if is_new and first:
+                model = _stacked(row[0], 2 * _NAME_LETTERS, "t")
+                lines.append(rf"\multicolumn{{{len(sides)}}}{{l}}{{\itshape {model}}} \\")
             cells = [
-                escaped(cell.replace("-", "−"))
-                if is_number
-                else _stacked(cell, _NAME_LETTERS, "t", "l")
+                escaped(cell.replace("-", "−")) if is_number else _stacked(cell, _NAME_LETTERS, "t")
                 for cell, is_number in zip(row, numeric, strict=True)
             ]
             cells = [rf"\textbf{{{c}}}" if (i, j) in best else c for j, c in enumerate(cells)]
-            if i == start:
-                lines.append(r"\midrule")
-            elif header[0] == "model" and row[0] == rows[i - 1][0]:
-                cells[0] = ""
-            elif header[0] == "model":
-                lines.append(r"\addlinespace[2pt]")
-            lines.append(" & ".join(cells) + r" \\")
+            lines.append(" & ".join(cells[first:]) + r" \\")
         lines += [r"\bottomrule", r"\end{tabular}}", _SHRINK, r"\end{table}"]
         lines += [r"\clearpage"] * (number % _MOST_FLOATS == 0)
     return "\n".join(lines) + "\n"
 
 
-def _stacked(text: str, letters: int, base: str, side: str) -> str:
+def _stacked(text: str, letters: int, base: str) -> str:
     """A long text goes on several lines of its cell."""
-    lines = r"\\".join(map(escaped, wrapped(text, letters, 20).split("\n")))
-    return (
-        rf"\begin{{tabular}}[{base}]{{@{{}}{side}@{{}}}}{lines}\end{{tabular}}"
-        if r"\\" in lines
-        else lines
-    )
+    first, *rest = map(escaped, wrapped(text, letters, 20).split("\n"))
+    lines = r"\\".join([first, *rest])
+    return rf"\begin{{tabular}}[{base}]{{@{{}}l@{{}}}}{lines}\end{{tabular}}" if rest else first
 
 
 def escaped(text: str) -> str:

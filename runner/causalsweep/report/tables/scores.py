@@ -23,7 +23,7 @@ from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.scoring import WITHOUT_REASK
 from causalsweep.task_api.task_results import UNSCORED, TaskResults, shown_baselines
 
-_MOST_BLOCKS, _MOST_BASELINES = 3, 2
+_MOST_BLOCKS, _LETTERS_OF_A_BLOCK, _MOST_BASELINES = 3, 12, 2
 _AFTER_STOPPING = (
     " An arm's cases depended on its scores, and the intervals allow for that. Rows may rest on "
     "different cases, so compare arms by their paired differences or ratios."
@@ -72,10 +72,10 @@ def _for_a_paper(task: TaskResults) -> Table:
     blocks = task[by_axis(axis)] if axis and by_axis(axis) in task else overall
     is_named = "graph" in task.frame and task.frame["graph"].n_unique() > 1
     if axis and overall.height < blocks.height <= _MOST_BLOCKS * overall.height and not is_named:
-        across = side_by_side(blocks, ARM, axis, [headline, *others])
-        frame = frame.join(across, ARM, "left", maintain_order="left")
-    else:
-        frame = frame.hstack(rows.select(others)) if others else frame
+        fit = sum(len(metric.name) for metric in layout.leading) <= _LETTERS_OF_A_BLOCK
+        across = side_by_side(blocks, ARM, axis, [headline, *others * fit])
+        frame, others = frame.join(across, ARM, "left", maintain_order="left"), others * (not fit)
+    frame = frame.hstack([rows[name] for name in others])
     if "cost" in task.tables and (costs := task.tables["cost"].frame)["usd_per_trial"].sum():
         frame = frame.join(costs.select(*ARM, "usd_per_trial"), ARM, "left", maintain_order="left")
     endings = notable(layout, overall)
