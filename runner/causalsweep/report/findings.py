@@ -78,9 +78,8 @@ def _verdict(layout: Layout, ranked: Sequence[Row], leads: dict[str, Row]) -> Fi
         verb = "is above" if baseline["no_interval"] else "is not clearly above"
         verb = "beats" if _label(baseline) == CLEAR else verb
         claims.append(f"{verb if is_above else 'does not beat'} the best baseline")
-        if (
-            not is_above and baseline["versus_strategy"] not in layout.rivals
-        ):  # those are hard to beat
+        is_mere_rule = baseline["versus_strategy"] not in layout.rivals
+        if is_mere_rule and not is_above:
             label = "No better than a baseline"
     said = f"{arm_name(best)} ({facts}) {', and '.join(claims) or 'ranks first'}."
     if (lost := 1 - best["ok_share"]) >= _MANY_LOST:
@@ -143,7 +142,9 @@ def _effects(task: TaskResults) -> Iterator[str]:
 def _stopping(task: TaskResults) -> Iterator[str]:
     if "stopping" in task:
         stops, usd = task["stopping"], task["stopping"]["usd_saved"]
-        worth = f", or about ${money(usd.sum())}" if usd.sum() and not usd.has_nulls() else ""
+        worth = (
+            f", or about ${money(float(usd.sum()))}" if usd.sum() and not usd.has_nulls() else ""
+        )
         saved = count(int(stops["trials_saved"].sum()), "trial")
         yield f"{count(stops.height, 'arm')} stopped early, which saved {saved}{worth}."
     elif task.stops is not None:

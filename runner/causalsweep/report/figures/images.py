@@ -33,7 +33,7 @@ def _styled() -> Iterator[None]:
     """Matplotlib takes font options only from its settings, so ours are lent for one figure."""
     installed = fontManager.get_font_names()
     fonts = {"font.family": ["sans-serif", *(name for name in FALLBACK_FONTS if name in installed)]}
-    style = ["default", SETTINGS, fonts]
+    style: list[Any] = ["default", SETTINGS, fonts]
     with _ONE_AT_A_TIME, matplotlib.style.context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield

@@ -54,7 +54,7 @@ def lines(chart: Chart) -> Figure:
             else:
                 axes.plot(x, y, **look.line())
         if chart.kind == "frontier" and (best := own.filter("on_frontier").sort("spend")).height:
-            x, y = [*best["spend"], 2 * places[-1]], positions(chart, chart.y, best)
+            x, y = np.append(best["spend"], 2 * places[-1]), positions(chart, chart.y, best)
             axes.plot(x, [*y, y[-1]], drawstyle="steps-post", **_FRONTIER.line())
         for rows, look, offset in each_series(chart, own):
             x, y = (

@@ -99,10 +99,10 @@ def _score_tables(task: TaskResults) -> Iterator[Table]:
         scores = scores_by(layout, task.plus(*layout.shares), EVIDENCE)
         note = scoring_note(layout, scores)
         yield task.table("by_evidence", "scores by data evidence", scores, note)
-    for name, (title, scores, amounts, note) in _MEASURES.items():
-        frame = task.plus("hinted_edges", *scores, *amounts).drop_nulls("f1")
+    for name, (title, shares, amounts, note) in _MEASURES.items():
+        frame = task.plus("hinted_edges", *shares, *amounts).drop_nulls("f1")
         frame = frame.filter(pl.col("hinted_edges") > 0) if name == "hints" else frame
-        means = estimate(frame, _BY, scores, amounts=amounts, unit=layout.unit)
+        means = estimate(frame, _BY, shares, amounts=amounts, unit=layout.unit)
         yield task.table(name, title, means, f"{note} {BRACKETS}")
     yield calibration(task)
     yield from rescored_tables(task)
