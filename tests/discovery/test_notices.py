@@ -3,7 +3,7 @@
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.tasks.discovery.notices import notices
+from causalsweep.tasks.discovery.series import notices
 
 DATA, VARIABLES = {"data": "f.csv"}, {"variables": "f.csv"}
 DESCRIBED = "name,description\na,Rain\nb,Mud"

@@ -2,7 +2,7 @@ import pytest
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.tables import read_table
-from causalsweep.tasks.discovery.data_files import read_p_values
+from causalsweep.tasks.discovery.named_graphs import read_p_values
 from tests.support.graph_files import arrows, read, refusal
 from tests.support.workbooks import workbook
 

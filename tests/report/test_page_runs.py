@@ -22,16 +22,7 @@ from tests.support import commands
 from tests.support.commands import CANCER, knowing
 from tests.support.every_task import TABLES, responder
 from tests.support.identification_solver import is_identification
-from tests.support.pages import (
-    HURRIED,
-    NARROW,
-    WIDE,
-    column,
-    expect_open,
-    opened,
-    viewing,
-    visit,
-)
+from tests.support.pages import HURRIED, NARROW, WIDE, column, expect_open, opened, viewing, visit
 from tests.support.server_script import Error, Reply
 from tests.support.sweeps import faultless, manifest, wait_until
 

@@ -26,15 +26,7 @@ from aiohttp import web
 from tests.support import server_protocols as protocols
 from tests.support.server_batches import Batches
 from tests.support.server_limits import RateLimits
-from tests.support.server_script import (
-    Error,
-    Json,
-    Outcome,
-    Protocol,
-    Reply,
-    Request,
-    Respond,
-)
+from tests.support.server_script import Error, Json, Outcome, Protocol, Reply, Request, Respond
 from tests.support.server_sending import send
 
 _PATHS: Mapping[Protocol, str] = {

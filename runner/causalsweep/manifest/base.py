@@ -1,7 +1,7 @@
 """What the manifest's tables have in common."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 import orjson
 from pydantic import (
@@ -15,7 +15,6 @@ from pydantic import (
     model_validator,
 )
 
-from causalsweep.core.shipped import shipped
 from causalsweep.core.text import printable
 from causalsweep.manifest.ladder import DEFAULT_CASES, Ladder
 
@@ -46,11 +45,15 @@ def _choices_in(annotation: Any) -> list[str]:
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    _lone_key: ClassVar[str] = ""
+    """The key whose value may stand for the whole table."""
 
     @model_validator(mode="before")
     @classmethod
     def _in_any_case(cls, given: Any) -> Any:
         """Letter case matters neither in keys nor in fixed choices, such as "L1"."""
+        if cls._lone_key and isinstance(given, str | bool):
+            given = {cls._lone_key: given}
         if not isinstance(given, dict):
             return given
         table, fields = {}, cls.model_fields
@@ -92,12 +95,6 @@ def _one_line(text: str) -> str:
     return text
 
 
-def _graph_source(given: str) -> str:
-    """A shipped network may be named in any letter case. A path is left as it is."""
-    networks = (path.stem for path in shipped("graphs").glob("*.json"))
-    return given.lower() if given.lower() in networks else given
-
-
 Axis = Annotated[
     tuple[T, ...], Field(max_length=1000), BeforeValidator(_as_list), AfterValidator(_no_repeats)
 ]
@@ -114,6 +111,7 @@ class StrategySettings(Settings):
     """A strategy by name, as `file.py:function` or as a template. Other keys are its options."""
 
     model_config = ConfigDict(extra="allow")
+    _lone_key = "name"
 
     name: Label | None = None
     """A built-in or registered strategy, or `file.py:function`. Other keys are its options."""
@@ -121,11 +119,6 @@ class StrategySettings(Settings):
     """A file that is the whole prompt."""
     label: Label | None = None
     """The label in tables."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _is_named(self) -> Self:
@@ -137,7 +130,8 @@ class StrategySettings(Settings):
 class GraphSettings(Settings):
     """A shipped network's name or a file, with the files that go with it."""
 
-    source: Annotated[Label, AfterValidator(_graph_source)]
+    _lone_key = "source"
+    source: Label
     """A shipped network or a graph file."""
     name: Label | None = None
     """The `graph` label in results. Unset means the network's name or the file's stem."""
@@ -146,28 +140,17 @@ class GraphSettings(Settings):
     cut_to: Axis[Count] = ()
     """Sizes to cut the graph down to. Empty means the whole graph."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_source(cls, value: Any) -> Any:
-        return {"source": value} if isinstance(value, str) else value
-
 
 class StopSettings(Settings):
     """When a task has its answer, and needs no more cases."""
 
+    _lone_key = "when"
     when: Literal["best_strategy", "best_model", "precise"]
     """What must be known before the task stops."""
     metric: Label | None = None
     """Unset means the task's headline metric."""
     half_width: Positive | None = None
     """For `precise`: half the width of the interval."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_question(cls, value: Any) -> Any:
-        if isinstance(value, bool):
-            raise ValueError('should say when to stop, as in { when = "best_strategy" }')
-        return {"when": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _has_a_width_if_precise(self) -> Self:

@@ -5,7 +5,16 @@ from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from causalsweep.core.asking import MAX_ROUNDS, Ask, AskWrapper, Options, Reply, Strategy, ToolError
+from causalsweep.core.asking import (
+    MAX_ROUNDS,
+    Ask,
+    AskWrapper,
+    Options,
+    Reply,
+    Strategy,
+    Tool,
+    ToolError,
+)
 from causalsweep.core.turns import Message, Prompt, split_prompt
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, Edge
@@ -59,7 +68,7 @@ class _WithTools(AskWrapper):
         super().__init__(ask)
         graph, self._case, self._max_rounds = GraphTools(case.nodes, case.edges), case, max_rounds
         relatives = (graph.parents, graph.children, graph.ancestors, graph.descendants)
-        self._tools = [*relatives, graph.is_d_separated]
+        self._tools: list[Tool] = [*relatives, graph.is_d_separated]
 
     @property
     def structured(self) -> bool:

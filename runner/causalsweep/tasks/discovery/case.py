@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, permutations
 from statistics import fmean, median
@@ -17,10 +17,9 @@ from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.strategies.reasking import mark_unreadable
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
-from causalsweep.tasks.discovery.evidence import Evidence
 from causalsweep.tasks.discovery.reading import as_probability, read_probabilities, schema_key
 from causalsweep.tasks.discovery.samples import CaseRecords, unpacked
-from causalsweep.tasks.discovery.truth import Truth
+from causalsweep.tasks.discovery.scoring import Truth
 from causalsweep.tasks.graph_cases import GraphCase
 
 MAX_NODES_WITH_ALL_FIGURES = 40
@@ -43,7 +42,7 @@ class DiscoveryCase(GraphCase):
     nodes: tuple[str, ...]
     """The variables as the model sees them, in a shuffled order."""
     truth: Truth = field(repr=False)
-    make_evidence: Callable[[], Evidence] | None = field(default=None, repr=False)
+    make_evidence: Callable[[], Row] | None = field(default=None, repr=False)
     """Called when the first prompt needs it, since tests on a large graph are slow."""
     records_file: str | None = field(default=None, repr=False)
     """Where the case's records go among the run's outputs, if they do."""
@@ -82,16 +81,15 @@ class DiscoveryCase(GraphCase):
         """All that the model is told about the system: its variables, hints and data."""
         if self._evidence is None:
             return self.variables
-        shown = asdict(self._evidence)
         small = len(self.nodes) <= MAX_NODES_WITH_ALL_FIGURES
-        shown["figures"] = list(self._evidence.figures.values()) if small else []
+        shown = self._evidence | {"figures": [*self._evidence["figures"].values()] * small}
         return f"{self.variables}\n\n{self.templates.render('discovery/evidence', **shown)}"
 
     def figures(self, pairs: Iterable[Edge]) -> list[str]:
         """The lines of evidence on `pairs` that `description` has no room for."""
         if self._evidence is None or len(self.nodes) <= MAX_NODES_WITH_ALL_FIGURES:
             return []
-        figures = self._evidence.figures
+        figures = self._evidence["figures"]
         lines = (figures.get(pair) or figures.get((pair[1], pair[0])) for pair in pairs)
         return list(dict.fromkeys(filter(None, lines)))
 
@@ -230,7 +228,7 @@ class DiscoveryCase(GraphCase):
         return Names(self.nodes)
 
     @cached_property
-    def _evidence(self) -> Evidence | None:
+    def _evidence(self) -> Row | None:
         return self.make_evidence() if self.make_evidence else None
 
 

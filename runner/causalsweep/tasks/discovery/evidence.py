@@ -1,26 +1,16 @@
 """The data that a prompt shows beside the variables: rows, associations or test results."""
 
-import csv
-import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations, product
 from math import comb
-from random import Random
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.dag import Edge, shuffled
+from causalsweep.core.text import csv_text
+from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.network import Network
-from causalsweep.tasks.discovery.records import (
-    ABSENT,
-    Column,
-    Records,
-    kept,
-    sampled,
-    size_of,
-    subset,
-    with_noise,
-)
+from causalsweep.task_api.layout import Row
+from causalsweep.tasks.discovery.records import ABSENT, Column, Records, drawn, kept, size_of
 from causalsweep.tasks.discovery.settings import DiscoverySettings, EvidenceKind
 
 DEFAULT_SAMPLE_SIZE = 200
@@ -59,17 +49,6 @@ class Observed:
     records: Records = field(default_factory=dict)
     values: Mapping[Edge, float] = field(default_factory=dict)
     """By pair, with the two names in sorted order."""
-
-
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    """In the names that the model sees."""
-
-    kind: EvidenceKind
-    records: int | None
-    rows: str = ""
-    figures: Mapping[Edge, str] = field(default_factory=dict)
-    """A line for each unordered pair."""
 
 
 def recipes(settings: DiscoverySettings, own: OwnData, *, keep_records: bool) -> Iterator[Recipe]:
@@ -118,13 +97,7 @@ def observe(recipe: Recipe, network: Network, own: OwnData, seed: str) -> Observ
         return Observed(None, values=left)
 
     size = recipe.sample_size or DEFAULT_SAMPLE_SIZE
-    if own.records:
-        drawn = shuffled(Random(f"{seed}/sample"), size_of(own.records))[:size]
-        records = subset(own.records, drawn)
-    else:
-        records = sampled(network, size, seed)
-    records = with_noise({node: records[node] for node in sorted(nodes)}, recipe.noise or 0, seed)
-    records = subset(records, sorted(kept(size, dropped, seed)))
+    records = drawn(own.records, network, size, recipe.noise or 0, dropped, seed)
     if recipe.evidence in ("none", "rows"):
         return Observed(size_of(records), records)
 
@@ -134,34 +107,22 @@ def observe(recipe: Recipe, network: Network, own: OwnData, seed: str) -> Observ
     return Observed(size_of(records), values=measure(records))
 
 
-def as_shown(
-    observed: Observed, recipe: Recipe, names: Mapping[str, str], *, coded: bool
-) -> Evidence:
-    """`names` maps real names to shown ones, in display order. `coded` hides the states' names."""
+def as_shown(observed: Observed, recipe: Recipe, names: Mapping[str, str], *, coded: bool) -> Row:
+    """The variables of the template `evidence`, with a line in `figures` for each unordered pair.
+
+    `names` maps real names to shown ones, in display order. `coded` hides the states' names.
+    """
+    rows, digits = "", recipe.digits
     if recipe.evidence == "rows":
-        rows = _rows(observed.records, names, recipe.digits, coded)
-        return Evidence("rows", observed.size, rows=rows)
-    figures = _figures(observed.values, names, recipe.digits)
-    return Evidence(recipe.evidence, observed.size, figures=figures)
-
-
-def _figures(
-    values: Mapping[Edge, float], names: Mapping[str, str], digits: int | None
-) -> dict[Edge, str]:
-    """In display order, within each pair too: a user's file may well list causes first."""
-    return {
+        columns = (_cells(observed.records[node], digits, coded) for node in names)
+        rows = csv_text([names.values(), *zip(*columns, strict=True)]).rstrip("\n")
+    # In display order, within each pair too: a user's file may well list causes first.
+    figures = {
         (names[a], names[b]): f"{names[a]} & {names[b]}: {round(value, 12):.{digits}f}"
         for a, b in combinations(names, 2)
-        if (value := values.get((min(a, b), max(a, b)))) is not None
+        if (value := observed.values.get((min(a, b), max(a, b)))) is not None
     }
-
-
-def _rows(records: Records, names: Mapping[str, str], digits: int | None, coded: bool) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(names.values())
-    writer.writerows(zip(*(_cells(records[node], digits, coded) for node in names), strict=True))
-    return text.getvalue().rstrip("\n")
+    return {"kind": recipe.evidence, "records": observed.size, "rows": rows, "figures": figures}
 
 
 def _cells(column: Column, digits: int | None, coded: bool) -> list[str]:

@@ -1,22 +1,35 @@
-"""A trial's measures, from the stored probabilities."""
+"""A trial's measures from its stored probabilities, and the trial in words and as a drawing."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
-from graphlib import CycleError, TopologicalSorter
 from statistics import fmean
 from typing import NamedTuple, get_args
 
-from causalsweep.graphs.algorithms.dag import Edge
+from causalsweep.core.text import count
+from causalsweep.graphs.algorithms.dag import Dag, Edge
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.view import MOST_NODES_DRAWN, Drawing, EdgeMark, compared
 from causalsweep.tasks.discovery.case import DiscoveryCase
-from causalsweep.tasks.discovery.scoring import Counts, Decision, decide, ratio, tally
+from causalsweep.tasks.discovery.columns import PAIR_COLUMNS
+from causalsweep.tasks.discovery.scoring import (
+    Counts,
+    Decision,
+    FalseEdge,
+    Truth,
+    decide,
+    ratio,
+    tally,
+)
 from causalsweep.tasks.discovery.settings import DiscoverySettings
-from causalsweep.tasks.discovery.truth import FalseEdge, Truth
 
 CALIBRATION_BINS = 10
 LOSSES = ("unparsed", "truncated", "refused", "too_long")
+
+MAX_EDGES_LISTED = 50
+DOUBTS_PER_NODE = 2
+"""More uncertain pairs than this would hide the graph, so drawings keep to the likeliest."""
 
 
 class Judged(NamedTuple):
@@ -36,14 +49,19 @@ def score(case: DiscoveryCase, outcome: Outcome, settings: DiscoverySettings) ->
         return lost | {"missing": missing, "missing_share": missing / len(judged)}
     predicted = {pair.pair for pair in judged if pair.decision == "edge"}
     counts = counts_of(judged)
-    row = asdict(counts) | counts.scores(settings.alpha, settings.beta)._asdict()
+    row = lost | asdict(counts) | counts.scores(settings.alpha, settings.beta)._asdict()
     row |= {"abstained": counts.abstained, "coverage": counts.coverage}
     row["abstained_share"] = counts.abstained / len(judged)
     row["missing_share"] = counts.missing / len(judged)
     row |= _overlap("classical", predicted, truth.edges)
     row |= _overlap("skeleton", _skeleton(predicted), _skeleton(truth.edges))
-    row |= _by_hint(truth, judged, settings)
-    row |= lost
+    if truth.hinted:
+        hinted = counts_of([pair for pair in judged if pair.pair in truth.hinted])
+        row["hinted_recall"] = hinted.scores(settings.alpha, settings.beta).recall
+    if truth.edges - truth.hinted:
+        rest = counts_of([pair for pair in judged if pair.pair not in truth.hinted])
+        precision, recall, f1, _ = rest.scores(settings.alpha, settings.beta)
+        row |= {"unhinted_precision": precision, "unhinted_recall": recall, "unhinted_f1": f1}
     if outcome.answer is not None:
         row |= _structure(truth, predicted) | _calibration(judged)
     return row
@@ -55,14 +73,8 @@ def pair_rows(case: DiscoveryCase, outcome: Outcome) -> Iterator[Row]:
         return
     truth, answer = case.truth, outcome.answer
     for pair, edge, no_edge in zip(truth.pairs, answer["p_edge"], answer["p_no_edge"], strict=True):
-        yield {
-            "source": pair[0],
-            "target": pair[1],
-            "p_edge": edge,
-            "p_no_edge": no_edge,
-            "is_edge": pair in truth.edges if truth.is_known else None,
-            "hinted": pair in truth.hinted,
-        }
+        marks = pair in truth.edges if truth.is_known else None, pair in truth.hinted
+        yield dict(zip(PAIR_COLUMNS, (*pair, edge, no_edge, *marks), strict=True))
 
 
 def judge(truth: Truth, outcome: Outcome, threshold: float) -> list[Judged]:
@@ -96,53 +108,26 @@ def _overlap(name: str, predicted: set[Edge], true: Collection[Edge]) -> Row:
     }
 
 
-def _by_hint(truth: Truth, judged: Sequence[Judged], settings: DiscoverySettings) -> Row:
-    row: Row = {}
-    if truth.hinted:
-        hinted = counts_of([pair for pair in judged if pair.pair in truth.hinted])
-        row["hinted_recall"] = hinted.scores(settings.alpha, settings.beta).recall
-    if truth.edges - truth.hinted:
-        rest = counts_of([pair for pair in judged if pair.pair not in truth.hinted])
-        precision, recall, f1, _ = rest.scores(settings.alpha, settings.beta)
-        row |= {"unhinted_precision": precision, "unhinted_recall": recall, "unhinted_f1": f1}
-    return row
-
-
 def _structure(truth: Truth, predicted: set[Edge]) -> Row:
+    import gadjid
+    import numpy as np
+
+    dag = Dag.of(truth.nodes, predicted)
     kinds = Counter(map(truth.kind_of, predicted - truth.edges))
     row: Row = {
         "shd": len(_skeleton(predicted ^ truth.edges)),
         "optimism": len(predicted) / len(truth.edges) if truth.edges else None,
-        "acyclic": _is_acyclic(predicted),
+        "acyclic": not any(dag.descendants(own) >> at & 1 for at, own in enumerate(dag.children)),
         **{f"fp_{kind}": kinds[kind] for kind in get_args(FalseEdge)},
     }
-    return row | _intervention_distances(truth, predicted) if row["acyclic"] else row
-
-
-def _is_acyclic(edges: Collection[Edge]) -> bool:
-    sorter: TopologicalSorter[str] = TopologicalSorter()
-    for source, target in edges:
-        sorter.add(target, source)
-    try:
-        sorter.prepare()
-    except CycleError:
-        return False
-    return True
-
-
-def _intervention_distances(truth: Truth, predicted: set[Edge]) -> Row:
-    import gadjid
-    import numpy as np
-
-    index = {name: position for position, name in enumerate(truth.nodes)}
-    true, guess = np.zeros((2, len(index), len(index)), dtype=np.int8)
-    for matrix, edges in ((true, truth.edges), (guess, predicted)):
-        for source, target in edges:
-            matrix[index[source], index[target]] = 1
-    return {
-        name: distance(true, guess, edge_direction="from row to column")[1]
-        for name, distance in (("sid", gadjid.sid), ("aid", gadjid.ancestor_aid))
-    }
+    if row["acyclic"]:
+        true, guess = (
+            np.array([[(a, b) in edges for b in truth.nodes] for a in truth.nodes], np.int8)
+            for edges in (truth.edges, predicted)
+        )
+        for name, distance in ("sid", gadjid.sid), ("aid", gadjid.ancestor_aid):
+            row[name] = distance(true, guess, edge_direction="from row to column")[1]
+    return row
 
 
 def _calibration(judged: Sequence[Judged]) -> Row:
@@ -161,3 +146,84 @@ def _calibration(judged: Sequence[Judged]) -> Row:
         "brier": fmean((edge - is_edge) ** 2 for edge, _, is_edge in given),
         "calibration_error": sum(map(abs, excess)) / len(given),
     }
+
+
+def explain(case: DiscoveryCase, outcome: Outcome, settings: DiscoverySettings) -> list[str]:
+    truth = case.truth
+    unknown = "The true graph is unknown, so this trial is not scored."
+    lines = [_listing("True edges", truth.edges) if truth.is_known else unknown]
+    if case.nodes != truth.nodes:
+        codes = (f"{code} = {name}" for code, name in zip(case.nodes, truth.nodes, strict=True))
+        lines.append(f"Shown as: {', '.join(codes)}.")
+    if truth.hinted:
+        lines.append(_listing("Hinted edges", truth.hinted))
+    for status, calls in lost_calls(outcome).items():
+        lines.append(f"{count(calls, f'{status} call')} left pairs missing.")
+    if outcome.notes.get("no_logprobs"):
+        lines.append("The server sent no log-probabilities. Use this model without `logprobs`.")
+    if outcome.answer is None:
+        return [*lines, f"There is no answer: the trial's status is {outcome.status}."]
+
+    judged = judge(truth, outcome, settings.threshold)
+    counts = counts_of(judged)
+    decided = f"{count(counts.tp, 'true edge')} found, {counts.fp:,} false, {counts.fn:,} denied"
+    lines.append(
+        f"At threshold {settings.threshold:g}: "
+        f"{decided if truth.is_known else count(counts.fp, 'edge')}; "
+        f"{count(counts.abstained, 'pair')} uncertain, {counts.missing:,} missing."
+    )
+    kinds: dict[str, list[Edge]] = {}
+    for pair in judged:
+        if kind := _kind(truth, pair):
+            kinds.setdefault(kind, []).append(pair.pair)
+    return lines + [_listing(kind, pairs) for kind, pairs in sorted(kinds.items())]
+
+
+def draw(case: DiscoveryCase, outcome: Outcome, settings: DiscoverySettings) -> Drawing | None:
+    truth = case.truth
+    if len(truth.nodes) > MOST_NODES_DRAWN:
+        return None
+    names = zip(truth.nodes, case.nodes, strict=True)
+    label = {real: real if shown == real else f"{real} ({shown})" for real, shown in names}
+    judged = judge(truth, outcome, settings.threshold)
+    marks: dict[Edge, EdgeMark] = dict.fromkeys(truth.edges, "")
+    if outcome.answer:
+        for pair in sorted(judged, key=lambda pair: -(pair.p_edge or 0)):
+            mark = mark_of(pair.decision, pair.is_edge if truth.is_known else None)
+            if mark is not None:
+                marks[pair.pair] = mark
+        doubts = [pair for pair, mark in marks.items() if mark == "uncertain"]
+        for unlikely in doubts[DOUBTS_PER_NODE * len(label) :]:
+            del marks[unlikely]
+    edges = [(label[a], label[b], marks[a, b]) for a, b in truth.pairs if (a, b) in marks]
+    return Drawing(list(label.values()), edges)
+
+
+def mark_of(decision: Decision, is_edge: bool | None) -> EdgeMark | None:
+    """How a pair is drawn, or None if it is not. `is_edge` is None where the truth is unknown."""
+    if decision in ("uncertain", "missing") and not is_edge:
+        return "uncertain"
+    if is_edge is None:
+        return "" if decision == "edge" else None
+    return compared(decision == "edge", is_edge) or None
+
+
+def _kind(truth: Truth, pair: Judged) -> str | None:
+    if not truth.is_known:
+        return {"edge": "Edges", "uncertain": "Uncertain pairs"}.get(pair.decision)
+    if pair.is_edge:
+        return {
+            "no_edge": "True edges denied",
+            "uncertain": "True edges left uncertain",
+            "missing": "True edges with no usable probability",
+        }.get(pair.decision)
+    if pair.decision == "uncertain":
+        return "Uncertain pairs with no true edge, which lower precision"
+    return f"False edges, {truth.kind_of(pair.pair)}" if pair.decision == "edge" else None
+
+
+def _listing(heading: str, edges: Collection[Edge]) -> str:
+    listed = [f"{source} -> {target}" for source, target in sorted(edges)[:MAX_EDGES_LISTED]]
+    if len(edges) > len(listed):
+        listed.append(f"and {len(edges) - len(listed):,} more")
+    return f"{heading} ({len(edges):,}): {', '.join(listed) or 'none'}."

@@ -1,25 +1,31 @@
-"""Reads the entries of `graphs`: networks whose edges are known, and the user's bare variables."""
+"""Reads the entries of `graphs`: networks or bare variables, with the user's records and tests."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, located
-from causalsweep.core.spelling import listed, name_finder, quoted
-from causalsweep.core.tables import numeral, read_table
+from causalsweep.core.spelling import check_one_spelling, listed, name_finder, quoted
+from causalsweep.core.tables import CsvTable, numeral, read_table
+from causalsweep.graphs.algorithms.dag import Edge
+from causalsweep.graphs.formats.draft import MAX_PROBLEMS
 from causalsweep.graphs.metadata.files import network_of, read_variables
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source, find_network, load_sources
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.task_api.task import Context
-from causalsweep.tasks.discovery.data_files import check_independent_columns, read_own_data
 from causalsweep.tasks.discovery.evidence import OwnData
+from causalsweep.tasks.discovery.records import ABSENT, MAX_NUMERIC_STATES, Column, Records
+from causalsweep.tasks.discovery.scoring import without_latents
 from causalsweep.tasks.discovery.settings import DiscoveryGraph, DiscoverySettings
-from causalsweep.tasks.discovery.truth import without_latents
 
 MAX_NODES = 500
+
+MAX_STATES = 30
+_NO_VALUE = frozenset({"", "na", "<na>", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—", "."})
+_TEST_HEADINGS = ("node_i", "node_j", "p_value")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +46,7 @@ class NamedGraph:
 
     @property
     def observed(self) -> Source:
-        return _observed(self.source)
+        return replace(self.source, network=without_latents(self.source.network)[0])
 
     @property
     def digest(self) -> str:
@@ -52,7 +58,7 @@ def named_graphs(
 ) -> Iterator[NamedGraph]:
     for entry, source in _sources(settings, context, problems):
         with problems.at():
-            name, nodes = source.network.name, _observed(source).network.nodes
+            name, nodes = source.network.name, without_latents(source.network)[0].nodes
             remedy = " or its `cut_to`" if entry.source else ""
             if not 2 <= len(nodes) <= MAX_NODES:
                 raise InputError(
@@ -138,5 +144,131 @@ def _with_effect(network: Network, nodes: tuple[str, ...], *ends: str) -> Networ
     return replace(network, treatment=treatment, outcome=outcome)
 
 
-def _observed(source: Source) -> Source:
-    return replace(source, network=without_latents(source.network)[0])
+def read_own_data(graph: DiscoveryGraph, nodes: Sequence[str], folder: Path) -> OwnData:
+    problems, records, p_values = Problems(), None, None
+    if graph.data:
+        with problems.at():
+            records = read_records(resolve_path(folder, graph.data), nodes)
+    if graph.ci_tests:
+        with problems.at():
+            # The file may cover variables that a cut has removed.
+            whole = find_network(graph.source, folder).nodes if graph.source else nodes
+            p_values = read_p_values(resolve_path(folder, graph.ci_tests), whole)
+    problems.raise_if_any()
+    return OwnData(records, p_values)
+
+
+def read_records(path: Path, nodes: Sequence[str]) -> Records:
+    """A column for each of `nodes`. Other columns are ignored."""
+    table, find = read_table(path, nodes), name_finder(nodes)
+    positions: dict[str, int] = {}
+    problems = Problems()
+    for position, node in enumerate(map(find, table.header)):
+        if node and positions.setdefault(node, position) != position:
+            problems.add(f"{path}: two columns stand for {quoted(node)}. Remove one.")
+    if absent := [node for node in nodes if node not in positions]:
+        problems.add(
+            f"{path}: the header on line {table.header_line} has no column for {listed(absent)}. "
+            f"Head a column with each variable's name. {did_you_mean(absent[0], table.header)}"
+        )
+    if not table.rows:
+        problems.add(f"{path}: there is no record below the header. Check the file.")
+    problems.raise_if_any()
+    # A row with no value for any variable, such as a note in another column, is no record.
+    filled = (
+        row
+        for row in table.rows
+        if any(row.cells[position].casefold() not in _NO_VALUE for position in positions.values())
+    )
+    table = replace(table, rows=tuple(filled))
+    records = {}
+    for node in sorted(nodes):
+        with problems.at(f"{path}, column {quoted(node)}"):
+            records[node] = _column(table, positions[node])
+    problems.raise_if_any()
+    return records
+
+
+def check_independent_columns(records: Records) -> None:
+    """PC and GES invert the correlations, so no column may be a linear function of others."""
+    import numpy as np
+
+    from causalsweep.tasks.discovery.dependence import as_matrix
+
+    nodes, data, is_continuous = as_matrix(records)
+    if not is_continuous or len(data) <= len(nodes):
+        return
+    scaled = (data - data.mean(axis=0)) / data.std(axis=0)
+    factor = np.linalg.qr(scaled).R
+    for at in np.flatnonzero(np.diag(factor) ** 2 < 1e-10 * len(data)):
+        weights = np.linalg.solve(factor[:at, :at], factor[:at, at])
+        others = [nodes[other] for other in np.flatnonzero(abs(weights) > 1e-4)]
+        raise InputError(
+            f"the column {quoted(nodes[at])} can be computed from {listed(others)}, so PC and GES "
+            "can't run. Remove one of these variables, or remove `baselines`."
+        )
+
+
+def read_p_values(path: Path, nodes: Sequence[str]) -> dict[Edge, float]:
+    """Each pair's largest p-value, with its names in sorted order."""
+    table, find = read_table(path, _TEST_HEADINGS), name_finder(nodes)
+    positions = [place for name in _TEST_HEADINGS if (place := table.column(name)) is not None]
+    if len(positions) < len(_TEST_HEADINGS):
+        raise InputError(
+            f"{path}: line {table.header_line} has the headings {listed(table.header)}. "
+            "Name three of the columns node_i, node_j and p_value."
+        )
+
+    def variable(cell: str) -> str:
+        if node := find(cell):
+            return node
+        raise InputError(f"the graph has no variable {quoted(cell)}. {did_you_mean(cell, nodes)}")
+
+    problems = Problems()
+    p_values: dict[Edge, float] = {}
+    for line, cells in table.rows:
+        first, second, stated = (cells[position] for position in positions)
+        with problems.at(f"{path}, line {line}"):
+            a, b = sorted((variable(first), variable(second)))
+            if a != b and stated.casefold() not in _NO_VALUE:
+                if (value := table.number(stated)) is None or not 0 <= value <= 1:
+                    raise InputError(f"p_value is {quoted(stated)}. Give a number from 0 to 1.")
+                p_values[a, b] = max(value, p_values.get((a, b), 0.0))
+        if len(problems.found) >= MAX_PROBLEMS:
+            break
+    problems.raise_if_any()
+    if not p_values:
+        raise InputError(f"{path}: there is no p-value below the header. Check the file.")
+    return dict(sorted(p_values.items()))
+
+
+def _column(table: CsvTable, position: int) -> Column:
+    cells = [row.cells[position] for row in table.rows]
+    numbers = {
+        cell: table.number(cell)
+        for cell in dict.fromkeys(cells)
+        if cell.casefold() not in _NO_VALUE
+    }
+    if not numbers:
+        raise InputError("it holds no value. Fill it in, or remove the variable from the graph.")
+    words = [cell for cell, number in numbers.items() if number is None]
+    if not words:
+        values = {cell: number for cell, number in numbers.items() if number is not None}
+        states = tuple(sorted(set(values.values())))
+        code = {state: index for index, state in enumerate(states)}
+        return Column(states, [code[values[cell]] if cell in values else ABSENT for cell in cells])
+    # Spellings that differ only in case are taken as the first of them.
+    spellings = {cell.casefold(): cell for cell in reversed(numbers)}
+    names = tuple(spellings[key] for key in sorted(spellings))
+    has_fractions = any(number and not number.is_integer() for number in numbers.values())
+    is_quantity = has_fractions or len(numbers) - len(words) > MAX_NUMERIC_STATES
+    if len(names) > MAX_STATES or is_quantity:
+        raise InputError(
+            f"line {table.rows[cells.index(words[0])].line} has {quoted(words[0])}, which is not a "
+            f"number. A column holds only numbers, or up to {MAX_STATES} named states; leave a "
+            "cell empty if its value is unknown. "
+            "Remove a column that is no variable, such as one of identifiers."
+        )
+    check_one_spelling(names)
+    index = {name.casefold(): index for index, name in enumerate(names)}
+    return Column(names, [index.get(cell.casefold(), ABSENT) for cell in cells])

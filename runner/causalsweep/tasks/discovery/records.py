@@ -1,7 +1,7 @@
 """Observational records, sampled or the user's own, and their controlled decay."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from random import Random
 
 from causalsweep.graphs.algorithms.dag import shuffled
@@ -42,35 +42,30 @@ def whole_records(records: Records) -> int:
     return sum(ABSENT not in row for row in rows)
 
 
-def sampled(network: Network, size: int, seed: str) -> Records:
-    network = with_random_tables(network, seed)
-    columns = zip(*sample_rows(network, size, seed), strict=True)
-    return {
-        node: Column(state_names(network, node), values)
-        for node, values in zip(network.nodes, columns, strict=True)
-    }
-
-
 def kept(total: int, dropped: float, seed: str) -> list[int]:
     """The positions left after a share is dropped. A larger share drops these and more."""
     return shuffled(Random(f"{seed}/dropped"), total)[: max(1, total - round(total * dropped))]
 
 
-def subset(records: Records, positions: Sequence[int]) -> Records:
-    return {
-        node: replace(column, values=[column.values[position] for position in positions])
-        for node, column in records.items()
-    }
+def drawn(
+    own: Records | None, network: Network, size: int, noise: float, dropped: float, seed: str
+) -> Records:
+    """`size` of the user's records or else sampled ones, less the share that is `dropped`.
 
-
-def with_noise(records: Records, noise: float, seed: str) -> Records:
-    """With probability `noise`, a cell is redrawn uniformly from its variable's states."""
-
-    def noisy(node: str, column: Column) -> Column:
-        draw = Random(f"{seed}/noise/{node}").random
-        # Both draws are made for every cell, so that more noise keeps the changes of less.
-        cells = ((value, draw(), int(draw() * len(column.states))) for value in column.values)
-        values = [new if luck < noise and old != ABSENT else old for old, luck, new in cells]
-        return replace(column, values=values)
-
-    return {node: noisy(node, column) for node, column in records.items()} if noise else records
+    With probability `noise`, a cell is redrawn uniformly from its variable's states.
+    """
+    if own:
+        chosen = shuffled(Random(f"{seed}/sample"), size_of(own))[:size]
+    else:
+        network, chosen = with_random_tables(network, seed), list(range(size))
+        columns = zip(*sample_rows(network, size, seed), strict=True)
+        own = {node: Column(state_names(network, node), next(columns)) for node in network.nodes}
+    records, left = {}, sorted(kept(size, dropped, seed))
+    for node in sorted(set(network.nodes) - set(network.latent)):
+        states, values = own[node].states, [own[node].values[at] for at in chosen]
+        if noise:  # Both draws are made for every cell, so more noise keeps the changes of less.
+            draw = Random(f"{seed}/noise/{node}").random
+            cells = ((value, draw(), int(draw() * len(states))) for value in values)
+            values = [new if luck < noise and old != ABSENT else old for old, luck, new in cells]
+        records[node] = Column(states, [values[at] for at in left])
+    return records

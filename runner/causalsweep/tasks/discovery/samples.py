@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from causalsweep.core.text import as_cell
+from causalsweep.core.text import as_cell, csv_text
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.tasks.discovery.records import ABSENT, Column, Records
 
@@ -26,11 +26,8 @@ class CaseRecords:
 
 def as_csv(records: Records) -> str:
     """The columns are sorted by name, and an unknown value is blank."""
-    nodes, text = sorted(records), io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(as_cell, nodes))
-    writer.writerows(zip(*(_cells(records[node]) for node in nodes), strict=True))
-    return text.getvalue()
+    nodes = sorted(records)
+    return csv_text([map(as_cell, nodes), *zip(*(_cells(records[n]) for n in nodes), strict=True)])
 
 
 def from_csv(text: str, nodes: list[str]) -> Records:

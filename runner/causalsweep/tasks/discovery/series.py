@@ -1,6 +1,7 @@
 """The `[discovery]` table as pools of graphs."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -9,7 +10,8 @@ from typing import Any, Self
 
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.offload import Memo, SecondProcess
-from causalsweep.graphs.algorithms.dag import Dag, random_dag, shuffled
+from causalsweep.core.spelling import quoted
+from causalsweep.graphs.algorithms.dag import random_dag, shuffled
 from causalsweep.graphs.algorithms.sampling import MAX_TABLE_ROWS, with_random_tables
 from causalsweep.graphs.metadata.levels import show
 from causalsweep.graphs.network import Network
@@ -17,25 +19,19 @@ from causalsweep.graphs.sources import RANDOM, Source
 from causalsweep.manifest.base import Level
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context, Stage
-from causalsweep.tasks.discovery import algorithms, samples
+from causalsweep.tasks.discovery import algorithms, evidence, samples
 from causalsweep.tasks.discovery.case import DiscoveryCase
-from causalsweep.tasks.discovery.evidence import (
-    Evidence,
-    Observed,
-    OwnData,
-    Recipe,
-    as_shown,
-    check_size,
-    observe,
-    recipes,
-)
+from causalsweep.tasks.discovery.evidence import Observed, OwnData, Recipe
 from causalsweep.tasks.discovery.named_graphs import NamedGraph, named_graphs
+from causalsweep.tasks.discovery.records import MAX_NUMERIC_STATES, size_of, whole_records
+from causalsweep.tasks.discovery.scoring import Truth, without_latents
 from causalsweep.tasks.discovery.settings import DiscoverySettings
-from causalsweep.tasks.discovery.truth import Truth, without_latents
 from causalsweep.tasks.graph_series import Pool
 
 _SHOW_DATA = 'Add evidence = "rows", or metadata = "L3" for hints, or name a network in `graphs`.'
 _SHOW_NAMES = "Remove `metadata`, since L0 hides the variables' names, or add `evidence`."
+
+_ENOUGH_KEPT = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +75,7 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
 
     @cached_property
     def recipes(self) -> list[Recipe]:
-        points = recipes(self.settings, self.own, keep_records=self.keeps_records)
+        points = evidence.recipes(self.settings, self.own, keep_records=self.keeps_records)
         can_sample = self.has_truth or self.own.records
         return [point for point in points if can_sample or not point.sample_size]
 
@@ -95,17 +91,22 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
         problems, sizes = Problems(), {point.sample_size for point in self.recipes}
         if not self.recipes:
             problems.add('it has no records to show. Give it `data`, or add "none" to `evidence`.')
-        elif not any(map(self._is_informative, self.views())):
+        # A view that says nothing may still be the control for one that does.
+        if self.named:
+            tells = self.has_truth or set(self.levels) != {"L0"}
+        else:
+            tells = "L3" in self.levels and self.settings.hint_share > 0
+        if self.recipes and not tells and {point.evidence for point in self.recipes} == {"none"}:
             problems.add(
                 "no prompt would say anything about the edges, so every answer would be a guess. "
                 + (_SHOW_NAMES if self.named else _SHOW_DATA)
             )
         if any(sizes) and not self.own.records:
             with problems.at():
-                _check_can_sample(self)
+                self._check_can_sample()
         for point in self.recipes:
             with problems.at():
-                check_size(point, self.size, self.own)
+                evidence.check_size(point, self.size, self.own)
         for size, algorithm in product(filter(None, sizes), self.settings.baselines):
             with problems.at():
                 algorithms.check_installed()
@@ -125,19 +126,14 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
         """A case's network, its density if it is random, and its seed."""
         if self.source:
             return self.source.network, None, f"{self.context.seed}/discovery/{index}"
-        dag, density, seed = self.draw_dag(index)
-        return Network(RANDOM, dag.names, tuple(dag.edges())), density, seed
-
-    def draw_dag(self, index: int) -> tuple[Dag, float, str]:
-        """A random DAG, its density and its seed. More cases or densities keep the earlier DAGs."""
         number, turn = divmod(index, len(self.settings.density))
         density = self.settings.density[turn]
-        seed = f"{self.context.seed}/discovery/{self.size}/{density}/{number}"
-        rng = Random(seed)
+        # More cases or densities keep the earlier DAGs.
+        rng = Random(seed := f"{self.context.seed}/discovery/{self.size}/{density}/{number}")
         # On a graph with no edge, even the right answer would have an F1 of 0.
         while not any((dag := random_dag(rng, self.size, density)).parents):
             pass
-        return dag, density, seed
+        return Network(RANDOM, dag.names, tuple(dag.edges())), density, seed
 
     def case(self, index: int, view: Row) -> DiscoveryCase:
         network, density, seed = self.draw(index)
@@ -151,7 +147,11 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
             hint_share=self.settings.hint_share,
             confounded=hidden_causes,
         )
-        evidence = partial(self._evidence, recipe, index, shown.names, view["metadata"] == "L0")
+
+        def shown_data() -> Row:
+            found = _OBSERVED(*self._observed_key(recipe, index))
+            return evidence.as_shown(found, recipe, shown.names, coded=view["metadata"] == "L0")
+
         truth = Truth(
             tuple(shown.names), frozenset(observed.edges), shown.hinted, hidden_causes, density
         )
@@ -162,7 +162,7 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
             nodes=tuple(shown.names.values()),
             truth=truth,
             variables=shown.text,
-            make_evidence=None if recipe.evidence == "none" else evidence,
+            make_evidence=None if recipe.evidence == "none" else shown_data,
             templates=self.context.templates,
             records_file=self._records_file(recipe, index) if keeps else None,
             make_sample=partial(_SAMPLES, *self._sample_key(recipe, index)) if keeps else None,
@@ -196,14 +196,6 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
         if stage == "baselines" and self.keeps_records:
             await _SAMPLES.prepare(process, *self._sample_key(recipe, index))
 
-    def _is_informative(self, view: Row) -> bool:
-        """A view that is not may still be the control for one that is."""
-        if view["evidence"] != "none":
-            return True
-        if self.named:
-            return self.has_truth or view["metadata"] != "L0"
-        return bool(view["metadata"] == "L3" and self.settings.hint_share > 0)
-
     def _observed_key(self, recipe: Recipe, index: int) -> tuple[Self, Recipe, int]:
         """Digits change only how figures are written, so like levels they share the costly part."""
         return self, replace(recipe, digits=None), index
@@ -212,43 +204,35 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
         """Every kind of evidence rests on the same records."""
         return self, replace(recipe, evidence="none", digits=None), index
 
-    def _evidence(
-        self, recipe: Recipe, index: int, names: Mapping[str, str], coded: bool
-    ) -> Evidence:
-        return as_shown(_OBSERVED(*self._observed_key(recipe, index)), recipe, names, coded=coded)
-
     def _records_file(self, recipe: Recipe, index: int) -> str:
         parts = [samples.file_stem(self.name), self.size, f"case{index}", recipe.sample_size]
         decay = {"dropped": recipe.dropped, "noise": recipe.noise}
         parts += [f"{key}{share}" for key, share in decay.items() if share]
         return f"records/{'-'.join(map(str, parts))}.csv"
 
+    def observe(self, recipe: Recipe, index: int) -> Observed:
+        network, _, seed = self.draw(index)
+        return evidence.observe(recipe, network, self.own, seed)
 
-def _check_can_sample(graph: DiscoveryPool) -> None:
-    if graph.source:
-        with_random_tables(graph.source.network, "check")
-        return
-    limit = MAX_TABLE_ROWS.bit_length() - 1  # the variables are binary
-    for index in range(len(graph)) if graph.size > limit + 1 else ():
-        dag, density, _ = graph.draw_dag(index)
-        if (most := max(parents.bit_count() for parents in dag.parents)) > limit:
-            raise InputError(
-                f"a random DAG of size {graph.size} and density {density} has a variable with "
-                f"{most} parents, and records can be sampled with at most {limit}. Lower `density`."
-            )
+    def _check_can_sample(self) -> None:
+        limit = MAX_TABLE_ROWS.bit_length() - 1  # the variables of a random DAG are binary
+        if self.source:
+            with_random_tables(self.source.network, "check")
+        for index in range(len(self)) if self.size > limit + 1 and not self.source else ():
+            network, density, _ = self.draw(index)
+            if (most := max(Counter(effect for _, effect in network.edges).values())) > limit:
+                raise InputError(
+                    f"a random DAG of density {density} has a variable with {most} parents, and "
+                    f"records can be sampled with at most {limit}. Lower `density`."
+                )
 
 
 def _recipe(view: Row) -> Recipe:
     return Recipe(**{label: value for label, value in view.items() if label != "metadata"})
 
 
-def _observe(graphs: DiscoveryPool, recipe: Recipe, index: int) -> Observed:
-    network, _, seed = graphs.draw(index)
-    return observe(recipe, network, graphs.own, seed)
-
-
 def _sample(graphs: DiscoveryPool, recipe: Recipe, index: int) -> samples.CaseRecords:
-    records = _observe(graphs, recipe, index).records
+    records = graphs.observe(recipe, index).records
     text = samples.as_csv(records)
     # From the file, so that anyone can repeat it, and the report's hybrids start from the same.
     records = samples.from_csv(text, list(records))
@@ -259,5 +243,51 @@ def _sample(graphs: DiscoveryPool, recipe: Recipe, index: int) -> samples.CaseRe
     )
 
 
-_OBSERVED = Memo(_observe, 128)
+_OBSERVED = Memo(DiscoveryPool.observe, 128)
 _SAMPLES = Memo(_sample, 1024)
+
+
+def notices(series: Sequence[Any]) -> Iterator[str]:
+    for graphs in dict.fromkeys(one.pool for one in series):
+        if graphs.named:
+            if not graphs.has_truth:
+                yield from _unknown_graph(graphs, graphs.named)
+            yield from _own_records(graphs, graphs.named)
+
+
+def _unknown_graph(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
+    name = repr(graphs.name)
+    if named.entry.source:
+        yield (
+            f"The file of graph {name} has no edge, so it is taken as a list of "
+            "variables: it is asked about and not scored."
+        )
+    if named.entry.variables and not named.is_described:
+        yield (
+            f"The models see only the names of the variables of {name}. To describe them, give "
+            f"{named.entry.variables} a column or field `description`."
+        )
+    elif not named.entry.source and named.is_described and "L2" not in graphs.levels:
+        yield (
+            f"The descriptions of the variables of {name} are in no prompt. "
+            'Add "L2" to `metadata` to show them.'
+        )
+
+
+def _own_records(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
+    if not (records := named.own.records):
+        return
+    file, size = named.entry.data, size_of(records)
+    columns_are_variables = not (named.entry.source or named.entry.variables)
+    for node, column in records.items():
+        counts_up = not column.has_fractions and list(column.values) == list(range(size))
+        if columns_are_variables and size > MAX_NUMERIC_STATES and counts_up:
+            yield (
+                f"Column {quoted(node)} of {file} rises with every record, as an identifier does. "
+                "If it is no variable, remove it, or list the variables in a `variables` file."
+            )
+    if graphs.settings.baselines and (whole := whole_records(records)) < size * _ENOUGH_KEPT:
+        yield (
+            f"`baselines` use only records with no unknown value: {whole:,} of the {size:,} in "
+            f"{file}. To keep more, leave out the variables that are most often unknown."
+        )

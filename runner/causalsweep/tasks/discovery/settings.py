@@ -1,28 +1,17 @@
 """The `[discovery]` table."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter, WrapValidator, model_validator
+from pydantic import Field, model_validator
 
 from causalsweep.manifest.base import Axis, Count, GraphSettings, GraphTaskSettings, Label, Share
 
 EvidenceKind = Literal["none", "rows", "summary", "ci_tests"]
 Algorithm = Literal["pc", "ges"]
 
-_SOURCE: TypeAdapter[str] = TypeAdapter(GraphSettings.model_fields["source"].rebuild_annotation())
-
-
-def _source_if_any(given: Any, as_text: Callable[[Any], str]) -> str:
-    return as_text(given) and _SOURCE.validate_python(given)
-
-
-def _in_lower_case(table: Any) -> dict[str, Any]:
-    return {str(key).lower(): table[key] for key in table} if isinstance(table, dict) else {}
-
 
 class DiscoveryGraph(GraphSettings):
-    source: Annotated[str, WrapValidator(_source_if_any)] = ""
+    source: str = Field("", max_length=200)
     """Empty if the true graph is unknown. Then `variables` or `data` names the variables."""
     variables: Label | None = None
     """A table or JSON file that lists the variables of a graph that is unknown."""
@@ -86,24 +75,12 @@ class DiscoverySettings(GraphTaskSettings):
     baselines: Axis[Algorithm] = ()
     """Run on each case's records, beside the baselines that need none."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _show_descriptions(cls, table: Any) -> Any:
-        """If no graph is known, there is no test to make harder, so the default level is L2."""
-        own = _in_lower_case(table)
-        if "metadata" in own or own.get("sizes"):
-            return table
-        given = own.get("graphs")
-        entries = given if isinstance(given, list | tuple) else [given]
-        keys = list(map(_in_lower_case, entries))
-        if keys and all(one and not one.get("source") for one in keys):
-            return {**table, "metadata": ["L2"]}
-        return table
-
     @model_validator(mode="after")
-    def _has_graphs(self) -> "DiscoverySettings":
-        if not self.sizes and not self.graphs:
-            raise ValueError('give `graphs`, such as ["asia"], or `sizes` for random DAGs')
+    def _show_descriptions(self) -> "DiscoverySettings":
+        """If no graph is known, there is no test to make harder, so the default level is L2."""
+        is_known = self.sizes or any(graph.source for graph in self.graphs)
+        if not is_known and "metadata" not in self.model_fields_set:
+            object.__setattr__(self, "metadata", ("L2",))
         return self
 
     @model_validator(mode="after")

@@ -1,6 +1,7 @@
 """Causal discovery: the model sees the variables, and judges every ordered pair."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, ClassVar
 
 from causalsweep.core.asking import Strategy
@@ -8,12 +9,10 @@ from causalsweep.task_api.layout import Metric
 from causalsweep.task_api.task import Frame, Task
 from causalsweep.tasks.discovery.case import DiscoveryCase
 from causalsweep.tasks.discovery.columns import COLUMNS, EVIDENCE_AXES, PAIR_COLUMNS
-from causalsweep.tasks.discovery.explaining import draw, explain
-from causalsweep.tasks.discovery.measures import pair_rows, score
-from causalsweep.tasks.discovery.notices import notices
-from causalsweep.tasks.discovery.series import DiscoveryPool
+from causalsweep.tasks.discovery.measures import draw, explain, pair_rows, score
+from causalsweep.tasks.discovery.series import DiscoveryPool, notices
 from causalsweep.tasks.discovery.settings import DiscoverySettings
-from causalsweep.tasks.discovery.strategies import FromTemplate, all_pairs, by_source, pairwise
+from causalsweep.tasks.discovery.strategies import all_pairs, by_source, from_template, pairwise
 from causalsweep.tasks.graph_task import EDGE_PROBABILITY, GRAPH_AXES, GraphTask
 
 _ABBREVIATIONS = ("shd", "sid", "aid", "tp", "fp", "fn", "tn", "ue", "un", "pc", "ges")
@@ -84,7 +83,7 @@ class _DiscoveryTask(GraphTask[DiscoveryCase, DiscoverySettings]):
         return {name: Frame(PAIR_COLUMNS, pair_rows)}
 
     def from_template(self, template: str) -> Strategy:
-        return FromTemplate(template)
+        return partial(from_template, template)
 
 
 TASK: Task[DiscoveryCase, DiscoverySettings] = _DiscoveryTask(
