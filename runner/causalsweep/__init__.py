@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from causalsweep.core.asking import ToolError as ToolError
     from causalsweep.core.errors import InputError as InputError
     from causalsweep.graphs.algorithms.linear_system import random_system as random_system
-    from causalsweep.graphs.algorithms.queries import canonical_set as canonical_set
-    from causalsweep.graphs.algorithms.queries import identify as identify
-    from causalsweep.graphs.algorithms.queries import is_valid_adjustment as is_valid_adjustment
-    from causalsweep.graphs.algorithms.queries import is_valid_formula as is_valid_formula
+    from causalsweep.graphs.queries import canonical_set as canonical_set
+    from causalsweep.graphs.queries import identify as identify
+    from causalsweep.graphs.queries import is_valid_adjustment as is_valid_adjustment
+    from causalsweep.graphs.queries import is_valid_formula as is_valid_formula
     from causalsweep.manifest.base import TaskSettings as TaskSettings
     from causalsweep.report.results import Results as Results
     from causalsweep.sweep.problems import grade as grade
@@ -45,10 +45,10 @@ _HOMES = {
     "compare": "api",
     "read_graph": "api",
     "register_strategy": "api",
-    "canonical_set": "graphs.algorithms.queries",
-    "is_valid_adjustment": "graphs.algorithms.queries",
-    "identify": "graphs.algorithms.queries",
-    "is_valid_formula": "graphs.algorithms.queries",
+    "canonical_set": "graphs.queries",
+    "is_valid_adjustment": "graphs.queries",
+    "identify": "graphs.queries",
+    "is_valid_formula": "graphs.queries",
     "random_system": "graphs.algorithms.linear_system",
     "score_discovery": "tasks.discovery.scoring",
     "problems": "sweep.problems",

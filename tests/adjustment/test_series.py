@@ -9,8 +9,7 @@ from pydantic import ValidationError
 from causalsweep.core.errors import InputError
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.scoring import own_columns
-from causalsweep.tasks.adjustment.sampling import RandomGraphs
-from causalsweep.tasks.adjustment.strata import ROTATION
+from causalsweep.tasks.adjustment.sampling import ROTATION, RandomGraphs
 from causalsweep.tasks.adjustment.task import TASK
 from tests.support.adjustment_cases import SETTINGS, cases, series
 
@@ -82,7 +81,7 @@ def test_a_small_size_that_would_run_out_late_is_refused_at_once(monkeypatch):
     monkeypatch.setattr(RandomGraphs, "_patience", lambda *_: 12)  # to give up sooner
     settings = {"sizes": 4, "sampling": "uniform"}
     series(cases=1001, **settings)
-    with pytest.raises(InputError, match="hardly ever give a new case"):
+    with pytest.raises(InputError, match="lower `cases`"):
         series(cases=6500, **settings)
 
 

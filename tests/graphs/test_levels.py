@@ -8,7 +8,7 @@ import pytest
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.dag import random_dag
-from causalsweep.graphs.metadata.levels import check_level, show
+from causalsweep.graphs.levels import check_level, show
 from causalsweep.graphs.network import Metadata, Network, Variable
 from causalsweep.graphs.sources import Source, find_network
 

@@ -7,8 +7,14 @@ from pathlib import Path
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.sampling import sample_rows, state_names, with_random_tables
-from causalsweep.graphs.network import Metadata, Network, Variable
+from causalsweep.graphs.network import (
+    Metadata,
+    Network,
+    Variable,
+    sample_rows,
+    state_names,
+    with_random_tables,
+)
 from causalsweep.graphs.sources import find_network, shipped_networks
 
 COLLIDER = Network(

@@ -1,12 +1,15 @@
 """How replies are read, graded and explained. The replies are model-written."""
 
+from functools import partial
+
 import networkx as nx
 import pytest
 
 import causalsweep as cs
 from causalsweep.graphs.algorithms.formulas import evaluating
 from causalsweep.task_api.case import Outcome
-from causalsweep.tasks.identification.case import read_districts, read_nodes, read_verdict
+from causalsweep.task_api.reading import read_answer
+from causalsweep.tasks.identification.strategies import CHAIN
 from causalsweep.tasks.identification.task import TASK
 from tests.support.identification_cases import BACK_DOOR, BOW, FRONT_DOOR, NAPKIN, case_of
 
@@ -192,14 +195,17 @@ def test_formulas_of_equal_value_vote_together():
 
 
 def test_the_steps_of_the_chain_are_read():
-    query = case_of(NUMBERED, "X1", "X12").query
+    case = case_of(NUMBERED, "X1", "X12")
+    read_nodes, read_districts, read_verdict = (
+        partial(read_answer, parse=partial(step.parse, case)) for step in CHAIN.steps
+    )
     for text in ("X0, x_3 and X12", "['X0', 'X3', 'X12']", r"$\{X_0, X_3, X_{12}\}$"):
-        assert read_nodes(f"Answer: {text}", query) == ["X0", "X12", "X3"]
+        assert read_nodes(f"Answer: {text}") == ["X0", "X12", "X3"]
     for text in ("{X3}, {X1, X0}", '[["X0", "X1"], ["X3"]]', "[X0, X1] and [X3]"):
-        assert read_districts(f"Answer: {text}", query) == [["X0", "X1"], ["X3"]]
+        assert read_districts(f"Answer: {text}") == [["X0", "X1"], ["X3"]]
     assert read_verdict("Answer: Yes.") and read_verdict("Answer: yes, it is identifiable")
     assert not read_verdict("Answer: No") and not read_verdict("Answer: not identifiable")
     with pytest.raises(cs.NoAnswer):
         read_verdict("Answer: yes or no")
     with pytest.raises(cs.NoAnswer):
-        read_nodes("Answer: every node but X3", query)
+        read_nodes("Answer: every node but X3")

@@ -9,7 +9,7 @@ import pytest
 from causalsweep.graphs.algorithms.causal_model import values_in
 from causalsweep.graphs.algorithms.formulas.grading import formula_value
 from causalsweep.tasks.questions.case import is_within
-from causalsweep.tasks.questions.fitting import conditions
+from causalsweep.tasks.questions.models import conditions
 from causalsweep.tasks.questions.queries import RUNGS, value
 from tests.support.question_solver import solve
 

@@ -10,8 +10,7 @@ import pytest
 from causalsweep.graphs.algorithms.causal_model import Model, row_of, values_in
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.graphs.algorithms.formulas.grading import formula_value
-from causalsweep.tasks.questions.fitting import conditions
-from causalsweep.tasks.questions.graphs import Graph
+from causalsweep.tasks.questions.models import Graph, conditions
 from causalsweep.tasks.questions.queries import RUNGS, Question, value
 from tests.support.question_solver import solve
 

@@ -13,7 +13,7 @@ import causalsweep as cs
 from causalsweep.core.offload import Memo
 from causalsweep.graphs.algorithms.dag import Dag, random_dag
 from causalsweep.manifest.base import GraphTaskSettings
-from causalsweep.tasks.graph_cases import GraphCase, short_hash
+from causalsweep.tasks.graph_task import GraphCase, short_hash
 from causalsweep.tasks.graph_series import Pool
 from causalsweep.tasks.graph_task import GRAPH_AXES, GRAPH_COLUMNS, GraphTask
 

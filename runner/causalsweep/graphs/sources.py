@@ -14,11 +14,11 @@ from causalsweep.core.shipped import shipped
 from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach, shuffled
 from causalsweep.graphs.formats.read import read_network
 from causalsweep.graphs.metadata.files import read_metadata
-from causalsweep.graphs.metadata.vocabulary import VOCABULARY_FILE
 from causalsweep.graphs.network import Metadata, Network
 from causalsweep.manifest.base import GraphSettings, Level
 from causalsweep.manifest.schema import resolve_path
 
+VOCABULARY_FILE = "vocabulary.json"
 RANDOM = "random"
 """The `graph` label of random DAGs."""
 

@@ -11,10 +11,13 @@ from pydantic import (
     ConfigDict,
     Field,
     PrivateAttr,
+    field_validator,
     model_serializer,
     model_validator,
 )
 
+from causalsweep.core.shipped import shipped
+from causalsweep.core.spelling import keyword
 from causalsweep.core.text import printable
 from causalsweep.manifest.ladder import DEFAULT_CASES, Ladder
 
@@ -26,7 +29,7 @@ Split = Literal["train", "test"]
 
 def respelt(value: Any, annotation: Any) -> Any:
     """`value`, or its entries or keys, spelt like the fixed choices in `annotation`."""
-    if not (choices := {choice.lower(): choice for choice in _choices_in(annotation)}):
+    if not (choices := {keyword(choice): choice for choice in _choices_in(annotation)}):
         return value
     if isinstance(value, dict):
         keys = [respelt(key, annotation) for key in value]
@@ -34,7 +37,7 @@ def respelt(value: Any, annotation: Any) -> Any:
     if isinstance(value, list):
         return [respelt(item, annotation) for item in value]
     is_other = isinstance(value, str) and value not in _choices_in(annotation)
-    return choices.get(value.strip().lower(), value) if is_other else value
+    return choices.get(keyword(value), value) if is_other else value
 
 
 def _choices_in(annotation: Any) -> list[str]:
@@ -139,6 +142,12 @@ class GraphSettings(Settings):
     """The user's own metadata files, by the level that each stands for."""
     cut_to: Axis[Count] = ()
     """Sizes to cut the graph down to. Empty means the whole graph."""
+
+    @field_validator("source")
+    @classmethod
+    def _shipped_in_any_case(cls, given: str) -> str:
+        networks = (path.stem for path in shipped("graphs").glob("*.json"))
+        return given.lower() if given.lower() in networks else given
 
 
 class StopSettings(Settings):

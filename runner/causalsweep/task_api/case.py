@@ -108,9 +108,13 @@ class Case(ABC):
         """The commonest answer (the earliest, in a tie), and the share that agree with it."""
         if not (read := [self.answer(answer) for answer in answers]):
             raise NoAnswer("unparsed")
-        keys = [orjson.dumps(answer, repr, orjson.OPT_SORT_KEYS) for answer in read]
+        keys = list(map(self.ballot, read))
         winner, votes = Counter(keys).most_common(1)[0]
         return read[keys.index(winner)], votes / len(read)
+
+    def ballot(self, answer: Any) -> Any:
+        """Equal for answers that count as one in a vote."""
+        return orjson.dumps(answer, repr, orjson.OPT_SORT_KEYS)
 
     def record(self) -> Row:
         """The case as the JSON that a run stores. `Task.restore` makes the case from it again."""

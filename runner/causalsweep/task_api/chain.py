@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic
 
-from causalsweep.core.asking import Ask, Placeholder, Reply, Schema
+from causalsweep.core.asking import Ask, Placeholder, Schema
 from causalsweep.task_api.case import CaseT, Outcome, ask_answer
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.reading import read_answer
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,8 @@ class Step(Generic[CaseT]):
     """One thing that a chain works out on the way to its answer."""
 
     name: str
-    read: Callable[[CaseT, Reply], Any]
-    """The JSON-able value that a reply gives. Raises `NoAnswer` if it gives none."""
+    parse: Callable[[CaseT, str], Any]
+    """The JSON-able value in an unwrapped answer. Raises `ValueError` if it holds none."""
     is_right: Callable[[CaseT, Any], bool]
     fits: Callable[[Any], bool]
     """Whether a note is such a value. A user's strategy may note anything under the same name."""
@@ -25,6 +26,7 @@ class Step(Generic[CaseT]):
     ends: Callable[[Any], bool] = lambda value: False
     """Whether the value ends the chain, with the answer None."""
     expects: str = "your answer"
+    """What is asked for after `Answer:`, or its label where one reply gives several values."""
     schema: Schema = field(default_factory=lambda: {"type": "string"})
     placeholder: Any = field(default_factory=list)
     """The value in a dry run. It must not end the chain, so that `plan` counts every step."""
@@ -74,8 +76,9 @@ class Chain(Generic[CaseT]):
             prompt, schema = case.request(template, ask.structured, steps, **said)
             reply = await ask(prompt, step=call, schema=schema)
             for step in steps:
-                stands_in = reply and isinstance(reply, Placeholder)
-                value = step.placeholder if stands_in else step.read(case, reply)
+                value, label = step.placeholder, step.expects if len(steps) > 1 else "Answer"
+                if not (reply and isinstance(reply, Placeholder)):
+                    value = read_answer(reply, partial(step.parse, case), label)
                 ask.note(**{step.key: value})
                 if step.ends(value):
                     return None

@@ -1,26 +1,35 @@
 """The series of every task on graphs: a pool of problems, and one way of showing them."""
 
 import asyncio
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, product
 from math import inf
-from typing import Any, ClassVar, Generic, Self
+from random import Random
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 from weakref import WeakKeyDictionary
+
+from pydantic import Field
 
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.offload import SecondProcess
-from causalsweep.graphs.metadata.levels import check_level
+from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.graphs.algorithms.dag import some
+from causalsweep.graphs.encodings import Encodings
+from causalsweep.graphs.levels import check_level, show
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source, load_sources
+from causalsweep.manifest.base import Count, GraphTaskSettings
 from causalsweep.task_api.case import CaseT
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context, SettingsT, Stage
 from causalsweep.tasks.splits import Side
 
 DEFAULT_CASES = 100
+_CODE = re.compile(r"\b(?:X|V+)\d+\b")
 _MAY_LACK_VARIETY = 7  # larger random graphs have thousands of structures
 
 
@@ -207,15 +216,71 @@ def _drawn(key: int, series: GraphSeries[Any], index: int) -> tuple[Any, Row]:
     return replace(case, templates=None), series.baselines(case)
 
 
-def check_pairs(network: Network, pairs: int, cases: int | None) -> None:
-    """Refuses a graph with too few pairs of treatment and outcome. A mark leaves no choice."""
-    if not pairs:
-        raise InputError(
-            "the treatment and the outcome must be two different observed nodes, and this graph "
-            "has no such pair. Check its nodes and its exposure, outcome and latent marks."
-        )
-    if cases and cases > pairs and network.treatment is None and network.outcome is None:
-        raise InputError(
-            f"{cases:,} cases are asked for, but its nodes give only {pairs:,} pairs of treatment "
-            "and outcome. Lower `cases`, or leave it out."
-        )
+class QuerySettings(GraphTaskSettings):
+    cases: Annotated[Count, Field(le=1_000_000)] | None = None
+    """Per size or graph. Unset means 100, or every pair of a graph that has fewer."""
+    encodings: Encodings = Field(("json",), min_length=1)
+    """How the graph is written."""
+
+
+QuerySettingsT = TypeVar("QuerySettingsT", bound=QuerySettings)
+
+
+class QueryPool(Pool[CaseT, QuerySettingsT]):
+    """A pool of `QueryCase`s. On a given graph, each is one pair of treatment and outcome."""
+
+    @cached_property
+    @abstractmethod
+    def pairs(self) -> int: ...
+
+    def axes(self) -> dict[str, Iterable[Any]]:
+        return super().axes() | {"encoding": self.settings.encodings}
+
+    def __len__(self) -> int:
+        cases = self.settings.cases or DEFAULT_CASES
+        return min(cases, self.pairs) if self.source else cases
+
+    def check_pairs(self, network: Network) -> None:
+        """Refuses a graph with too few pairs. A mark leaves no choice."""
+        if not self.pairs:
+            raise InputError(
+                "the treatment and the outcome must be two different observed nodes, and this "
+                "graph has no such pair. Check its nodes and its marks."
+            )
+        cases = self.settings.cases or 0
+        if cases > self.pairs and not (network.treatment or network.outcome):
+            raise InputError(
+                f"{cases:,} cases are asked for, but its nodes give only {self.pairs:,} pairs of "
+                "treatment and outcome. Lower `cases`, or leave it out."
+            )
+
+    def shown(self, real: Query, view: Row, seed: str) -> Row:
+        """The arguments of the `QueryCase` in this view. Shuffle 0 is the order as drawn."""
+        dag, source, level = real.dag, self.source, view["metadata"]
+        names, words = {name: name for name in dag.names}, ""
+        if source or level != "L1":
+            latent = tuple(dag.named(real.latent))
+            graph = source or Network(RANDOM, dag.names, tuple(dag.edges()), latent=latent)
+            shown = show(graph, level, seed=seed, hint_share=self.settings.hint_share)
+            names = dict(shown.names) if source or level == "L0" else names
+            # The graph already names every node, so a bare list of them is left out.
+            words = "" if shown.text.count("\n") == len(names) else shown.text
+        rng = Random(f"{seed}/shuffle/{view['shuffle']}") if view.get("shuffle") else None
+        nodes = list(names.values())
+        # Only codes trade places. A real name says something, so moving it would matter.
+        if rng and (source is None or level == "L0"):
+            traded = dict(zip(nodes, some(rng, nodes), strict=True))
+            names = {name: traded[code] for name, code in names.items()}
+            words = _CODE.sub(lambda code: traded.get(code[0], code[0]), words)
+        dag = replace(dag, names=tuple(names[name] for name in dag.names))
+        # By the order in which their ends are shown, which is not the order of any file.
+        place = {name: position for position, name in enumerate(nodes)}
+        edges = sorted(dag.edges(), key=lambda edge: (place[edge[0]], place[edge[1]]))
+        return {
+            "nodes": tuple(some(rng, nodes) if rng else nodes),
+            "edges": tuple(some(rng, edges) if rng else edges),
+            "query": replace(real, dag=dag),
+            "encoding": view["encoding"],
+            "variables": words,
+            "templates": self.context.templates,
+        }

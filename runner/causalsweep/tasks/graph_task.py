@@ -1,10 +1,21 @@
-"""What the tasks on graphs declare alike."""
+"""What the tasks on graphs have in common: the bases of their cases, and their axes."""
 
-from dataclasses import dataclass
+import hashlib
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-from causalsweep.task_api.case import CaseT
-from causalsweep.task_api.layout import Axis
+from causalsweep.core.names import Names
+from causalsweep.core.templates import Templates, shipped_templates
+from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.graphs.algorithms.dag import Dag, Edge, structure_hash
+from causalsweep.graphs.encodings import Encoding, encode
+from causalsweep.task_api.case import Case, CaseT
+from causalsweep.task_api.layout import Axis, Row
 from causalsweep.task_api.task import SettingsT, Task
+from causalsweep.task_api.view import Drawing, NodeMark
 
 GRAPH = Axis("graph", report="none", usual="random")
 SIZE = Axis("size", "graph size", across="{} nodes")
@@ -14,6 +25,117 @@ EDGE_PROBABILITY = Axis("edge_probability", role="case", report="table", main=Fa
 
 GRAPH_AXES = (GRAPH, SIZE, LEVEL)
 GRAPH_COLUMNS = {"graph": str, "size": int, "metadata": str, "cluster_id": str}
+
+
+def short_hash(content: Any) -> str:
+    return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GraphCase(Case):
+    """A case whose right answer rests on a graph."""
+
+    variables: str = field(default="", repr=False)
+    """What the metadata level says about the nodes."""
+    templates: Templates = field(default_factory=shipped_templates, repr=False)
+
+    @abstractmethod
+    def skeleton(self) -> tuple[Any, ...]:
+        """The arguments of `structure_hash`: the DAG, and what a relabelling must keep."""
+
+    @cached_property
+    def structure(self) -> str:
+        """A hash that is equal for cases that are equal up to relabelling."""
+        return structure_hash(*self.skeleton())
+
+    @property
+    def columns(self) -> Row:
+        """Cases that share a `cluster_id` are one observation."""
+        return {"cluster_id": self.structure}
+
+
+@dataclass(frozen=True, eq=False)
+class QueryCase(GraphCase):
+    """A DAG, a treatment, an outcome and the latent nodes, under the names the model is shown."""
+
+    nodes: tuple[str, ...]
+    edges: tuple[Edge, ...]
+    query: Query = field(repr=False)
+    """The question on bit masks."""
+    case_id: str = ""
+    encoding: Encoding = "json"
+
+    @property
+    def treatment(self) -> str:
+        return self.query.dag.names[self.query.x]
+
+    @property
+    def outcome(self) -> str:
+        return self.query.dag.names[self.query.y]
+
+    @cached_property
+    def latent(self) -> tuple[str, ...]:
+        return tuple(self.named(self.query.latent))
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.nodes)
+
+    @property
+    def columns(self) -> Row:
+        ends = {"treatment": self.treatment, "outcome": self.outcome}
+        return super().columns | {"case_id": self.case_id, **ends}
+
+    @property
+    def facts(self) -> Row:
+        return {
+            "nodes": list(self.nodes),
+            "edges": self.edges,
+            "treatment": self.treatment,
+            "outcome": self.outcome,
+            "latent": list(self.latent),
+        }
+
+    @cached_property
+    def description(self) -> str:
+        """The graph, the words on its variables, the treatment, outcome and latent nodes."""
+        graph = encode(self.encoding, self.nodes, self.edges)
+        return self.templates.render(
+            f"{self.folder}/description", graph=graph, variables=self.variables, **self.facts
+        )
+
+    def named(self, mask: int) -> list[str]:
+        """The nodes of a bit mask, in the order shown."""
+        return sorted(self.query.dag.named(mask), key=self.names.position.__getitem__)
+
+    def mask(self, names: Iterable[str]) -> int:
+        """The bit mask of those names that are nodes."""
+        return sum(self._bits.get(name, 0) for name in set(names))
+
+    def skeleton(self) -> tuple[Any, ...]:
+        return self.query.dag, self.query.roles
+
+    def drawing(self) -> Drawing:
+        marks: dict[str, list[NodeMark]] = {node: ["latent"] for node in self.latent}
+        marks |= {self.treatment: ["treatment"], self.outcome: ["outcome"]}
+        return Drawing(self.nodes, [(source, target, "") for source, target in self.edges], marks)
+
+    def graph(self) -> Row:
+        """The question as JSON."""
+        keys = ("nodes", "edges", "treatment", "outcome", "latent")
+        return {key: self.facts[key] for key in keys} | {"edges": list(map(list, self.edges))}
+
+    @cached_property
+    def _bits(self) -> dict[str, int]:
+        return {name: 1 << node for node, name in enumerate(self.query.dag.names)}
+
+
+def restored_query(record: Row, numbered: list[str]) -> tuple[Any, ...]:
+    """The arguments of `QueryCase`, from its record. `numbered` has the nodes by their numbers."""
+    dag = Dag.of(numbered, record["edges"])
+    query = Query.of(dag, record["treatment"], record["outcome"], record["latent"])
+    edges = tuple(map(tuple, record["edges"]))
+    return tuple(record["nodes"]), edges, query, record["case_id"], record["encoding"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -26,6 +26,11 @@ class Query:
     def ends(self) -> int:
         return 1 << self.x | 1 << self.y
 
+    @property
+    def roles(self) -> tuple[int, int, int]:
+        """What a relabelling must keep."""
+        return 1 << self.x, 1 << self.y, self.latent
+
     def causal(self) -> int:
         """The nodes other than X on directed paths from X to Y."""
         if self._causal < 0:

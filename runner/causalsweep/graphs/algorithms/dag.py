@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from random import Random
 from typing import Any, TypeVar
 
@@ -95,6 +96,11 @@ def some(rng: Random, options: Sequence[T], count: int | None = None) -> list[T]
     return [options[place] for place in shuffled(rng, len(options))[:count]]
 
 
+@cache
+def codes(size: int) -> tuple[str, ...]:
+    return tuple(f"X{node}" for node in range(size))
+
+
 def random_dag(rng: Random, size: int, edge_probability: float) -> Dag:
     """Nodes `X0`, `X1`, ... in a random order, each forward pair joined with that probability."""
     order, draw = shuffled(rng, size), rng.random
@@ -104,7 +110,7 @@ def random_dag(rng: Random, size: int, edge_probability: float) -> Dag:
             if draw() < edge_probability:
                 parents[target] |= 1 << source
                 children[source] |= 1 << target
-    return Dag(tuple(f"X{node}" for node in range(size)), tuple(parents), tuple(children))
+    return Dag(codes(size), tuple(parents), tuple(children))
 
 
 def structure_hash(dag: Dag, roles: Sequence[int] = (), about: str = "") -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from causalsweep.core.errors import InputError
+from causalsweep.graphs.algorithms import formula_tree as tree
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach
-from causalsweep.graphs.algorithms.formulas import tree
-from causalsweep.graphs.algorithms.formulas.tree import Formula, Product, Term, Terms, p, times
+from causalsweep.graphs.algorithms.formula_tree import Formula, Product, Term, Terms, p, times
 
 Stratum = Literal[
     "no_effect", "unconfounded", "adjustment", "front_door", "general", "not_identifiable"

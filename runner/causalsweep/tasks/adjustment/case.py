@@ -1,4 +1,4 @@
-"""One adjustment question, as a strategy sees it."""
+"""One adjustment question as a strategy sees it, and the sets that can be asked for."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,16 +8,16 @@ from typing import Any
 
 from causalsweep.core.asking import Reply, Schema
 from causalsweep.core.names import Names
-from causalsweep.task_api import answer_types
+from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.graphs.algorithms.dag import joined, members
 from causalsweep.task_api.answer_types import nodes, plain
 from causalsweep.task_api.case import Exported, reply_schema
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
+from causalsweep.tasks.adjustment.sampling import Stratum, stratum_of
 from causalsweep.tasks.adjustment.settings import Truth
-from causalsweep.tasks.adjustment.strata import Stratum, stratum_of
-from causalsweep.tasks.adjustment.targets import ancestors_for, minimal_within, true_set
-from causalsweep.tasks.graph_cases import QueryCase, restored_query
 from causalsweep.tasks.graph_features import features_of
+from causalsweep.tasks.graph_task import QueryCase, restored_query
 
 NO_VALID_SET = "no valid set"
 
@@ -58,10 +58,6 @@ class AdjustmentCase(QueryCase):
     def scores(self) -> dict[tuple[str, ...] | None, Row]:
         """By answer, since many arms and baselines give the same."""
         return {}
-
-    @cached_property
-    def real_name_of(self) -> dict[str, str]:
-        return dict(zip(self.query.dag.names, self.real_names, strict=True))
 
     @cached_property
     def true_set(self) -> int | None:
@@ -106,7 +102,16 @@ class AdjustmentCase(QueryCase):
     @cached_property
     def examples(self) -> str:
         """The worked examples that `shots` asks for. Empty without any."""
-        return self._examples({})
+        return self._examples({}) if self.solved_examples else ""
+
+    def _examples(self, labels: dict[str, str]) -> str:
+        """For a step that asks for these sets, or with none for the final answer."""
+        given = {"examples": self.solved_examples, "labels": labels}
+        return self.templates.render("adjustment/examples", **given, **self.facts)
+
+    @cached_property
+    def real_name_of(self) -> dict[str, str]:
+        return dict(zip(self.query.dag.names, self.real_names, strict=True))
 
     def request(
         self, template: str, structured: bool, steps: Sequence[Any] = (), /, **variables: Any
@@ -129,13 +134,15 @@ class AdjustmentCase(QueryCase):
     def answer(self, returned: Any) -> Answer:
         """A reply, a collection of names or None, as the answer that is stored and scored."""
         if isinstance(returned, str):
-            return read_answer(returned, partial(parse_answer, self._names))
+            return read_answer(returned, partial(parse_answer, self.names))
         if returned is None:
             return None
         if isinstance(returned, Iterable) and not isinstance(returned, dict):
             names = list(returned)
-            if all(map(self._is_name, names)):
-                return self._names.in_order(names)
+            # A list of whole replies would otherwise be scored as so many invented nodes.
+            prose = (one for one in names if isinstance(one, Reply) and len(one.split()) != 1)
+            if all(isinstance(name, str) for name in names) and all(map(self.names.find, prose)):
+                return self.names.in_order(names)
         raise TypeError(
             "an adjustment strategy returns a reply, a collection of node names, or None if no "
             f"valid set exists, not {returned!r:.80}"
@@ -143,7 +150,7 @@ class AdjustmentCase(QueryCase):
 
     def read_set(self, reply: str, label: str = "Answer") -> list[str]:
         """The names that the reply gives as `label: [...]`. Raises `NoAnswer` if it gives none."""
-        return read_answer(reply, partial(answer_types.nodes, self._names), label)
+        return read_answer(reply, partial(nodes, self.names), label)
 
     def record(self) -> Row:
         return self.graph() | {
@@ -171,23 +178,6 @@ class AdjustmentCase(QueryCase):
         reply = f"Answer: {NO_VALID_SET if self.true_answer is None else self.true_answer}"
         return Exported(reply, self.graph() | ({"twins": self.twins} if self.twins else {}))
 
-    def _examples(self, labels: dict[str, str]) -> str:
-        """The examples for a step that asks for these sets, or with none for the final answer."""
-        if not self.solved_examples:
-            return ""
-        given = {"examples": self.solved_examples, "labels": labels}
-        return self.templates.render("adjustment/examples", **given, **self.facts)
-
-    def _is_name(self, item: Any) -> bool:
-        """A list of whole replies would otherwise be scored as so many invented nodes."""
-        if isinstance(item, Reply):
-            return len(item.split()) == 1 or self._names.find(item) is not None
-        return isinstance(item, str)
-
-    @cached_property
-    def _names(self) -> Names:
-        return Names(self.nodes)
-
     @cached_property
     def _list_schema(self) -> Schema:
         name: Row = {"type": "string"}
@@ -208,3 +198,57 @@ def parse_answer(names: Names, text: str) -> list[str] | None:
     if words == "none" and not names.find(words):
         raise ValueError(text)
     return nodes(names, text)
+
+
+def ancestors_for(query: Query, truth: Truth) -> int:
+    """The ancestors that the set is taken from, without X and Y."""
+    of_both = truth in ("canonical", "minimal")
+    return query.dag.ancestors(query.ends if of_both else 1 << query.y) & ~query.ends
+
+
+def candidate_set(query: Query, truth: Truth) -> int:
+    """The set that the prompt has the model form, before it is checked or made smaller."""
+    causal = query.causal()
+    # A forbidden ancestor of X or Y lies on a causal path, so the rest need not be found.
+    found = parents_of(query, causal) if truth == "optimal" else ancestors_for(query, truth)
+    return found & ~(causal | query.ends | query.latent)
+
+
+def true_set(query: Query, truth: Truth) -> int | None:
+    """None if no valid set exists. Of several minimal sets, the one that lies nearest to X."""
+    canonical = query.canonical()
+    if canonical is None or truth == "canonical":
+        return canonical
+    return minimal_within(query, canonical) if truth == "minimal" else candidate_set(query, truth)
+
+
+def minimal_within(query: Query, z: int, *, near_outcome: bool = False) -> int:
+    """A subset of the separating set `z` that separates too, and from which no node can be dropped.
+
+    It takes linear time (van der Zander, Liśkiewicz and Textor, 2019).
+    """
+    first, second = (query.y, query.x) if near_outcome else (query.x, query.y)
+    return _reached(query, second, _reached(query, first, z))
+
+
+def parents_of(query: Query, nodes: int) -> int:
+    return joined(query.dag.parents, nodes)
+
+
+def _reached(query: Query, start: int, z: int) -> int:
+    """The nodes of `z` that `start` meets first in the moral ancestral back-door graph."""
+    dag, causal = query.dag, query.causal()
+    ancestors = dag.ancestors(query.ends)
+    seen = frontier = 1 << start
+    families = 0
+    while frontier:
+        heads = frontier
+        for node in members(frontier):
+            heads |= dag.children[node] & ~(causal if node == query.x else 0)
+        heads &= ancestors & ~families
+        families |= heads
+        met = heads | parents_of(query, heads & ~causal)
+        met |= parents_of(query, heads & causal) & ~(1 << query.x)
+        frontier = met & ~(seen | z)
+        seen |= met
+    return seen & z

@@ -8,11 +8,10 @@ from causalsweep.graphs.encodings import Encoding
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.adjustment.case import AdjustmentCase
-from causalsweep.tasks.adjustment.chain import LABELS, true_part
-from causalsweep.tasks.adjustment.explaining import spelt_path
-from causalsweep.tasks.adjustment.sampling import RandomGraphs
+from causalsweep.tasks.adjustment.sampling import RandomGraphs, Stratum
+from causalsweep.tasks.adjustment.scoring import spelt_path
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
-from causalsweep.tasks.adjustment.strata import Stratum
+from causalsweep.tasks.adjustment.strategies import LABELS, true_part
 from causalsweep.tasks.adjustment.twins import draw_twins
 
 # No generated case has these names, so an answer that is copied from an example is wrong.
@@ -33,17 +32,20 @@ def worked_examples(
     """The variables of each example in `adjustment/examples`."""
     solved = []
     for query in _queries(settings, f"{context.seed}/adjustment/examples"):
-        dag = replace(query.dag, names=_NAMES)
+        query = replace(query, dag=replace(query.dag, names=_NAMES))
+        graph = _NAMES, tuple(query.dag.edges()), query, "", encoding
         case = AdjustmentCase(
-            _NAMES,
-            tuple(dag.edges()),
-            replace(query, dag=dag),
-            encoding=encoding,
-            templates=context.templates,
-            truth=settings.truth,
-            real_names=_NAMES,
+            *graph, templates=context.templates, truth=settings.truth, real_names=_NAMES
         )
-        solved.append(_solved(case))
+        path = query.open_path(query.dag.ancestors(query.ends) & query.allowed())
+        solved.append(
+            {
+                "description": case.description,
+                "sets": {part: sorted(true_part(case, part)) for part in LABELS},
+                "open_path": path and spelt_path(query, path),
+                "answer": case.true_answer,
+            }
+        )
     return tuple(solved)
 
 
@@ -57,16 +59,3 @@ def _queries(settings: AdjustmentSettings, seed: str) -> list[Query]:
     else:
         stream = RandomGraphs(seed, size, 1, (0.35,), _STRATA)
     return [stream.unpack(packed).query for packed in islice(stream, shots)]
-
-
-def _solved(case: AdjustmentCase) -> Row:
-    query = case.query
-    path = None
-    if case.true_answer is None:
-        path = query.open_path(query.dag.ancestors(query.ends) & query.allowed())
-    return {
-        "description": case.description,
-        "sets": {part: sorted(true_part(case, part)) for part in LABELS},
-        "open_path": path and spelt_path(query, path),
-        "answer": case.true_answer,
-    }

@@ -22,8 +22,8 @@ from causalsweep.task_api.exhibits import (
     with_interval,
 )
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.tasks.adjustment.chain import PARTS
 from causalsweep.tasks.adjustment.scoring import OVERLAPS
+from causalsweep.tasks.adjustment.strategies import PARTS
 from causalsweep.tasks.graph_task import SIZE
 
 _VARIATIONS = ("encoding", "shuffle", "repeat")

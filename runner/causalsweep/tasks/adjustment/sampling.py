@@ -1,29 +1,99 @@
-"""Seeded streams of distinct questions: on random DAGs, or on one given graph."""
+"""The four kinds of case, and seeded streams of distinct questions of each kind."""
 
-import math
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cache
-from itertools import combinations, count, cycle, product
+import pickle
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count, cycle
 from random import Random
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, members, pick, random_dag
-from causalsweep.tasks.adjustment.strata import (
-    ROTATION,
-    WITH_EFFECT,
-    Stratum,
-    at_random,
-    pairs_in,
-    stratum_of,
+from causalsweep.graphs.algorithms.dag import Dag, codes, members, pick, random_dag, reach
+
+Stratum = Literal["confounded", "unconfounded", "no_effect", "no_valid_set"]
+
+ROTATION: tuple[Stratum, ...] = (
+    "confounded",
+    "unconfounded",
+    "confounded",
+    "no_effect",
+    "confounded",
+    "no_valid_set",
 )
+"""Stratified cases take these in turn, so that any prefix of a series is balanced."""
+
+WITH_EFFECT: tuple[Stratum, ...] = ("confounded", "unconfounded")
+"""The strata in which X affects Y and a valid set exists."""
 
 Packed = TypeVar("Packed")
 
-CENSUS_UP_TO = 5  # larger sizes have more cases in each stratum than a manifest may ask for
+
+def stratum_of(query: Query) -> Stratum:
+    if query.canonical() is None:
+        return "no_valid_set"
+    if not query.causal():
+        return "no_effect"
+    return "unconfounded" if query.separates(0) else "confounded"
+
+
+def pairs_in(
+    stratum: Stratum | None, dag: Dag, latent: int, treatments: int, outcomes: int, rng: Random
+) -> Iterator[Query]:
+    """Each pair of the stratum (None for any) once, at random, with the treatments taking turns."""
+    turns = deque[tuple[int, Iterator[int]]]()
+
+    def each_turn() -> Iterator[tuple[int, Iterator[int]]]:
+        for x in at_random(members(treatments), rng):
+            if possible := _possible_outcomes(stratum, dag, latent, x) & outcomes & ~(1 << x):
+                yield x, at_random(members(possible), rng)
+        while turns:
+            yield turns.popleft()
+
+    for x, remaining in each_turn():
+        if (y := next(remaining, None)) is not None:
+            turns.append((x, remaining))
+            query = Query(dag, x, y, latent)
+            if stratum is None or not dag.parents[x] & latent or stratum_of(query) == stratum:
+                yield query
+
+
+def at_random(items: Iterable[int], rng: Random) -> Iterator[int]:
+    """The items in a random order, drawn only as they are needed."""
+    left = list(items)
+    while left:
+        yield left.pop(int(rng.random() * len(left)))
+
+
+def _possible_outcomes(stratum: Stratum | None, dag: Dag, latent: int, x: int) -> int:
+    """The outcomes that put `x` in the stratum; if `x` has a latent parent, perhaps more."""
+    parents = dag.parents[x]
+    if stratum is None:
+        return -1
+    if stratum == "no_valid_set":
+        # A path that no set blocks must enter `x` from the outcome or from a latent node.
+        return -1 if parents & latent else parents
+    if stratum == "confounded" and not parents:
+        return 0
+    affected = dag.descendants(dag.children[x])
+    if stratum == "no_effect":
+        return ~affected & ~_inseparable(dag, latent, x)
+    if not affected:
+        return 0
+    around_x = (*dag.children[:x], 0, *dag.children[x + 1 :])
+    confounded = reach(around_x, dag.ancestors(parents))
+    if stratum == "unconfounded":
+        return affected & ~confounded
+    return affected & confounded & ~_inseparable(dag, latent, x)
+
+
+def _inseparable(dag: Dag, latent: int, x: int) -> int:
+    """The parents of `x`, and the nodes that share a latent parent with it."""
+    found = dag.parents[x]
+    for parent in members(found & latent):
+        found |= dag.children[parent]
+    return found
 
 
 class Drawn(NamedTuple):
@@ -92,17 +162,8 @@ class GivenGraph:
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
         rotation = self.rotation or (None,)
-        streams = {
-            stratum: pairs_in(
-                stratum,
-                self.dag,
-                self.latent,
-                self.treatments,
-                self.outcomes,
-                Random(f"{self.seed}/{stratum}"),
-            )
-            for stratum in rotation
-        }
+        graph = self.dag, self.latent, self.treatments, self.outcomes
+        streams = {one: pairs_in(one, *graph, Random(f"{self.seed}/{one}")) for one in rotation}
         while queries := [query for turn in rotation if (query := next(streams[turn], None))]:
             yield from ((one.x, one.y) for one in queries if not self.with_effect or one.causal())
 
@@ -121,63 +182,32 @@ class RandomGraphs:
     rotation: tuple[Stratum, ...]
     with_effect: bool = False
     """This and `rotation` are as in `GivenGraph`."""
-    names: tuple[str, ...] = field(init=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "names", tuple(f"X{node}" for node in range(self.size)))
 
     def __iter__(self) -> Iterator[tuple[bytes, float]]:
-        rng, width = Random(self.seed), self._width
-        seen: set[bytes] = set()
+        rng, seen = Random(self.seed), set[bytes]()
         for index, stratum in zip(count(), cycle(self.rotation or (None,))):
             for _ in range(self._patience(index)):
                 probability = pick(rng, self.edge_probabilities)
                 query = self._attempt(rng, probability, stratum)
                 if query and (not self.with_effect or query.causal()):
-                    dag = query.dag
-                    numbers = (query.x, query.y, query.latent, *dag.parents, *dag.children)
-                    packed = b"".join([number.to_bytes(width) for number in numbers])
+                    marks = query.x, query.y, query.latent
+                    packed = pickle.dumps((query.dag.parents, query.dag.children, *marks))
                     if packed not in seen:
                         seen.add(packed)
                         yield packed, probability
                         break
             else:
-                raise InputError(self._too_rare(index, stratum))
+                remedy = "Change `sizes`, `edge_probabilities` or `latents`"
+                remedy += ', or set sampling = "uniform"' if stratum else ""
+                raise InputError(
+                    f"graphs of {self.size} nodes, {self.latents} of them latent, gave only "
+                    f"{index:,} distinct cases, and then no new `{stratum or 'uniform'}` one. "
+                    f"{remedy}{', or lower `cases`' if index else ''}."
+                )
 
     def unpack(self, packed: tuple[bytes, float]) -> Drawn:
-        (data, probability), width = packed, self._width
-        x, y, latent, *masks = (
-            int.from_bytes(data[start : start + width]) for start in range(0, len(data), width)
-        )
-        dag = Dag(self.names, tuple(masks[: self.size]), tuple(masks[self.size :]))
-        return Drawn(Query(dag, x, y, latent), probability)
-
-    def at_most(self, cases: int) -> int:
-        """`cases`, or as many as exist if those are fewer and can be counted."""
-        if self.size < CENSUS_UP_TO or (self.size == CENSUS_UP_TO and cases > 1000):
-            return min(cases, self._exact_capacity())
-        if not set(self.edge_probabilities) <= {0, 1}:
-            return cases
-        if self.rotation == ROTATION and set(self.edge_probabilities) == {0, 1}:
-            # Only the graph with no edge gives `no_effect` cases.
-            return min(cases, len(ROTATION) * self._placements() + ROTATION.index("no_effect"))
-        graphs = sum(math.factorial(self.size) if p else 1 for p in self.edge_probabilities)
-        return min(cases, graphs * self._placements())
-
-    def check(self, cases: int) -> None:
-        if cases > (exist := self.at_most(cases)):
-            stratified = bool(self.rotation)
-            remedies = ["Lower `cases`"] if exist else []
-            remedies += ["use a larger size"] + ['set sampling = "uniform"'] * stratified
-            raise InputError(
-                f"{cases:,} cases are asked for, but only {exist:,} distinct ones exist"
-                f"{' with the strata in their shares' * stratified}. "
-                f"{', or '.join(remedies).capitalize()}."
-            )
-
-    @property
-    def _width(self) -> int:
-        return (self.size + 7) // 8
+        parents, children, *marks = pickle.loads(packed[0])
+        return Drawn(Query(Dag(codes(self.size), parents, children), *marks), packed[1])
 
     def _attempt(self, rng: Random, probability: float, stratum: Stratum | None) -> Query | None:
         dag = random_dag(rng, self.size, probability)
@@ -190,47 +220,5 @@ class RandomGraphs:
 
     def _patience(self, index: int) -> int:
         """Graphs to try for one case: fewer at first, so that a rare stratum is refused at once."""
-        tries = max(8, 300_000 // self.size**2)
+        tries = max(8, 300_000 // max(self.size, 8) ** 2)
         return tries if index < len(ROTATION) else 20 * tries
-
-    def _too_rare(self, found: int, stratum: Stratum | None) -> str:
-        remedy = "Change `edge_probabilities` or `latents`"
-        remedy += ', or set sampling = "uniform"' if stratum else ""
-        remedy += f", or lower `cases` to {found:,}" if found else ""
-        return (
-            f"graphs of {self.size} nodes, {self.latents} of them latent, hardly ever give a new "
-            f"{f'`{stratum}` ' if stratum else ''}case at these edge probabilities. {remedy}."
-        )
-
-    def _placements(self) -> int:
-        return self.size * (self.size - 1) * math.comb(self.size - 2, self.latents)
-
-    def _exact_capacity(self) -> int:
-        # By symmetry, one placement of X, Y and the latent nodes stands for all.
-        latent = (1 << self.latents) - 1 << 2
-        graphs = filter(self._gives, _all_dags(self.names))
-        census = Counter(stratum_of(Query(dag, 0, 1, latent)) for dag in graphs)
-        strata = WITH_EFFECT if self.with_effect else ROTATION
-        left = {stratum: census[stratum] * self._placements() for stratum in strata}
-        if not self.rotation:
-            return sum(left.values())
-        total = 0
-        while left[stratum := self.rotation[total % len(self.rotation)]]:
-            left[stratum] -= 1
-            total += 1
-        return total
-
-    def _gives(self, dag: Dag) -> bool:
-        density = sum(mask.bit_count() for mask in dag.children) / math.comb(self.size, 2)
-        return any(0 < p < 1 or p == density for p in self.edge_probabilities)
-
-
-@cache
-def _all_dags(names: tuple[str, ...]) -> list[Dag]:
-    ways = [((), ((a, b),), ((b, a),)) for a, b in combinations(names, 2)]
-    graphs = (Dag.of(names, sum(edges, ())) for edges in product(*ways))
-    return [
-        dag
-        for dag in graphs
-        if not any(dag.descendants(mask) >> node & 1 for node, mask in enumerate(dag.children))
-    ]

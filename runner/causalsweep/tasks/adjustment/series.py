@@ -1,80 +1,66 @@
-"""The `[adjustment]` table as pools of questions."""
+"""The `[adjustment]` table as pools of questions, and their baselines."""
 
-import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import takewhile
+from itertools import islice, takewhile
+from random import Random
+from statistics import multimode
 from typing import Any
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag
-from causalsweep.graphs.algorithms.structure import structure_hash
-from causalsweep.graphs.showing import show_query
+from causalsweep.graphs.algorithms.dag import Dag, members, pick, structure_hash
 from causalsweep.graphs.sources import Source
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.adjustment import twins
-from causalsweep.tasks.adjustment.baselines import TrueSizes, baselines
-from causalsweep.tasks.adjustment.case import AdjustmentCase
+from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer, parents_of, true_set
 from causalsweep.tasks.adjustment.examples import worked_examples
 from causalsweep.tasks.adjustment.sampling import (
-    CENSUS_UP_TO,
+    ROTATION,
+    WITH_EFFECT,
     GivenGraph,
     Questions,
     RandomGraphs,
+    Stratum,
     Stream,
+    at_random,
 )
 from causalsweep.tasks.adjustment.settings import DEFAULT_EDGE_PROBABILITIES, AdjustmentSettings
-from causalsweep.tasks.adjustment.strata import ROTATION, WITH_EFFECT, Stratum
-from causalsweep.tasks.adjustment.targets import true_set
-from causalsweep.tasks.graph_cases import short_hash
-from causalsweep.tasks.graph_series import DEFAULT_CASES, Pool, check_pairs
+from causalsweep.tasks.graph_series import DEFAULT_CASES, QueryPool
+from causalsweep.tasks.graph_task import short_hash
 
 MAX_RANDOM_SIZE = 2000
+_MAY_RUN_OUT = 5  # larger sizes have more cases in each stratum than a manifest may ask for
 _ENOUGH_TWINS = 10  # above this size, they never run out
 _OPTIMAL_IS_UNDEFINED = "the optimal set is defined only for graphs without latent nodes."
 
 
-class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
+class AdjustmentPool(QueryPool[AdjustmentCase, AdjustmentSettings]):
     slow_from = 100
 
     def axes(self) -> dict[str, Iterable[Any]]:
         shuffles = range(self.settings.shuffles + 1)
-        return super().axes() | {"encoding": self.settings.encodings, "shuffle": shuffles}
+        return super().axes() | {"shuffle": shuffles}
 
     def check(self) -> None:
         """Settings that give too few cases show here. A small size can run out at any point."""
-        questions = self._questions
-        if not self.source and not (self.settings.draws_twins and self.size > _ENOUGH_TWINS):
-            most = len(self) if self.size <= CENSUS_UP_TO else self.handful(1000)
+        questions = self.questions
+        if self.source:
+            self.check_pairs(self.source.network)
+        elif not (self.settings.draws_twins and self.size > _ENOUGH_TWINS):
+            most = len(self) if self.size <= _MAY_RUN_OUT else self.handful(1000)
             questions.draw(min(len(self), most))
 
-    def __len__(self) -> int:
-        cases = self.settings.cases or DEFAULT_CASES
-        return min(cases, self._pairs) if self.source else cases
-
     def case(self, index: int, view: Row) -> AdjustmentCase:
-        settings, drawn = self.settings, self._questions[index]
+        settings, drawn = self.settings, self.questions[index]
         real, dag = drawn.query, drawn.query.dag
-        shown = show_query(
-            real,
-            self.source,
-            view["metadata"],
-            # Twins share a seed, so that they are shown under the same names.
-            seed=f"{self.context.seed}/adjustment/{self.name}/{self.size}/{drawn.twins or index}",
-            hint_share=settings.hint_share,
-            shuffle=view["shuffle"],
-        )
+        # Twins share a seed, so that they are shown under the same names.
+        seed = f"{self.context.seed}/adjustment/{self.name}/{self.size}/{drawn.twins or index}"
         content = dag.names, list(map(hex, dag.children)), real.x, real.y, hex(real.latent)
         return AdjustmentCase(
-            shown.nodes,
-            shown.edges,
-            shown.query,
-            short_hash((content, settings.truth)),
-            view["encoding"],
-            variables=shown.variables,
-            templates=self.context.templates,
+            **self.shown(real, view, seed),
+            case_id=short_hash((content, settings.truth)),
             truth=settings.truth,
             real_names=dag.names,
             edge_probability=drawn.edge_probability,
@@ -84,21 +70,18 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
         )
 
     def recall(self, records: Iterable[tuple[int, Row]]) -> None:
-        if isinstance(stream := self._questions.stream, twins.TwinGraphs) and not stream.known:
+        if isinstance(stream := self.questions.stream, twins.TwinGraphs) and not stream.known:
             names = {index // 2: record["pair"] for index, record in records}
             known = takewhile(bool, (names.get(place, "") for place in range(len(names))))
-            self._questions.start(replace(stream, known=" ".join(known)))
+            self.questions.start(replace(stream, known=" ".join(known)))
 
     def structures(self, index: int) -> list[str]:
         """Twins stay together, so that half of each split has no valid set."""
-        if index >= self._most_cases:
+        if self.source and index >= self.pairs:
             raise IndexError(index)
         if self.settings.draws_twins and not self.source:
             return [_structure(self, index), _structure(self, index ^ 1)]
         return [_structure(self, index)]
-
-    def query(self, index: int) -> Query:
-        return self._questions[index].query
 
     def check_split(self) -> None:
         super().check_split()
@@ -109,7 +92,7 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
         return baselines(case, self._true_sizes, self.context.seed)
 
     @cached_property
-    def _questions(self) -> Questions[Any]:
+    def questions(self) -> Questions[Any]:
         settings, seed = self.settings, self.context.seed
         if self.source:
             return Questions(_given_graph(self.source, settings, seed))
@@ -117,16 +100,9 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
         return Questions(stream(self.size, settings, seed))
 
     @cached_property
-    def _pairs(self) -> int:
+    def pairs(self) -> int:
         assert self.source
         return _given_graph(self.source, self.settings, self.context.seed).pairs()
-
-    @cached_property
-    def _most_cases(self) -> float:
-        """Where that is quick to count. To find it out by drawing takes long."""
-        if isinstance(stream := self._questions.stream, RandomGraphs) and self.size < CENSUS_UP_TO:
-            return stream.at_most(10**9)
-        return self._pairs if self.source else math.inf
 
     @cached_property
     def _examples(self) -> dict[str, tuple[Row, ...]]:
@@ -134,21 +110,19 @@ class AdjustmentPool(Pool[AdjustmentCase, AdjustmentSettings]):
         return {one: worked_examples(settings, one, self.context) for one in settings.encodings}
 
     @cached_property
-    def _true_sizes(self) -> TrueSizes:
+    def _true_sizes(self) -> list[int]:
         """From the same cases whatever `cases` is, so that raising it changes no baseline."""
-        count, stream = self.handful(DEFAULT_CASES), self._questions.stream
-        if self.source:
-            count = min(count, self._pairs)
-        elif isinstance(stream, RandomGraphs):
-            count = stream.at_most(count)
-        first = (self._questions[index].query for index in range(count))
-        return TrueSizes.of([true_set(query, self.settings.truth) for query in first])
+        stream, found = self.questions.stream, []
+        with suppress(InputError):  # a very small size has fewer
+            for packed in islice(stream, self.handful(DEFAULT_CASES)):
+                found.append(true_set(stream.unpack(packed).query, self.settings.truth))
+        return [mask.bit_count() for mask in found if mask is not None] or [0]
 
 
 @lru_cache(maxsize=2)  # each twin asks for both
 def _structure(pool: AdjustmentPool, index: int) -> str:
-    query = pool.query(index)
-    return structure_hash(query.dag, (1 << query.x, 1 << query.y, query.latent))
+    query = pool.questions[index].query
+    return structure_hash(query.dag, query.roles)
 
 
 def _twins(size: int, settings: AdjustmentSettings, seed: int) -> Stream[Any]:
@@ -177,14 +151,15 @@ def _twins(size: int, settings: AdjustmentSettings, seed: int) -> Stream[Any]:
     return twins.TwinGraphs(f"{seed}/adjustment/twins/{size}", size, latents)
 
 
-def _rotation(settings: AdjustmentSettings) -> tuple[Stratum, ...]:
-    if settings.sampling == "uniform":
-        return ()
-    return tuple(one for one in ROTATION if settings.truth != "optimal" or one in WITH_EFFECT)
+def _strata(settings: AdjustmentSettings) -> tuple[tuple[Stratum, ...], bool]:
+    """A stream's `rotation` and `with_effect`."""
+    with_effect = settings.truth == "optimal"
+    rotation = tuple(one for one in ROTATION if not with_effect or one in WITH_EFFECT)
+    return () if settings.sampling == "uniform" else rotation, with_effect
 
 
 def _random_graphs(size: int, settings: AdjustmentSettings, seed: int) -> Stream[Any]:
-    latents, cases = settings.latents_at(size), settings.cases or DEFAULT_CASES
+    latents = settings.latents_at(size)
     if not 2 <= size <= MAX_RANDOM_SIZE:
         raise InputError(f"a random DAG has 2 to {MAX_RANDOM_SIZE:,} nodes. Change `sizes`.")
     if latents > size - 2:
@@ -194,16 +169,8 @@ def _random_graphs(size: int, settings: AdjustmentSettings, seed: int) -> Stream
         )
     if latents and settings.truth == "optimal":
         raise InputError(f"{_OPTIMAL_IS_UNDEFINED} Remove `latents`, or choose another `truth`.")
-    stream = RandomGraphs(
-        f"{seed}/adjustment/{size}",
-        size,
-        latents,
-        tuple(sorted(settings.edge_probabilities)),
-        _rotation(settings),
-        settings.truth == "optimal",
-    )
-    stream.check(cases)
-    return stream
+    chances = tuple(sorted(settings.edge_probabilities))
+    return RandomGraphs(f"{seed}/adjustment/{size}", size, latents, chances, *_strata(settings))
 
 
 def _given_graph(source: Source, settings: AdjustmentSettings, seed: int) -> GivenGraph:
@@ -217,24 +184,66 @@ def _given_graph(source: Source, settings: AdjustmentSettings, seed: int) -> Giv
         observed if marked is None else observed & dag.mask([marked])
         for marked in (network.treatment, network.outcome)
     )
-    stream = GivenGraph(
-        f"{seed}/adjustment/pairs",
-        dag,
-        latent,
-        treatments,
-        outcomes,
-        _rotation(settings),
-        settings.truth == "optimal",
-    )
-    pairs = stream.pairs()
+    seeded = f"{seed}/adjustment/pairs"
+    stream = GivenGraph(seeded, dag, latent, treatments, outcomes, *_strata(settings))
     if stream.with_effect and latent:
         raise InputError(
             f"{_OPTIMAL_IS_UNDEFINED} Remove the latent marks, or choose another `truth`."
         )
-    if stream.with_effect and not pairs:
+    if stream.with_effect and not stream.pairs():
         raise InputError(
             "the optimal set needs a treatment that affects the outcome, and this graph has no "
             "such pair. Check its edges and its marks, or choose another `truth`."
         )
-    check_pairs(network, pairs, settings.cases)
     return stream
+
+
+def baselines(case: AdjustmentCase, sizes: list[int], seed: int) -> dict[str, Answer]:
+    """Drawn by the case's real content, so they are the same however the case is shown.
+
+    `sizes` are those of the true sets in its series.
+    """
+    query = case.query
+    rng = Random(f"{seed}/baselines/{case.case_id}")
+    others = (1 << len(case.nodes)) - 1 & ~(query.ends | query.latent)
+    pool = sorted(members(others), key=case.real_names.__getitem__)
+
+    def random_set(size: int) -> list[str]:
+        return case.named(sum(1 << node for node in islice(at_random(pool, rng), size)))
+
+    return {
+        "fixed_length": random_set(min(multimode(sizes))),
+        "length_distribution": random_set(pick(rng, sizes)),
+        "always_empty": [],
+        "always_none": None,
+        "parents_of_treatment": case.named(query.dag.parents[query.x] & others),
+    } | {name: None if z is None else case.named(z) for name, z in _shortcuts(case).items()}
+
+
+def _shortcuts(case: AdjustmentCase) -> dict[str, int | None]:
+    """The rules that read the graph and check no path."""
+    query = case.query
+    dag, causes = query.dag, query.dag.parents[query.x]
+    usable = ~(query.ends | query.latent)
+    unaffected = usable & ~dag.descendants(1 << query.x)
+    is_reversed = bool(causes >> query.y & 1)
+
+    def ancestors_unless_confounded_with(nodes: int) -> int | None:
+        is_hopeless = is_reversed or causes & query.latent & parents_of(query, nodes)
+        return None if is_hopeless else case.ancestors & unaffected
+
+    found = {
+        "parents_shortcut": None if is_reversed else causes & usable,
+        "ancestors_shortcut": ancestors_unless_confounded_with(1 << query.y),
+    }
+    if case.twins:
+        found["mediator_shortcut"] = ancestors_unless_confounded_with(query.causal())
+        # The textbook errors, with `parents_of_treatment`. None checks its set or answers "none".
+        causal, ancestors = query.causal(), dag.ancestors(query.ends) & usable
+        beside_outcome = query.forbidden() & ~(causal | dag.descendants(1 << query.y))
+        found["with_mediators"] = ancestors
+        found["with_mediator_descendants"] = ancestors & ~causal | beside_outcome & usable
+        found["all_non_descendants"] = (1 << len(dag.names)) - 1 & unaffected
+    if case.truth in ("minimal", "optimal"):
+        found["parents_of_outcome"] = None if is_reversed else dag.parents[query.y] & unaffected
+    return found

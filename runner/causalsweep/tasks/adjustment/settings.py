@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from causalsweep.graphs.encodings import Encodings
-from causalsweep.manifest.base import Axis, Count, GraphTaskSettings, Share
+from causalsweep.manifest.base import Axis, Share
+from causalsweep.tasks.graph_series import QuerySettings
 
 Truth = Literal["canonical", "outcome_ancestors", "minimal", "optimal"]
 
@@ -17,9 +17,7 @@ _HEADLINES = {"outcome_ancestors": "f1", "minimal": "exact", "optimal": "exact"}
 Whole = Annotated[int, Field(ge=0, strict=True)]
 
 
-class AdjustmentSettings(GraphTaskSettings):
-    cases: Annotated[Count, Field(le=1_000_000)] | None = None
-    """Per size or graph. Unset means 100, or every pair of a graph that has fewer."""
+class AdjustmentSettings(QuerySettings):
     sampling: Literal["hard", "stratified", "uniform"] | None = None
     """Unset means `hard` for `sizes`, and `stratified` for `graphs` and the optimal set."""
     truth: Truth = "canonical"
@@ -28,8 +26,6 @@ class AdjustmentSettings(GraphTaskSettings):
     """One is drawn for each random DAG of `stratified` or `uniform` sampling."""
     latents: dict[int, Whole] = Field(default_factory=dict)
     """The latent nodes of a random DAG: one number, one for each size, or a table by size."""
-    encodings: Encodings = Field(("json",), min_length=1)
-    """How the graph is written."""
     shuffles: Annotated[Whole, Field(le=1000)] = 0
     """How many shuffled copies of each case are asked beside the one as drawn."""
     shots: Annotated[Whole, Field(le=20)] = 0

@@ -6,12 +6,10 @@ from typing import Any
 from causalsweep.task_api.layout import Axis, Metric
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.adjustment.case import AdjustmentCase
-from causalsweep.tasks.adjustment.chain import CHAIN
-from causalsweep.tasks.adjustment.explaining import draw, explain
-from causalsweep.tasks.adjustment.scoring import COLUMNS, FEATURES, score
+from causalsweep.tasks.adjustment.scoring import COLUMNS, FEATURES, draw, explain, score
 from causalsweep.tasks.adjustment.series import AdjustmentPool
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
-from causalsweep.tasks.adjustment.strategies import PLACEHOLDER, STRATEGIES
+from causalsweep.tasks.adjustment.strategies import CHAIN, PLACEHOLDER, STRATEGIES
 from causalsweep.tasks.graph_task import EDGE_PROBABILITY, ENCODING, GRAPH_AXES, GraphTask
 
 _MEANINGS = {

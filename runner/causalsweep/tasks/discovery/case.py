@@ -20,7 +20,7 @@ from causalsweep.task_api.layout import Row
 from causalsweep.tasks.discovery.reading import as_probability, read_probabilities, schema_key
 from causalsweep.tasks.discovery.samples import CaseRecords, unpacked
 from causalsweep.tasks.discovery.scoring import Truth
-from causalsweep.tasks.graph_cases import GraphCase
+from causalsweep.tasks.graph_task import GraphCase
 
 MAX_NODES_WITH_ALL_FIGURES = 40
 """Past this, a table of all pairs would swamp a prompt, so each question brings its own lines."""

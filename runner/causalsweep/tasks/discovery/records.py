@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from causalsweep.graphs.algorithms.dag import shuffled
-from causalsweep.graphs.algorithms.sampling import sample_rows, state_names, with_random_tables
-from causalsweep.graphs.network import Network
+from causalsweep.graphs.network import Network, sample_rows, state_names, with_random_tables
 
 ABSENT = -1
 MAX_NUMERIC_STATES = 8

@@ -12,9 +12,8 @@ from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.offload import Memo, SecondProcess
 from causalsweep.core.spelling import quoted
 from causalsweep.graphs.algorithms.dag import random_dag, shuffled
-from causalsweep.graphs.algorithms.sampling import MAX_TABLE_ROWS, with_random_tables
-from causalsweep.graphs.metadata.levels import show
-from causalsweep.graphs.network import Network
+from causalsweep.graphs.levels import show
+from causalsweep.graphs.network import MAX_TABLE_ROWS, Network, with_random_tables
 from causalsweep.graphs.sources import RANDOM, Source
 from causalsweep.manifest.base import Level
 from causalsweep.task_api.layout import Row

@@ -1,23 +1,20 @@
 """One identification question as a strategy sees it, and how its answers are read."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
-from causalsweep.core.asking import NoAnswer
-from causalsweep.core.names import Names
 from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.graphs.algorithms.formula_tree import written_name
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, grade
-from causalsweep.graphs.algorithms.formulas.tree import written_name
 from causalsweep.graphs.algorithms.identification import Projection, Stratum, estimand, stratum_of
 from causalsweep.task_api.answer_types import nodes, plain, yes_no
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
-from causalsweep.tasks.graph_cases import QueryCase, restored_query
 from causalsweep.tasks.graph_features import features_of
+from causalsweep.tasks.graph_task import QueryCase, restored_query
 
 Answer = str | None
 """A formula, or None for "not identifiable"."""
@@ -94,19 +91,15 @@ class IdentificationCase(QueryCase):
         if returned is None:
             return None
         if isinstance(returned, str):
-            return read_formula(returned, self.query)
+            return read_answer(returned, partial(_formula, self.query))
         raise TypeError(
             "an identification strategy returns a reply, a formula as text, or None if the effect "
             f"is not identifiable, not {returned!r:.80}"
         )
 
-    def vote(self, answers: list[Any]) -> tuple[Answer, float]:
-        """The earliest formula of the commonest value, and the share of answers with that value."""
-        if not (read := [self.answer(answer) for answer in answers]):
-            raise NoAnswer("unparsed")
-        values = [answer and grade(self.query, answer).value for answer in read]
-        winner, votes = Counter(values).most_common(1)[0]
-        return read[values.index(winner)], votes / len(read)
+    def ballot(self, answer: Any) -> Any:
+        """Formulas of equal value count as one."""
+        return answer and grade(self.query, answer).value
 
     def record(self) -> Row:
         numbered = list(self.query.dag.names)  # the true formula is written in this order
@@ -133,24 +126,6 @@ def written_sets(sets: Iterable[Iterable[str]]) -> str:
     return ", ".join(map(written_set, sets))
 
 
-def read_formula(reply: str, query: Query) -> str | None:
-    """The formula as it was written, or None for "not identifiable"."""
-    return read_answer(reply, partial(_formula, query))
-
-
-def read_verdict(reply: str) -> bool:
-    """Whether the reply says that the effect is identifiable."""
-    return read_answer(reply, _verdict)
-
-
-def read_nodes(reply: str, query: Query) -> list[str]:
-    return sorted(read_answer(reply, partial(nodes, Names(query.dag.names))))
-
-
-def read_districts(reply: str, query: Query) -> list[list[str]]:
-    return read_answer(reply, partial(_sets, Names(query.dag.names)))
-
-
 def _formula(query: Query, text: str) -> str | None:
     if _NOT_IDENTIFIABLE.fullmatch(plain(text)):
         return None
@@ -158,15 +133,16 @@ def _formula(query: Query, text: str) -> str | None:
     return formula
 
 
-def _verdict(text: str) -> bool:
+def parse_verdict(case: IdentificationCase, text: str) -> bool:
+    """Whether the text says that the effect is identifiable."""
     if _NOT_IDENTIFIABLE.fullmatch(plain(text)):
         return False
     return plain(text) == "identifiable" or yes_no(text) == "yes"
 
 
-def _sets(names: Names, text: str) -> list[list[str]]:
+def parse_sets(case: IdentificationCase, text: str) -> list[list[str]]:
     """Sets side by side, or a list of them."""
     groups = _INNERMOST_SET.findall(text)
     if not groups or _INNERMOST_SET.sub("", text).replace("and", "").strip("[]{},; \n"):
         raise ValueError(text)
-    return sorted(sorted(nodes(names, group)) for group in groups)
+    return sorted(sorted(nodes(case.names, group)) for group in groups)

@@ -7,9 +7,9 @@ from random import Random
 from typing import Literal
 
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, joined, members, pick, shuffled
+from causalsweep.graphs.algorithms.dag import Dag, joined, members, pick, shuffled, some
+from causalsweep.graphs.algorithms.formula_tree import Unreadable
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, FormulaLimits, grade
-from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 from causalsweep.graphs.algorithms.identification import (
     Projection,
     Stratum,
@@ -79,8 +79,8 @@ def pairs_in_rotation(network: Network, seed: str) -> list[Query]:
     )
     pairs = [(x, y) for x, y in product(treatments, outcomes) if x != y]
     waiting: dict[Stratum, list[Query]] = {stratum: [] for stratum, _ in ROTATION}
-    for at in shuffled(Random(seed), len(pairs)):
-        query = Query.of(dag, *pairs[at], network.latent)
+    for pair in some(Random(seed), pairs):
+        query = Query.of(dag, *pair, network.latent)
         waiting[stratum_of(query)].append(query)
     turns: Iterator[list[Query]] = cycle(waiting[stratum] for stratum, _ in ROTATION)
     return [next(filter(None, turns)).pop() for _ in pairs]
@@ -150,10 +150,8 @@ def _has_room(query: Query) -> bool:
     graph, canonical = Projection.of(query), query.canonical()
     if graph.hedge():
         return True
-    if (
-        sum(_symbols(graph, c) for c in graph.districts(graph.ancestors_avoiding_treatment()))
-        > _MOST_SYMBOLS
-    ):
+    targets = graph.districts(graph.ancestors_avoiding_treatment())
+    if sum(_symbols(graph, target) for target in targets) > _MOST_SYMBOLS:
         return False
     formulas = [district_formula(query), adjustment_formula(query, canonical) if canonical else ""]
     try:

@@ -7,14 +7,14 @@ from causalsweep.core.asking import Ask, Strategy
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.graphs.algorithms.identification import Projection, estimand, factor_formula
-from causalsweep.task_api.case import ask_answer, direct
+from causalsweep.task_api.answer_types import nodes
+from causalsweep.task_api.case import ask_answer, direct, from_template
 from causalsweep.task_api.chain import Chain, Step, is_names
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.identification.case import (
     IdentificationCase,
-    read_districts,
-    read_nodes,
-    read_verdict,
+    parse_sets,
+    parse_verdict,
     written_set,
     written_sets,
 )
@@ -25,7 +25,7 @@ CHAIN: Chain[IdentificationCase] = Chain(
     [
         Step(
             "ancestors",
-            lambda case, reply: read_nodes(reply, case.query),
+            lambda case, text: sorted(nodes(case.names, text)),
             lambda case, names: sorted(names) == case.true_ancestors,
             is_names,
             written_set,
@@ -34,7 +34,7 @@ CHAIN: Chain[IdentificationCase] = Chain(
         ),
         Step(
             "districts",
-            lambda case, reply: read_districts(reply, case.query),
+            parse_sets,
             lambda case, sets: sorted(sorted(set(one)) for one in sets) == case.true_districts,
             lambda sets: isinstance(sets, list | tuple) and all(map(is_names, sets)),
             written_sets,
@@ -43,7 +43,7 @@ CHAIN: Chain[IdentificationCase] = Chain(
         ),
         Step(
             "verdict",
-            lambda case, reply: read_verdict(reply),
+            parse_verdict,
             lambda case, verdict: verdict is (case.true_answer is not None),
             lambda verdict: isinstance(verdict, bool),
             ends=lambda verdict: not verdict,
@@ -57,18 +57,8 @@ CHAIN: Chain[IdentificationCase] = Chain(
 )
 
 
-async def simple(case: IdentificationCase, ask: Ask) -> Any:
-    """The graph, the question and the notation."""
-    return await ask_answer("identification/simple", case, ask)
-
-
-async def instructions(case: IdentificationCase, ask: Ask) -> Any:
-    """Also the definitions and the procedure."""
-    return await ask_answer("identification/instructions", case, ask)
-
-
 async def cot(case: IdentificationCase, ask: Ask) -> Any:
-    """Also a worked example, and a request to reason step by step."""
+    """The instructions, a worked example, and a request to reason step by step."""
     return await ask_answer("identification/cot", case, ask, example=_worked_example())
 
 
@@ -108,5 +98,8 @@ def _worked_example() -> Row:
 
 
 STRATEGIES: dict[str, Strategy] = {
-    strategy.__name__: strategy for strategy in (simple, direct, instructions, cot, multi_step)
+    "simple": from_template("identification/simple"),
+    "direct": direct,
+    "instructions": from_template("identification/instructions"),
+    **{strategy.__name__: strategy for strategy in (cot, multi_step)},
 }

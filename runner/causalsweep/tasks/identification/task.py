@@ -1,16 +1,18 @@
 """Identification: the model sees a DAG with latent nodes, and writes a formula for an effect."""
 
+from contextlib import suppress
 from typing import Any
 
+from causalsweep.graphs.algorithms.formula_tree import Unreadable
 from causalsweep.graphs.algorithms.formulas.grading import grade
-from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 from causalsweep.graphs.algorithms.identification import Projection, adjustment_formula
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
-from causalsweep.task_api.view import Drawing, NodeMark, why_unanswered
+from causalsweep.task_api.view import why_unanswered
 from causalsweep.tasks.graph_features import GRAPH_FEATURES
+from causalsweep.tasks.graph_series import QuerySettings
 from causalsweep.tasks.graph_task import ENCODING, GRAPH_AXES, GRAPH_COLUMNS, GraphTask
 from causalsweep.tasks.identification.case import (
     NOT_IDENTIFIABLE,
@@ -18,7 +20,7 @@ from causalsweep.tasks.identification.case import (
     IdentificationCase,
     written_set,
 )
-from causalsweep.tasks.identification.series import IdentificationPool, IdentificationSettings
+from causalsweep.tasks.identification.series import IdentificationPool
 from causalsweep.tasks.identification.strategies import CHAIN, STRATEGIES
 
 FEATURES = (*GRAPH_FEATURES, "districts", "formula_terms")
@@ -62,7 +64,7 @@ _MEANINGS = {
 }
 
 
-def score(case: IdentificationCase, outcome: Outcome, settings: IdentificationSettings) -> Row:
+def score(case: IdentificationCase, outcome: Outcome, settings: QuerySettings) -> Row:
     is_identifiable = case.true_answer is not None
     row: Row = {"correct": False, "right_verdict": False}
     if outcome.status == "ok":
@@ -87,21 +89,14 @@ def fault_of(case: IdentificationCase, answer: Answer) -> tuple[str | None, str]
         graded = grade(case.query, answer)
     except Unreadable:  # a baseline's formula has not been through the reader
         return "past_limits", ""
-    if graded.fault == "wrong_value" and graded.value == _conditional(case):
-        return "conditioning", ""
+    if graded.fault == "wrong_value":
+        with suppress(Unreadable):
+            if graded.value == grade(case.query, adjustment_formula(case.query, 0)).value:
+                return "conditioning", ""
     return graded.fault, graded.name
 
 
-def _conditional(case: IdentificationCase) -> str | None:
-    try:
-        return grade(case.query, adjustment_formula(case.query, 0)).value
-    except Unreadable:
-        return None
-
-
-def explain(
-    case: IdentificationCase, outcome: Outcome, settings: IdentificationSettings
-) -> list[str]:
+def explain(case: IdentificationCase, outcome: Outcome, settings: QuerySettings) -> list[str]:
     said = [f"The effect of {case.treatment} on {case.outcome} {_STRATA[case.stratum]}."]
     if hedge := Projection.of(case.query).hedge():
         inner, outer = (written_set(case.query.dag.named(nodes)) for nodes in hedge)
@@ -126,16 +121,10 @@ def explain(
     return said
 
 
-def draw(case: IdentificationCase, outcome: Outcome, settings: IdentificationSettings) -> Drawing:
-    marks: dict[str, list[NodeMark]] = {node: ["latent"] for node in case.latent}
-    marks |= {case.treatment: ["treatment"], case.outcome: ["outcome"]}
-    return Drawing(case.nodes, [(source, target, "") for source, target in case.edges], marks)
-
-
-TASK: Task[IdentificationCase, IdentificationSettings] = GraphTask(
+TASK: Task[IdentificationCase, QuerySettings] = GraphTask(
     name="identification",
     title="Identification",
-    settings=IdentificationSettings,
+    settings=QuerySettings,
     series=IdentificationPool.series,
     strategies=STRATEGIES,
     bases={
@@ -148,7 +137,7 @@ TASK: Task[IdentificationCase, IdentificationSettings] = GraphTask(
     shows_graph=True,
     restore=IdentificationCase.restore,
     explain=explain,
-    draw=draw,
+    draw=lambda case, outcome, settings: case.drawing(),
     columns=COLUMNS,
     axes=(*GRAPH_AXES, ENCODING, Axis("stratum", role="case", main=False)),
     metrics=(

@@ -18,7 +18,7 @@ from causalsweep.task_api import answer_types
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
-from causalsweep.tasks.graph_cases import GraphCase, short_hash
+from causalsweep.tasks.graph_task import GraphCase, short_hash
 
 if TYPE_CHECKING:  # numpy loads only when a manifest has this task
     from causalsweep.tasks.interventions.problem import Problem, Solution

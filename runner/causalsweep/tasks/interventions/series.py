@@ -13,7 +13,7 @@ from pydantic import Field
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.offload import SecondProcess
-from causalsweep.graphs.metadata.levels import show
+from causalsweep.graphs.levels import show
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM
 from causalsweep.manifest.base import Axis, Count, GraphTaskSettings, StrategySettings

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import fsum
 
+from causalsweep.graphs.algorithms import formula_tree as tree
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.causal_model import AS_IN_FIRST, Model, Values, values_in
 from causalsweep.graphs.algorithms.dag import Dag, members, reach
-from causalsweep.graphs.algorithms.formulas import tree
-from causalsweep.graphs.algorithms.formulas.tree import Formula, Term, Terms, times, written
+from causalsweep.graphs.algorithms.formula_tree import Formula, Term, Terms, times, written
 from causalsweep.graphs.algorithms.identification import adjusted, front_door, terms
 
 RUNGS = {
@@ -177,6 +177,11 @@ def ancestors_avoiding(dag: Dag, node: int, cut: int) -> int:
 
 @dataclass(frozen=True)
 class _Rules:
+    """Each is a theorem on the graph, so a formula shows that a story determines its answer.
+
+    The rules are not complete: that there is no formula shows nothing.
+    """
+
     dag: Dag
     latent: int
     x: int

@@ -7,9 +7,8 @@ from random import Random
 from typing import Literal
 
 from causalsweep.graphs.algorithms.causal_model import Model, row_of
-from causalsweep.graphs.algorithms.dag import Dag, members, pick
-from causalsweep.tasks.questions.fitting import Percents, conditions, fitted
-from causalsweep.tasks.questions.graphs import Graph, some
+from causalsweep.graphs.algorithms.dag import Dag, members, pick, some
+from causalsweep.tasks.questions.models import Graph, Percents, conditions, fitted
 from causalsweep.tasks.questions.queries import RUNGS, Question, associational, estimand, value
 
 # A little over the round number, so that no draw hangs on the last bit of a float.

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.sources import Source
 from causalsweep.manifest.base import (
     Axis,
     Count,
@@ -20,11 +19,10 @@ from causalsweep.manifest.base import (
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.graph_series import GraphSeries, Pool
-from causalsweep.tasks.questions.case import UNDETERMINED, QuestionCase
-from causalsweep.tasks.questions.graphs import Graph, classic_graph, random_graph
+from causalsweep.tasks.questions.case import UNDETERMINED, QuestionCase, variables
+from causalsweep.tasks.questions.models import Graph, classic_graph, random_graph
 from causalsweep.tasks.questions.queries import RUNGS
 from causalsweep.tasks.questions.sampling import Obstacle, Problem, Slot, draw, is_fair, rows_needed
-from causalsweep.tasks.questions.story import variables
 from causalsweep.tasks.questions.stretching import stretched
 
 SIZES = range(3, 25)
@@ -92,8 +90,7 @@ class QuestionPool(Pool[QuestionCase, QuestionSettings]):
                 f"it has {self.size} nodes, and a given graph may have {_SMALL}. Use a part of "
                 f'it, as in `{{ source = "...", cut_to = {_SMALL} }}`.'
             )
-        own = _graph_of(source)
-        if (rows := rows_needed(own.dag, own.latent)) > _MOST_ROWS_OF_USERS:
+        if (rows := rows_needed(self._graph.dag, self._graph.latent)) > _MOST_ROWS_OF_USERS:
             raise InputError(
                 f"one of its tables would have {rows} rows, and a story allows "
                 f"{_MOST_ROWS_OF_USERS}. Remove edges, or use a smaller part of it with `cut_to`."
@@ -113,7 +110,7 @@ class QuestionPool(Pool[QuestionCase, QuestionSettings]):
         return self.settings.cases
 
     def case(self, index: int, view: Row) -> QuestionCase:
-        problem, level = _problem(self, index), view["metadata"]
+        problem, level = self.problem(index), view["metadata"]
         names, text = variables(problem, self.source, level, self.key(index))
         return QuestionCase(problem, names, level, variables=text, templates=self.context.templates)
 
@@ -131,6 +128,13 @@ class QuestionPool(Pool[QuestionCase, QuestionSettings]):
         return f"{self.context.seed}/questions/{self.name}/{self.size}/{part}"
 
     @cached_property
+    def _graph(self) -> Graph:
+        assert self.source
+        network = self.source.network
+        ends = network.treatment, network.outcome
+        return Graph.of(network.name, network.nodes, network.edges, network.latent, ends)
+
+    @cached_property
     def slots(self) -> tuple[list[Slot], list[Slot]]:
         """The determined and the other queries that its graphs allow."""
         allows_all = self.source is None and self.size > SIZES[0]
@@ -143,6 +147,7 @@ class QuestionPool(Pool[QuestionCase, QuestionSettings]):
         )
         return determined, others
 
+    @lru_cache(maxsize=1024)  # noqa: B019 (drawing is slow, and every level shows the same problem)
     def problem(self, index: int) -> Problem:
         determined, others = self.slots
         rounds, place = divmod(index, _ONE_IN)
@@ -162,8 +167,7 @@ class QuestionPool(Pool[QuestionCase, QuestionSettings]):
     def draw(self, slot: Slot, part: object, tries: int) -> Problem | None:
         rng = Random(self.key(part))
         if self.source:
-            own = _graph_of(self.source)
-            return draw(rng, slot, [lambda _: own], _MOST_ROWS_OF_USERS, tries)
+            return draw(rng, slot, [lambda _: self._graph], _MOST_ROWS_OF_USERS, tries)
         if self.size <= _SMALL:
             return _random_problem(rng, slot, self.size, tries)
         # Chosen first, or else cores on which conditioning is right would take over.
@@ -179,18 +183,6 @@ class QuestionPool(Pool[QuestionCase, QuestionSettings]):
         return None
 
 
-@lru_cache(maxsize=1024)
-def _problem(pool: QuestionPool, index: int) -> Problem:
-    """Drawing is slow, and every level shows the same problem."""
-    return pool.problem(index)
-
-
 def _random_problem(rng: Random, slot: Slot, size: int, tries: int) -> Problem | None:
     graphs = [partial(kind, size=size) for kind in (classic_graph, random_graph)]
     return draw(rng, slot, graphs, _MOST_ROWS, tries)
-
-
-def _graph_of(source: Source) -> Graph:
-    network = source.network
-    ends = network.treatment, network.outcome
-    return Graph.of(network.name, network.nodes, network.edges, network.latent, ends)

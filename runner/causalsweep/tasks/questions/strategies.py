@@ -1,6 +1,5 @@
 """The shipped ways of asking a question, and how the steps of its chain are judged."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,27 +9,16 @@ from causalsweep.core.asking import Ask, Strategy
 from causalsweep.core.names import Names
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, formula_value
 from causalsweep.task_api.answer_types import choice, edges
-from causalsweep.task_api.case import ask_answer, direct
+from causalsweep.task_api.case import direct, from_template
 from causalsweep.task_api.chain import Chain, Step
-from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.questions.case import UNDETERMINED, QuestionCase, is_within, parse_answer
 from causalsweep.tasks.questions.queries import RUNGS
 
 _KINDS = {kind: kind.replace("_", " ") for kind in RUNGS}
 
 
-async def simple(case: QuestionCase, ask: Ask) -> Any:
-    """The story and the question."""
-    return await ask_answer("questions/simple", case, ask)
-
-
-async def cot(case: QuestionCase, ask: Ask) -> Any:
-    """Also a request to work through the graph, the query, the estimand and the number."""
-    return await ask_answer("questions/cot", case, ask)
-
-
 async def multi_step(case: QuestionCase, ask: Ask, *, conversation: bool = False) -> Any:
-    """One call for each of those four, fed with what the model itself said before."""
+    """Calls for the graph, the query, the estimand and the number, each fed with the earlier."""
     return await CHAIN.ask(case, ask.conversation() if conversation else ask)
 
 
@@ -63,20 +51,7 @@ def _formula(case: QuestionCase, text: str) -> str:
     return text.replace("\n", " ")
 
 
-def _step(
-    name: str,
-    parse: Callable[[QuestionCase, str], str],
-    is_right: Callable[[QuestionCase, str], bool],
-) -> Step[QuestionCase]:
-    return Step(
-        name,
-        lambda case, reply: read_answer(reply, partial(parse, case)),
-        is_right,
-        lambda noted: isinstance(noted, str),
-        placeholder="...",
-    )
-
-
+_step = partial(Step[QuestionCase], fits=lambda noted: isinstance(noted, str), placeholder="...")
 CHAIN = Chain(
     [
         _step("graph", _graph, lambda case, text: edges_in(case, text) == set(case.dag.edges())),
@@ -91,4 +66,9 @@ CHAIN = Chain(
     column="{}_right",
 )
 
-STRATEGIES: dict[str, Strategy] = {one.__name__: one for one in (simple, direct, cot, multi_step)}
+STRATEGIES: dict[str, Strategy] = {
+    "simple": from_template("questions/simple"),
+    "direct": direct,
+    "cot": from_template("questions/cot"),
+    "multi_step": multi_step,
+}

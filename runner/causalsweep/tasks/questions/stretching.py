@@ -12,9 +12,8 @@ from itertools import product
 from random import Random
 
 from causalsweep.graphs.algorithms.causal_model import Model
-from causalsweep.graphs.algorithms.dag import Dag, members, pick
-from causalsweep.tasks.questions.fitting import fitted
-from causalsweep.tasks.questions.graphs import some
+from causalsweep.graphs.algorithms.dag import Dag, members, pick, some
+from causalsweep.tasks.questions.models import fitted
 from causalsweep.tasks.questions.queries import estimand, value
 from causalsweep.tasks.questions.sampling import SPREAD, Problem, rows_needed
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from causalsweep.graphs.algorithms import formula_tree as tree
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach
-from causalsweep.graphs.algorithms.formulas import tree
-from causalsweep.graphs.algorithms.formulas.tree import Symbol, Symbols, Unreadable
+from causalsweep.graphs.algorithms.formula_tree import Symbol, Symbols, Unreadable
 
 PRIME = 2**31 - 1
 """The product of two residues fits in 64 bits."""

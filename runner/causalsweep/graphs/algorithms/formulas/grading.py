@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.causal_model import Model
+from causalsweep.graphs.algorithms.formula_tree import Formula, Symbols, UnknownName, Unreadable
 from causalsweep.graphs.algorithms.formulas.parsing import DO, parse
-from causalsweep.graphs.algorithms.formulas.tree import Formula, Symbols, UnknownName, Unreadable
 from causalsweep.graphs.algorithms.identification import Projection
 
 Fault = Literal[

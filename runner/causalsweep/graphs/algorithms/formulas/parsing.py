@@ -8,8 +8,8 @@ from fractions import Fraction
 from functools import cache
 from typing import Any
 
-from causalsweep.graphs.algorithms.formulas import tree
-from causalsweep.graphs.algorithms.formulas.tree import Formula, Term, Terms, Unreadable
+from causalsweep.graphs.algorithms import formula_tree as tree
+from causalsweep.graphs.algorithms.formula_tree import Formula, Term, Terms, Unreadable
 
 MAX_DEPTH = 50
 QUOTED = r'"(?:[^"\\\n]|\\.)*+"'

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, members
+from causalsweep.graphs.algorithms.formula_tree import Unreadable
 from causalsweep.graphs.algorithms.formulas.grading import FormulaLimits, grade
-from causalsweep.graphs.algorithms.formulas.tree import Unreadable
 from causalsweep.graphs.algorithms.identification import estimand
 from causalsweep.graphs.fields import is_latent
 

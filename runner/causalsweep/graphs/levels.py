@@ -1,17 +1,20 @@
 """Metadata levels: what a prompt tells the model about a graph's variables."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
+from math import lcm
 from random import Random
+from typing import Any
 
 from causalsweep.core.errors import InputError
+from causalsweep.core.shipped import shipped
 from causalsweep.graphs.algorithms.dag import Edge, some
-from causalsweep.graphs.metadata.hints import draw_hints
-from causalsweep.graphs.metadata.vocabulary import draw_words
-from causalsweep.graphs.network import Metadata, Network
-from causalsweep.graphs.sources import Source
+from causalsweep.graphs.network import Metadata, Network, Variable, state_names
+from causalsweep.graphs.sources import VOCABULARY_FILE, Source
 from causalsweep.manifest.base import Level
 
 _NO_WORDS = Metadata()
@@ -110,3 +113,67 @@ def _lines(names: Mapping[str, str], words: Metadata) -> Iterator[str]:
             texts = one.label, one.role, ", ".join(one.states), one.description
             details = zip(("Label", "Role", "States", "Description"), texts, strict=True)
             yield from (f"  {heading}: {text}" for heading, text in details if text)
+
+
+def draw_hints(
+    network: Network, confounded: Sequence[Sequence[str]], share: float, seed: str
+) -> tuple[list[str], list[Edge]]:
+    """True sentences on `share` of the edges and of the hidden causes, and the edges stated.
+
+    The edges are drawn before they are worded, so that each is as likely to be hinted as any
+    other, and a larger share keeps all the edges of a smaller one. One at least is drawn, unless
+    the share is 0.
+    """
+    edges = sorted(network.edges)
+    wanted = max(1, int(share * len(edges) + 0.5)) if share else 0
+    stated = some(Random(f"{seed}/hints"), edges, wanted)
+    groups = some(Random(f"{seed}/hidden"), confounded, int(share * len(confounded) + 0.5))
+    hidden = [f"{' and '.join(group)} share a hidden cause." for group in groups]
+    return [*_worded(stated, network.latent), *hidden], stated
+
+
+def _worded(edges: list[Edge], hidden: Collection[str]) -> Iterator[str]:
+    """Each edge in exactly one hint. Edges that form a chain or a fork may share one."""
+    effects: dict[str, list[str]] = {}
+    for cause, effect in edges:
+        effects.setdefault(cause, []).append(effect)
+    for cause, effect in edges:
+        others = effects[cause]
+        if effect not in others:
+            continue  # an earlier hint has stated it
+        others.remove(effect)
+        if cause in hidden:
+            affected = " and ".join([effect, *others])
+            yield f"{cause} is hidden (never measured): it directly affects {affected}."
+            others.clear()
+        elif effect not in hidden and effects.get(effect):
+            onward = f"it directly affects {effects[effect].pop()}"
+            yield f"{effect} is a mediator: {cause} directly affects it, and {onward}."
+        elif others:
+            yield f"{cause} is a common cause: it directly affects {effect} and {others.pop()}."
+        else:
+            yield f"{cause} directly affects {effect}."
+
+
+def draw_words(network: Network, seed: str) -> Metadata:
+    """Each variable becomes some quantity in some unit of a made-up plant, and no two the same."""
+    vocabulary, rng = _vocabulary(), Random(f"{seed}/words")
+    units, quantities = some(rng, vocabulary["units"]), some(rng, vocabulary["quantities"])
+    pairs = lcm(len(units), len(quantities))
+    variables = {}
+    for position, node in enumerate(sorted(network.nodes)):
+        unit, quantity = units[position % len(units)], quantities[position % len(quantities)]
+        if position >= pairs:
+            unit = f"{unit} {position // pairs + 1}"
+        variables[node] = Variable(
+            label=f"{unit} {quantity['label']}",
+            role=quantity["role"],
+            states=state_names(network, node),
+            description=f"{quantity['description']} in the {unit} unit.",
+        )
+    return Metadata(variables, vocabulary["field"], vocabulary["context"])
+
+
+@cache
+def _vocabulary() -> Any:
+    return json.loads((shipped("graphs") / VOCABULARY_FILE).read_bytes())
