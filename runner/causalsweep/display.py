@@ -62,7 +62,7 @@ class PlainDisplay:
 
     def finish(self, progress: Progress) -> None:
         for model in progress.models:
-            self.tell(f"{_summary(model)}, at most {model.tally.peak_in_flight:,} at once")
+            self.tell(_summary(model))
         self.tell(_spending(progress))
 
 
@@ -112,7 +112,7 @@ class LiveDisplay:
                 ProgressBar(model.wanted, done, width=bar_width),
                 f"{done:,}/{model.wanted:,}",
                 *_pace(self._speed, model),
-                f"{tally.peak_in_flight if final else tally.in_flight:,}",
+                f"{tally.in_flight:,}",
                 short(tally.cache_hits),
                 short(tally.retries + tally.throttled),
                 short(tally.input_tokens + tally.output_tokens),

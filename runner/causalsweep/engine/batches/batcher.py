@@ -299,7 +299,6 @@ class Batcher:
     def _in_flight(self, batch: Batch) -> Iterator[None]:
         tally, calls = self._context.tally, len(batch.items)
         tally.in_flight += calls
-        tally.peak_in_flight = max(tally.peak_in_flight, tally.in_flight)
         tally.show("waiting for a batch")
         try:
             yield

@@ -116,7 +116,6 @@ class Sender:
             history.answers_before = self._gate.breaker.answers
         effort.attempts += 1
         tally.in_flight += 1
-        tally.peak_in_flight = max(tally.peak_in_flight, tally.in_flight)
         effort.in_flight, attempt, sent_at = tally.in_flight, Attempt(), now()
         try:
             body = target.body(history.call)

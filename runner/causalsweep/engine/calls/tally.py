@@ -22,7 +22,6 @@ class Tally:
     overlong: int = 0
     """Those of them that were longer than `max_tokens`."""
     in_flight: int = 0
-    peak_in_flight: int = 0
     state: str = ""
     """Anything unusual, in a few words."""
     trouble: str = ""

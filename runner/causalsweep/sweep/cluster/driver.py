@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 
 import cloudpickle
@@ -63,7 +64,6 @@ class Driver:
         self._chances: dict[str, int] = {}
         self._threads: dict[str, int] = {}
         self._had_workers = True
-        self._peaks = [0] * len(sweep.grid.all_targets)
         self._error: Exception | None = None
         self._changed = asyncio.Event()
         # Every worker needs at least one call's worth of every bound on concurrency.
@@ -74,9 +74,8 @@ class Driver:
     @property
     def tallies(self) -> Sequence[Tally]:
         totals, links = [], self._links.values()
-        for model, peak in enumerate(self._peaks):
+        for model in range(len(self._sweep.grid.all_targets)):
             total = _total([tallies[model] for tallies in self._tallies.values()])
-            total.peak_in_flight = peak
             if total.state == STOPPED and any(model not in link.ended for link in links):
                 total.state = ""  # other workers go on with it
             if not (self._halt or any(link.running or link.waiting for link in links)):
@@ -102,11 +101,8 @@ class Driver:
                 if failure := await self._tasks.forget_finished():
                     self.halt(f"{failure} {_CARRY_ON}")
                 self._fill_queue()
-                timer = asyncio.get_running_loop().call_later(
-                    _LOOK_FOR_WORKERS_S, self._changed.set
-                )
-                await self._changed.wait()
-                timer.cancel()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._changed.wait(), _LOOK_FOR_WORKERS_S)
             self._halt = self._halt or "The run is over."
             self._fill_queue()
         if self._error:
@@ -158,7 +154,7 @@ class Driver:
         store, cluster = self._store, self._cluster
         try:
             await cluster.check(address)
-            terms = (self._sweep.file.folder, store.invocation, store.budget.cap is not None)
+            terms = (self._sweep.file.folder, store.invocation, store.capped)
             await cluster.call(address, worker.begin, run, self._grid, *terms)
             self._events.tell(f"Worker {address} joins.")
             while lost:
@@ -166,7 +162,6 @@ class Driver:
                 answer = await cluster.call(address, worker.exchange, run, pickle.dumps(orders))
                 report: Report = pickle.loads(answer)
                 link.share, self._tallies[link] = orders.share, report.tallies
-                self._note_peaks()
                 self._record(address, link, report, recorder)
                 await link.serve(report)
                 lost = not report.last
@@ -187,12 +182,7 @@ class Driver:
             for trial in link.trials.values():
                 recorder.give_back(trial)
             for tally in self._tallies.get(link, ()):
-                tally.in_flight, tally.peak_in_flight, tally.state = 0, 0, ""
-
-    def _note_peaks(self) -> None:
-        for model, peak in enumerate(self._peaks):
-            together = sum(tallies[model].peak_in_flight for tallies in self._tallies.values())
-            self._peaks[model] = max(peak, together)
+                tally.in_flight, tally.state = 0, ""
 
     def _orders_for(self, link: Link) -> Orders:
         orders, link.orders = link.orders, Orders()

@@ -56,10 +56,7 @@ class Link:
             for ours, _ in report.replies:
                 if (stored := store.cache.row(ours[0])) and stored != ours:
                     self.orders.stored_first[stored.key] = tuple(stored)
-        for key in (*report.given_up, *(row[0] for row, _ in report.replies)):
-            if self._buyers.get(key) is self:
-                del self._buyers[key]
-                store.unclaim(key)
+        self._unclaim([*report.given_up, *(row[0] for row, _ in report.replies)])
         self._look_up([*self._lookups, *report.lookups])
 
     def close(self, *, lost: bool) -> None:
@@ -67,9 +64,13 @@ class Link:
             task.cancel()
         for call in self._granted.elements():
             self._store.release(call, "usual" if lost else None)
-        for key in [key for key, buyer in self._buyers.items() if buyer is self]:
-            del self._buyers[key]
-            self._store.unclaim(key)
+        self._unclaim(list(self._buyers))
+
+    def _unclaim(self, keys: list[bytes]) -> None:
+        for key in keys:
+            if self._buyers.get(key) is self:
+                del self._buyers[key]
+                self._store.unclaim(key)
 
     def _look_up(self, keys: list[bytes]) -> None:
         self._lookups = []

@@ -54,7 +54,6 @@ class Report:
     ended: dict[int, str | None] = field(default_factory=dict)
     """Models that this worker takes no more trials of, and why."""
     tallies: list[Tally] = field(default_factory=list)
-    """Their peaks are those since the last report."""
     error: Exception | None = None
     """What ends the whole run, since any worker would meet it."""
     last: bool = False

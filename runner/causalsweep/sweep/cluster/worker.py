@@ -9,7 +9,6 @@ import time
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from distributed import Reschedule, secede
@@ -112,9 +111,7 @@ class _Shift:
         report = store.take_report()
         report.waiting = list(self._waiting)
         report.error, report.last = self._executor.error, self._work.done()
-        for tally in self._executor.tallies:
-            report.tallies.append(replace(tally))
-            tally.peak_in_flight = tally.in_flight
+        report.tallies = list(self._executor.tallies)
         if report.last:
             self.abandon()
             self._work.result()
