@@ -3,7 +3,6 @@
 import math
 import sys
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -43,7 +42,7 @@ def info(cache: CacheOption = Path("cache"), as_json: JsonOption = False) -> Non
     from causalsweep.store.cache import Cache
     from causalsweep.store.cache_upkeep import contents
 
-    with closing(Cache(cache)) as opened:
+    with Cache(cache) as opened:
         found = contents(opened)
     if as_json:
         print_json(found)
@@ -85,7 +84,7 @@ def export(
     from causalsweep.store.cache_files import export_replies
     from causalsweep.store.cache_upkeep import Selection
 
-    with closing(existing_cache(cache)) as opened:
+    with existing_cache(cache) as opened:
         chosen = Selection(model, only=_keys_of(run, results) if run else None)
         say(f"Wrote {_replies(export_replies(opened, chosen, file))} to {file}.")
         if chosen.only and (lacking := sum(opened.row(key) is None for key in chosen.only)):
@@ -147,7 +146,7 @@ def prune(
     before = None if older_than is None else time.time() - older_than * 24 * 3600
     spared = _keys_of(keep or [], results, finished=True)
     chosen = Selection(model, before, spared=spared, outcome=outcome)
-    with closing(existing_cache(cache, write=True)) as opened:
+    with existing_cache(cache, write=True) as opened:
         costs, batch_ids = {}, []
         if batches:
             for batch in open_batches(opened):
@@ -189,7 +188,7 @@ def _keys_of(runs: list[str], results: Path, *, finished: bool = False) -> froze
 
     keys: set[bytes] = set()
     for run in runs:
-        with closing(RunStore(find_run(run, results))) as store:
+        with RunStore(find_run(run, results)) as store:
             if finished and not run_status(store, running=False)["complete"]:
                 raise InputError(
                     f"{run} is not complete, so not all of its replies are known. Finish it first."

@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -35,7 +35,7 @@ def view(
     start = ""
     if run:
         folder = Path(os.path.normpath(find_run(run, results).absolute()))  # follows no link
-        with closing(RunStore(folder)) as store:
+        with RunStore(folder) as store:
             store.facts()  # refuses a folder that has only tables
         results, start = folder.parent, f"runs/{quote(folder.name)}/"
 

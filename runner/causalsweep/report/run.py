@@ -98,12 +98,12 @@ class Run:
     def __init__(self, folder: Path, cache: Path | None = None, *, as_run: bool = False) -> None:
         self.folder = folder
         with ExitStack() as stack:
-            self.store = stack.enter_context(closing(RunStore(folder)))
+            self.store = stack.enter_context(RunStore(folder))
             self.cache = cache_of(self.store, cache)  # refuses a store that holds no run
             self.running = self._is_going()
             self.start = self.store.starts()[-1]
             if not as_run and (folder / RESCORED / FILE_NAME).is_file():
-                rescored = stack.enter_context(closing(RunStore(folder / RESCORED)))
+                rescored = stack.enter_context(RunStore(folder / RESCORED))
                 if rescored.starts()[-1].id == self.start.id:
                     self.store = rescored
             self._opened = stack.pop_all()
@@ -147,7 +147,7 @@ class Run:
 
     @cached_property
     def trials(self) -> TrialReader:
-        return TrialReader(self.store, self._opened.enter_context(closing(Cache(self.cache))))
+        return TrialReader(self.store, self._opened.enter_context(Cache(self.cache)))
 
     def scores(self) -> Scores:
         with suppress(InputError):  # a file is damaged or gone

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import closing
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -128,7 +127,7 @@ def spent(status: RunStatus) -> str:
 def open_batches_usd(store: RunStore, cache: Path) -> float:
     """The most that the run's open batches can cost. Its spending does not count them yet."""
     starts = {start.id for start in store.starts()}
-    with closing(Cache(cache)) as replies:
+    with Cache(cache) as replies:
         return sum(
             batch.worst_case for batch in open_batches(replies) if batch.invocation in starts
         )

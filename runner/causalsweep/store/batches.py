@@ -8,7 +8,7 @@ import zstandard
 from causalsweep.core.text import count
 from causalsweep.providers.types import Json
 from causalsweep.store.cache import Cache
-from causalsweep.store.database import damaged, store_errors
+from causalsweep.store.database import damaged
 from causalsweep.store.replies import compressed, decompressed
 
 INSERT_BATCHES = "INSERT OR REPLACE INTO batches VALUES {rows}"
@@ -50,19 +50,15 @@ def custom_id(batch_id: str, position: int) -> str:
 
 
 def open_batches(cache: Cache) -> list[Batch]:
-    with store_errors(cache.path):
-        rows = cache.reader.execute(
-            "SELECT id, endpoint, model, buyer, items, created_at, file_id, remote_id FROM batches"
-        ).fetchall()
+    query = "SELECT id, endpoint, model, buyer, items, created_at, file_id, remote_id FROM batches"
     return [
         Batch(name, endpoint, model, buyer, _items(cache, blob), created, file, remote, saved=True)
-        for name, endpoint, model, buyer, blob, created, file, remote in rows
+        for name, endpoint, model, buyer, blob, created, file, remote in list(cache.query(query))
     ]
 
 
 def remote_ids(cache: Cache) -> set[str]:
-    with store_errors(cache.path):
-        return {found for (found,) in cache.reader.execute("SELECT remote_id FROM batches")}
+    return {found for (found,) in cache.query("SELECT remote_id FROM batches")}
 
 
 def _items(cache: Cache, blob: bytes) -> dict[bytes, Item]:

@@ -10,7 +10,7 @@ import zstandard
 
 from causalsweep.core.errors import InputError
 from causalsweep.manifest.secrets import withheld_identity
-from causalsweep.store.database import Format, connect, damaged, store_errors
+from causalsweep.store.database import Format, Store, connect, damaged, store_errors
 from causalsweep.store.replies import CacheRow, StoredReply, decompressed, is_provisional, unpack
 from causalsweep.store.writer import Values, Writer, insert
 
@@ -90,14 +90,11 @@ def has_its_types(row: Values) -> bool:
     return all(map(isinstance, row, _TYPES))
 
 
-class Cache:
-    """`connection` belongs to the writer's thread, and `reader` to whoever looks things up."""
-
+class Cache(Store):
     def __init__(self, folder: Path, *, write: bool = False) -> None:
-        self.path = folder / FILE_NAME
-        self.connection = connect(self.path, FORMAT, write=write)
-        self.reader = connect(self.path, FORMAT, write=False) if write else self.connection
+        super().__init__(folder / FILE_NAME, FORMAT, write=write)
         if write:
+            self.reader = connect(self.path, FORMAT, write=False)
             self.connection.create_function("is_provisional", 1, is_provisional)
             self.connection.execute("PRAGMA synchronous = FULL")
 
@@ -110,8 +107,7 @@ class Cache:
         return CacheRow(*found) if found else None
 
     def rows(self) -> Iterator[CacheRow]:
-        with store_errors(self.path):
-            yield from map(CacheRow._make, self.reader.execute(_SELECT))
+        return map(CacheRow._make, self.query(_SELECT))
 
     def find(self, key: bytes) -> StoredReply | None:
         row = self.row(key)
@@ -126,8 +122,7 @@ class Cache:
     def caps(self, endpoint: str, model: str) -> list[int]:
         """The output caps that the model has been called with, from the earliest on."""
         query = "SELECT max_tokens FROM caps WHERE endpoint = ? AND model = ? ORDER BY rowid"
-        with store_errors(self.path):
-            return [cap for (cap,) in self.reader.execute(query, (endpoint, model))]
+        return [cap for (cap,) in self.query(query, endpoint, model)]
 
     def add(self, row: CacheRow, writer: Writer) -> None:
         """Queue the reply for the writer's next commit."""
@@ -142,10 +137,6 @@ class Cache:
             before = self.connection.total_changes
             insert(self.connection, statement, [values])
         return self.connection.total_changes > before
-
-    def close(self) -> None:
-        self.reader.close()
-        self.connection.close()
 
 
 def _inserts(row: CacheRow) -> list[tuple[str, Values]]:

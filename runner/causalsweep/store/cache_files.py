@@ -17,7 +17,7 @@ from causalsweep.core.files import MEGABYTE, open_text, replacing
 from causalsweep.providers.types import Completion, Json
 from causalsweep.store.cache import FILE_NAME, Cache, existing_cache
 from causalsweep.store.cache_upkeep import Selection
-from causalsweep.store.database import store_errors, transaction
+from causalsweep.store.database import store_errors
 from causalsweep.store.replies import CacheRow, Effort, StoredReply, pack
 
 _VERSION = 1
@@ -92,9 +92,9 @@ def import_replies(folder: Path, source: Path) -> tuple[int, int]:
 
 def add_replies(folder: Path, rows: Iterator[CacheRow]) -> tuple[int, int]:
     first = list(islice(rows, 1))  # a wrong path is refused before a cache is made
-    with closing(Cache(folder, write=True)) as cache:
+    with Cache(folder, write=True) as cache:
         read = new = 0
-        with store_errors(cache.path), transaction(cache.connection):
+        with cache.rewriting():
             for row in chain(first, rows):
                 read, new = read + 1, new + cache.put(row)
         return read, new
@@ -106,7 +106,7 @@ def _is_cache(path: Path) -> bool:
 
 
 def _cached_rows(path: Path) -> Iterator[CacheRow]:
-    with closing(existing_cache(path if path.is_dir() else path.parent)) as other:
+    with existing_cache(path if path.is_dir() else path.parent) as other:
         for row in other.rows():
             other.unpack(row)  # checks it
             yield row

@@ -53,34 +53,25 @@ class Selection:
         return self.model in (None, model) and (self.before is None or moment < self.before)
 
     def rows(self, cache: Cache) -> Iterator[CacheRow]:
-        with store_errors(cache.path):
-            if self.model is not None:
-                _check_model(cache, self.model)
-            for row in cache.rows():
-                listed = self.only is None or row.key in self.only
-                if (
-                    listed
-                    and row.key not in self.spared
-                    and self.covers(row.model, row.finished_at)
-                    and (not self.outcome or cache.unpack(row).completion.finish == self.outcome)
-                ):
-                    yield row
-
-
-def _check_model(cache: Cache, model: str) -> None:
-    models = sorted(name for (name,) in cache.reader.execute("SELECT DISTINCT model FROM replies"))
-    if models and model not in models:
-        raise InputError(f"{cache.path} has no reply of {model!r}. {did_you_mean(model, models)}")
+        if model := self.model:
+            known = [name for (name,) in cache.query("SELECT DISTINCT model FROM replies")]
+            if known and model not in known:
+                hint = did_you_mean(model, known)
+                raise InputError(f"{cache.path} has no reply of {model!r}. {hint}")
+        for row in cache.rows():
+            listed = (self.only is None or row.key in self.only) and row.key not in self.spared
+            fits = listed and self.covers(row.model, row.finished_at)
+            if fits and (not self.outcome or cache.unpack(row).completion.finish == self.outcome):
+                yield row
 
 
 def contents(cache: Cache) -> dict[str, Any]:
-    with store_errors(cache.path):
-        rows = cache.reader.execute(
-            "SELECT model, endpoint, count(*), "
-            "iif(count(cost_usd) = count(*), sum(cost_usd), NULL), max(finished_at) "
-            "FROM replies GROUP BY 1, 2 ORDER BY 1, 2"
-        ).fetchall()
-        (batches,) = cache.reader.execute("SELECT count(*) FROM batches").fetchone()
+    ((batches,),) = cache.query("SELECT count(*) FROM batches")
+    by_model = (
+        "SELECT model, endpoint, count(*), iif(count(cost_usd) = count(*), sum(cost_usd), NULL), "
+        "max(finished_at) FROM replies GROUP BY 1, 2 ORDER BY 1, 2"
+    )
+    rows = list(cache.query(by_model))
     names = ("model", "endpoint", "replies", "cost_usd", "newest")
     return {
         "path": str(cache.path),
@@ -107,11 +98,7 @@ def delete(cache: Cache, keys: Iterable[bytes], batch_ids: Iterable[str]) -> Non
 def rescue(cache: Cache, buyers: Collection[str]) -> None:
     """Copy what these starts paid for, from a cache whose file has gone, to its path."""
     cache.connection.leave_path()
-    with (
-        store_errors(cache.path),
-        closing(Cache(cache.path.parent, write=True)) as new,
-        transaction(new.connection),
-    ):
+    with Cache(cache.path.parent, write=True) as new, new.rewriting():
         for row in cache.rows():
             if row.buyer in buyers:
                 new.put(row)
@@ -127,7 +114,7 @@ def repair_cache(folder: Path) -> tuple[int, int, Path | None]:
     require_cache(folder)
     path = folder / FILE_NAME
     with store_errors(path), tempfile.TemporaryDirectory(prefix=".repair", dir=folder) as scratch:
-        with closing(_alone(path)) as old, closing(Cache(Path(scratch), write=True)) as new:
+        with closing(_alone(path)) as old, Cache(Path(scratch), write=True) as new:
             kept, lost = _copy_readable(old, new, path.stat().st_size // _SMALLEST_ROW_BYTES)
             if not lost and _is_sound(old):
                 return kept, 0, None

@@ -4,11 +4,12 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -74,6 +75,35 @@ class Connection(sqlite3.Connection):
         if self._lock is None or self.is_displaced():
             return nullcontext()
         return self._lock.acquire(_BUSY_TIMEOUT_S, poll_interval=0.002)
+
+
+class Store:
+    """`connection` belongs to the writer's thread, and `reader` to whoever looks things up."""
+
+    def __init__(self, path: Path, layout: Format, *, write: bool) -> None:
+        self.path = path
+        self.reader = self.connection = connect(path, layout, write=write)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.reader.close()
+        self.connection.close()
+
+    def query(self, statement: str, *values: Any) -> Generator[Any]:
+        """For this package, which holds all SQL."""
+        with store_errors(self.path):
+            # Not the cursor itself, which would be closed with us, perhaps after the connection.
+            yield from iter(self.reader.execute(statement, values).fetchone, None)
+
+    @contextmanager
+    def rewriting(self) -> Iterator[None]:
+        with store_errors(self.path), transaction(self.connection):
+            yield
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -114,10 +114,6 @@ def pack(reply: StoredReply, endpoint: str, model: str) -> CacheRow:
     request = dict(reply.request)
     prompt = {name: request.pop(name) for name in _PROMPT_FIELDS if name in request}
     content = {"request": request, "completion": reply.completion, "effort": reply.effort}
-    try:
-        record = compressed(content)
-    except orjson.JSONEncodeError:  # the provider's own fields are nested too deeply to store
-        record = compressed(content | {"completion": replace(reply.completion, raw={})})
     return CacheRow(
         reply.key,
         endpoint,
@@ -125,7 +121,7 @@ def pack(reply: StoredReply, endpoint: str, model: str) -> CacheRow:
         reply.invocation,
         reply.finished_at,
         reply.cost_usd,
-        record,
+        compressed(content),
         _compressed_prompt(orjson.dumps(prompt)),
     )
 

@@ -4,8 +4,8 @@ import shutil
 import time
 import uuid
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -13,14 +13,7 @@ from typing import Any, cast
 import orjson
 
 from causalsweep.core.files import MEGABYTE
-from causalsweep.store.database import (
-    StoreError,
-    connect,
-    copy_store,
-    damaged,
-    store_errors,
-    transaction,
-)
+from causalsweep.store.database import Store, StoreError, copy_store, damaged, store_errors
 from causalsweep.store.run_facts import RunFacts
 from causalsweep.store.run_format import FORMAT
 from causalsweep.store.run_rows import SERIES_BITS, Records
@@ -73,21 +66,11 @@ def _reasons(stored: bytes) -> list[str]:
     return []
 
 
-class RunStore:
+class RunStore(Store):
     def __init__(self, folder: Path, *, write: bool = False) -> None:
-        self.path = folder / FILE_NAME
-        self.connection = connect(self.path, FORMAT, write=write)
+        super().__init__(folder / FILE_NAME, FORMAT, write=write)
         with store_errors(self.path):
             self.records = Records(self.connection)
-
-    def close(self) -> None:
-        self.connection.close()
-
-    def query(self, statement: str, *values: Any) -> Generator[Any]:
-        """For this package, which holds all SQL."""
-        with store_errors(self.path):
-            # Not the cursor itself, which would be closed with us, perhaps after the connection.
-            yield from iter(self.connection.execute(statement, values).fetchone, None)
 
     def _damaged(self, what: str) -> StoreError:
         with suppress(OSError):
@@ -251,11 +234,6 @@ class RunStore:
     def survive_power_cuts(self, wanted: bool) -> None:
         """Every commit survives a kill. To survive a power cut too, it must wait for the disk."""
         self.connection.execute(f"PRAGMA synchronous = {'FULL' if wanted else 'NORMAL'}")
-
-    @contextmanager
-    def rewriting(self) -> Iterator[None]:
-        with store_errors(self.path), transaction(self.connection):
-            yield
 
     def put(self, row: TrialRow | CaseRow) -> None:
         """Rewrite a stored row, which keeps its place in the grid."""

@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from causalsweep.store.database import Connection, StoreError, store_errors, transaction
+from causalsweep.store.database import Store, StoreError, store_errors, transaction
 
 Values = tuple[Any, ...]
 
@@ -17,11 +16,6 @@ _ROWS_PER_STATEMENT = 64
 _BUSY_ROWS = 5
 _GATHER_S_PER_ROW = 0.0005
 _MOST_GATHER_S = 0.02
-
-
-class Store(Protocol):
-    path: Path
-    connection: Connection
 
 
 @dataclass(slots=True)

@@ -4,7 +4,6 @@ import asyncio
 import math
 import shutil
 from collections.abc import Coroutine, Mapping
-from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -192,7 +191,7 @@ async def preview(
         ]
     if not trials:
         raise InputError(f"none of the {grid.size:,} trials (numbered from 0) fits. Check `plan`.")
-    with closing(Cache(cache)) as replies:
+    with Cache(cache) as replies:
         grid = with_earlier_caps(grid, replies)
         return [await dry_run.preview(grid, trial, replies) for trial in trials]
 
@@ -202,9 +201,9 @@ async def plan(source: ManifestSource, options: Options, observer: Observer) -> 
     options, budget = at_home(sweep, options, observer), sweep.file.manifest.budget_usd
     sweep = await with_weights(sweep, options.cache)
     grid = sweep.grid
-    with closing(Cache(options.cache)) as replies:
+    with Cache(options.cache) as replies:
         models, missed = await plan_models(grid, replies, options.limit)
-    with closing(RunStore(options.results / sweep.file.manifest.name)) as store:
+    with RunStore(options.results / sweep.file.manifest.name) as store:
         used, held = store.used_usd(), open_batches_usd(store, options.cache)
     used += profiled_usd(options.results / sweep.file.manifest.name)
     priced = [model.usd for model in models if model.usd]

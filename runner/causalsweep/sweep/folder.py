@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from causalsweep.core.text import printable
@@ -17,7 +17,7 @@ PROFILE = "profile"
 
 def profiled_usd(folder: Path) -> float:
     """The part of the run's budget that profiles have used."""
-    with closing(RunStore(folder / PROFILE)) as ledger:
+    with RunStore(folder / PROFILE) as ledger:
         return ledger.used_usd()
 
 

@@ -3,7 +3,6 @@
 import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
-from contextlib import closing
 from copy import deepcopy
 from itertools import chain
 from pathlib import Path
@@ -57,12 +56,12 @@ async def rescore(
     replayed = {task.name for task in tasks if run_code or task in set(changed) - set(at_hand)}
     notes = []
     with TemporaryDirectory(prefix=".rescore", dir=run.folder) as scratch:
-        with closing(run.store.copy_to(Path(scratch))) as copy, copy.rewriting():
+        with run.store.copy_to(Path(scratch)) as copy, copy.rewriting():
             for task, settings in at_hand.items():
                 _score_answers(run, copy, task, settings)
             if replayed:
                 grid = await _grid(facts, manifest, run.cache, run_code)
-                with closing(Cache(run.cache)) as replies:
+                with Cache(run.cache) as replies:
                     notes = await _replay(copy, grid, replayed, replies)
                 tasks = list(grid.tasks)
             copy.set_facts({"manifest": manifest, "layouts": list(map(as_json, tasks))})

@@ -132,9 +132,9 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
     """The caller holds the run's lock."""
     sweep, options = ready.sweep, ready.options
     async with AsyncExitStack() as stack:
-        cache = stack.enter_context(closing(Cache(options.cache, write=not options.offline)))
+        cache = stack.enter_context(Cache(options.cache, write=not options.offline))
         sweep = replace(sweep, grid=with_earlier_caps(sweep.grid, cache))
-        store = stack.enter_context(closing(RunStore(ready.folder, write=True)))
+        store = stack.enter_context(RunStore(ready.folder, write=True))
         log = stack.enter_context(closing(RunLog(ready.folder, observer.tell)))
         if options.billed is not None:
             log.tell(enter_bill(store, options.billed))

@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,7 +46,7 @@ async def write_bundle(
             (root / place).parent.mkdir(parents=True, exist_ok=True)
             (root / place).write_bytes(content)
         add_replies(scratch, _rekeyed(run, manifest, privacy))
-        with closing(Cache(scratch)) as replies:
+        with Cache(scratch) as replies:
             export_replies(replies, Selection(), root / zipped.REPLIES)
         index = zipped.Index(
             versions=zipped.versions(),
@@ -115,7 +114,7 @@ def _rekeyed(run: Run, manifest: Row, privacy: Privacy) -> Iterator[CacheRow]:
     targets = resolve_targets(zipped.manifest_file(manifest, Path()), Problems())
     by_label = {target.model.label: target for target in targets}
     calls = (orjson.loads(line) for row in run.store.trials() for line in row.calls.splitlines())
-    with closing(Cache(run.cache)) as cache:
+    with Cache(run.cache) as cache:
         for call in calls:
             if not (reply := cache.find(bytes.fromhex(call["key"]))):
                 raise InputError(f"{run.cache} lacks replies of the run. Give its --cache.")

@@ -8,7 +8,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import chdir, closing
+from contextlib import chdir
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import starmap, zip_longest
@@ -174,7 +174,7 @@ async def _ready(index: Index, out: Path, run_code: bool) -> Ready:
     problems.raise_if_any()
     ready = Ready(sweep, Options(out / "results", out / "cache", index.limit, offline=True), None)
     import_replies(ready.options.cache, out / REPLIES)
-    with closing(RunStore(ready.folder, write=True)) as store:
+    with RunStore(ready.folder, write=True) as store:
         store.add_starts(index.starts)
         store.set_facts({k: v for k, v in index.decisions.items() if k in DECISIONS})
     return ready

@@ -10,7 +10,7 @@ import re
 import time
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -157,7 +157,7 @@ async def _narrowed(
 
 
 def _check_may_replace(folder: Path) -> None:
-    with closing(RunStore(folder)) as store:
+    with RunStore(folder) as store:
         if store.has_fact("models") and store.facts()["models"][0]["provider"] != OUTSIDE:
             raise InputError(f"{folder} holds a run that made its own calls. Give --name another.")
 

@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections import defaultdict
-from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -234,7 +233,7 @@ def spending_cap(sweep: Sweep, used: float) -> float | None:
 async def check_affordable(sweep: Sweep, cache: Path, limit: int | None) -> None:
     if sweep.file.manifest.budget_usd is not None or spending_cap(sweep, 0) is None:
         return
-    with closing(Cache(cache)) as replies:
+    with Cache(cache) as replies:
         models, _ = await plan_models(sweep.grid, replies, limit)
     low, high = (sum(model.usd[end] for model in models if model.usd) for end in (0, 1))
     if high > WITHOUT_A_BUDGET_USD:

@@ -127,14 +127,14 @@ class _Profiler:
 @asynccontextmanager
 async def _own_store(ready: Ready, folder: Path) -> AsyncIterator[LocalCallStore]:
     """An empty cache, and a ledger beside the run's that lasts."""
-    with closing(RunStore(ready.folder)) as run:
+    with RunStore(ready.folder) as run:
         used_by_run = run.used_usd()
         if run.has_fact("cache"):
             used_by_run += open_batches_usd(run, cache_of(run))
     with (
-        closing(RunStore(folder, write=True)) as ledger,
+        RunStore(folder, write=True) as ledger,
         tempfile.TemporaryDirectory(prefix="causalsweep-") as scratch,
-        closing(Cache(Path(scratch), write=True)) as cache,
+        Cache(Path(scratch), write=True) as cache,
     ):
         start = ledger.begin()  # without facts, nothing takes it for a run
         used = used_by_run + ledger.used_usd()
