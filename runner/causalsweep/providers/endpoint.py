@@ -18,7 +18,7 @@ CALL_PATHS: Mapping[Api, str] = {
 }
 
 _ANTHROPIC_VERSION = "2026-10-21"
-_ANTHROPIC_VERSION_WITH_SAMPLING = "2023-06-01"
+_VERSION_WITH_SAMPLING = "2023-06-01"
 _LEAST_THINKING_BUDGET = 1024
 LEAST_RESPONSES_CAP = 16
 
@@ -88,19 +88,10 @@ class Endpoint:
         elif key:
             headers["Authorization"] = f"Bearer {key}"
         if self.api == "anthropic":
-            headers["anthropic-version"] = self._anthropic_version(model)
+            given = vars(model) | self.settings.extra_body | model.extra_body
+            samples = any(given.get(name) is not None for name in ("temperature", "top_p", "top_k"))
+            headers["anthropic-version"] = _VERSION_WITH_SAMPLING if samples else _ANTHROPIC_VERSION
         return headers | {name.lower(): value for name, value in self.settings.headers.items()}
-
-    def _anthropic_version(self, model: ModelSettings) -> str:
-        extra = self.settings.extra_body | model.extra_body
-        samples = (
-            model.temperature,
-            model.top_p,
-            *map(extra.get, ("temperature", "top_p", "top_k")),
-        )
-        if any(setting is not None for setting in samples):
-            return _ANTHROPIC_VERSION_WITH_SAMPLING
-        return _ANTHROPIC_VERSION
 
 
 def resolve_endpoint(name: str, settings: ProviderSettings | None) -> Endpoint:

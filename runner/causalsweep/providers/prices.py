@@ -118,13 +118,9 @@ def _price(endpoint: Endpoint, model: ModelSettings, extra: Json, *, batch: bool
     name = next((name for name in names if _listed(provider, name)), model.id)
     if batch:
         return _listed(provider, name, processing="batch")
-    at_tier = partial(_at_tier, provider, name, str(extra.get("speed", "standard")))
+    at_tier = partial(_listed, provider, name, speed=str(extra.get("speed", "standard")))
     asked, usual = at_tier(str(extra.get("service_tier", model.service_tier))), at_tier("default")
     return asked and usual and replace(asked, at_tier=at_tier, bounds=usual.rates)
-
-
-def _at_tier(provider_id: str, model_id: str, speed: str, tier: str) -> Pricing | None:
-    return _listed(provider_id, model_id, speed=speed, service_tier=tier)
 
 
 def is_own_server(endpoint: Endpoint) -> bool:
@@ -144,13 +140,14 @@ def _flat(price: Price, share: float, write_premium: float = 1) -> Pricing:
 
 
 @lru_cache(maxsize=1024)
-def _listed(provider_id: str, model_id: str, **context: str) -> Pricing | None:
+def _listed(provider_id: str, model_id: str, tier: str = "", **context: str) -> Pricing | None:
     from genai_prices.data_snapshot import get_snapshot
 
     try:
         provider, info = get_snapshot().find_provider_model(model_id, None, provider_id, None)
     except LookupError:
         return None
+    context |= {"service_tier": tier} if tier else {}
     # A model borrowed from another provider's list does not share that provider's discounts.
     variants = context if any(info is own for own in provider.models) else {}
     midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -184,9 +181,8 @@ def _tiers(price: ModelPrice, second: int, share: float) -> list[Rates]:
     def rate(key: str, above: int, otherwise: float = 0.0, per: float = 1e6) -> float:
         listed = getattr(price, key)
         if isinstance(listed, TieredPrices):
-            listed = [listed.base, *(tier.price for tier in listed.tiers if tier.start <= above)][
-                -1
-            ]
+            reached = [tier.price for tier in listed.tiers if tier.start <= above]
+            listed = reached[-1] if reached else listed.base
         return otherwise if listed is None else share * float(listed) / per
 
     def rates(above: int) -> Rates:

@@ -26,7 +26,7 @@ class Transcript:
 
     def add(self, request: Json, reply: str | None = None) -> tuple[list[Part], Part]:
         """What the request holds before its last message, and that message."""
-        parts = _merged(_parts(request))
+        parts = sent_parts(request)
         whole = (*parts, *([] if reply is None else [Part(_TITLES["assistant"], reply)]))
         known = next((n for n in range(len(parts) - 1, 0, -1) if whole[:n] in self._shown), 0)
         self._shown.update(whole[:n] for n in range(1, len(whole) + 1))
@@ -41,6 +41,11 @@ def reply_text(completion: Completion) -> str:
     category = section(completion.raw, "stop_details").get("category")
     refusal = f"Refused by the provider as {category}." if category else None
     return "\n".join(filter(None, [completion.text, *calls, refusal]))
+
+
+def sent_parts(request: Json) -> list[Part]:
+    """Only the request's text, since the rest of it may hold a secret."""
+    return _merged(_parts(request))
 
 
 def _call(name: str, arguments: str) -> str:

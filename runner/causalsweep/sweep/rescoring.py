@@ -17,8 +17,7 @@ from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.waiting import CallFailed
 from causalsweep.manifest.load import ManifestFile, load_table
 from causalsweep.manifest.schema import manifest_model
-from causalsweep.providers.transcript import Part, Transcript
-from causalsweep.providers.types import Json
+from causalsweep.providers.transcript import Part, sent_parts
 from causalsweep.report.run import Run
 from causalsweep.report.trials import outcome_of
 from causalsweep.store.cache import Cache
@@ -165,14 +164,9 @@ class _OwnReplies(StandIn):
         calls = map(orjson.loads, trial.calls.splitlines())
         for call in sorted(calls, key=lambda call: call["sample"]):
             if stored := cache.find(bytes.fromhex(call["key"])):
-                self._replies[_sent(stored.request)].append(stored)
+                self._replies[tuple(sent_parts(stored.request))].append(stored)
 
     async def reply(self, call: Call) -> StoredReply:
-        if not (waiting := self._replies[_sent(call.request)]):
+        if not (waiting := self._replies[tuple(sent_parts(call.request))]):
             raise CallFailed("the reply is not in the cache, or the prompt has changed since")
         return waiting.popleft()
-
-
-def _sent(request: Json) -> tuple[Part, ...]:
-    before, last = Transcript().add(request)
-    return (*before, last)

@@ -168,14 +168,8 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
 
             executor = Driver(cluster, sweep, call_store, log)
         else:
-            executor = LocalExecutor(
-                sweep.grid,
-                call_store,
-                log,
-                ready.keys,
-                manifest_folder=sweep.file.folder,
-                server_log=ready.folder / "local-server.log",
-            )
+            paths = sweep.file.folder, ready.folder / "local-server.log"
+            executor = LocalExecutor(sweep.grid, call_store, log, ready.keys, *paths)
         watch = stack.enter_context(HangWatch(log.tell, interrupts))
         try:
             if call_store.capped and not (options.offline or recorder.all_answered):

@@ -9,10 +9,9 @@ import orjson
 from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
 from causalsweep.core.offload import Closed, SecondProcess
-from causalsweep.engine.calls.target import Call
 from causalsweep.engine.calls.trial_ask import Replier, TrialAsk
 from causalsweep.engine.waiting import CallFailed
-from causalsweep.providers.transcript import Part, Transcript
+from causalsweep.providers.transcript import sent_parts
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.strategies.registry import Arm
 from causalsweep.sweep.grid import Block, Grid, Trial
@@ -57,7 +56,8 @@ async def run_trial(
             raise
         outcome = Outcome("failed", step=ask.last_step, error=_described(error))
         columns = scored(task, case, outcome, block.settings, labels)
-        stored = _json(vars(outcome) | {"unanswered": _sent(ask.unanswered)})
+        sent = sent_parts(ask.unanswered.request) if ask.unanswered else []
+        stored = _json(vars(outcome) | {"unanswered": sent})
     return TrialRow(
         trial.number,
         task.name,
@@ -135,14 +135,6 @@ def _stored(block: Block, case: Any, outcome: Outcome) -> bytes:
         return _json(outcome)
     view = {"explanation": list(task.explain(*given)), "drawing": task.draw and task.draw(*given)}
     return _json(vars(outcome) | view)
-
-
-def _sent(call: Call | None) -> list[Part]:
-    """Only the call's text, since the rest of a request may hold a secret."""
-    if call is None:
-        return []
-    before, last = Transcript().add(call.request)
-    return [*before, last]
 
 
 def _described(error: BaseException) -> str:

@@ -60,6 +60,12 @@ class Target:
     def is_paid(self) -> bool:
         return self.pricing is not None and self.pricing.worst_case(1, 1) > 0
 
+    @property
+    def concurrency(self) -> int | None:
+        """The lower of the manifest's bounds on the model and on its provider."""
+        bounds = self.model.concurrency, self.endpoint.settings.concurrency
+        return min(filter(None, bounds), default=None)
+
     def call(self, question: Question, repeat: int, sample: int | str) -> Call:
         if self.model.system and question.system is None:
             question = replace(question, system=self.model.system)

@@ -68,8 +68,7 @@ class Driver:
         self._changed = asyncio.Event()
         # Every worker needs at least one call's worth of every bound on concurrency.
         shared = [target for target in sweep.grid.all_targets if target.endpoint.preset != "local"]
-        bounds = (b.concurrency for t in shared for b in (t.model, t.endpoint.settings))
-        self._most_workers = min(filter(None, bounds), default=2**31)
+        self._most_workers = min((target.concurrency or 2**31 for target in shared), default=2**31)
 
     @property
     def tallies(self) -> Sequence[Tally]:

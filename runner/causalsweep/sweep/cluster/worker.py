@@ -67,14 +67,9 @@ class _Shift:
         self.loop = asyncio.get_running_loop()
         self._run = run
         self._store = store
-        self._executor = LocalExecutor(
-            grid,
-            store,
-            store,
-            Keys(grid.all_targets, Path.cwd()),
-            manifest_folder=folder,
-            server_log=Path(tempfile.gettempdir()) / f"causalsweep-{run}-{os.getpid()}.log",
-        )
+        log = Path(tempfile.gettempdir()) / f"causalsweep-{run}-{os.getpid()}.log"
+        keys = Keys(grid.all_targets, Path.cwd())
+        self._executor = LocalExecutor(grid, store, store, keys, folder, log)
         self._chunks: list[asyncio.Queue[list[Values]]] = [asyncio.Queue() for _ in grid.targets]
         self._waiting: dict[int, asyncio.Future[Future[bool] | None]] = {}
         self._running: dict[int, Future[bool]] = {}

@@ -34,21 +34,14 @@ class Sink(Protocol):
 
 
 class LocalExecutor:
+    """`home` is the manifest's folder, and `log` is for the servers of local models."""
+
     def __init__(
-        self,
-        grid: Grid,
-        store: CallStore,
-        events: Events,
-        keys: Keys | None,
-        *,
-        manifest_folder: Path,
-        server_log: Path,
+        self, grid: Grid, store: CallStore, events: Events, keys: Keys | None, home: Path, log: Path
     ) -> None:
         def launch(target: Target) -> AbstractAsyncContextManager[str]:
             name, slots = target.model.id, target.model.concurrency or DEFAULT_SLOTS
-            return serve(
-                name, manifest_folder, log_path=server_log, notify=events.tell, slots=slots
-            )
+            return serve(name, home, log_path=log, notify=events.tell, slots=slots)
 
         self._grid = grid
         self._process = SecondProcess()

@@ -211,7 +211,7 @@ def _hours(target: Target, calls: int, work: Work, *, high: bool) -> float:
         return _BATCH_HOURS[high]
     bounds = (target.model, target.endpoint.settings)
     usual = min(_CONCURRENCY[high], target.endpoint.quirks.ceiling or DEFAULT_CEILING)
-    at_once = min((b.concurrency for b in bounds if b.concurrency), default=usual)
+    at_once = target.concurrency or usual
     minutes = [work.seconds / min(at_once, calls) / 60]
     for bound in bounds:
         if bound.requests_per_minute:

@@ -109,14 +109,8 @@ class _Profiler:
         """None if the model was stopped."""
         sweep = self.ready.sweep
         grid = replace(sweep.grid, targets=(target,))
-        engine = LocalExecutor(
-            grid,
-            self.store,
-            self.log,
-            self.ready.keys,
-            manifest_folder=sweep.file.folder,
-            server_log=self.found.folder / "local-server.log",
-        ).engine
+        paths = sweep.file.folder, self.found.folder / "local-server.log"
+        engine = LocalExecutor(grid, self.store, self.log, self.ready.keys, *paths).engine
         async with engine:
             self.interrupts.notify(partial(engine.halt, _INTERRUPTED))
             level = await measure(grid, sample.jobs(concurrency), engine.clients[0], concurrency)
@@ -160,11 +154,9 @@ def _chosen(ready: Ready, models: Sequence[str], ladder: Sequence[int]) -> list[
 
 def _ladder(target: Target) -> list[int]:
     """The usual steps, within the manifest's bound or else the preset's."""
-    given = min(
-        filter(None, [target.model.concurrency, target.endpoint.settings.concurrency]), default=0
-    )
+    given = target.concurrency
     if target.endpoint.preset == "local":
-        return sorted({*_LOCAL_LADDER, given})
+        return sorted({*_LOCAL_LADDER, given or 1})
     most = given or target.endpoint.quirks.ceiling or DEFAULT_CEILING
     return sorted({min(step, most) for step in _LADDER})
 
