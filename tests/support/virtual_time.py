@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
 
+from causalsweep.core.events import Tally
 from causalsweep.engine.calls.budget import Overruns
 from causalsweep.engine.calls.sending import Sender
-from causalsweep.engine.calls.tally import Tally
 from causalsweep.engine.calls.target import ModelContext, Target
 from causalsweep.engine.calls.trial_ask import TRIAL_SLACK
 from causalsweep.engine.client import Client

@@ -9,12 +9,11 @@ from functools import partial
 from typing import Any
 
 from causalsweep.core.errors import InputError
-from causalsweep.core.events import Events
+from causalsweep.core.events import STOPPED, Events, Tally
 from causalsweep.engine.batches.batcher import Awaited, Batcher
 from causalsweep.engine.calls.budget import Overruns
 from causalsweep.engine.calls.call_store import CallStore, LocalCallStore
 from causalsweep.engine.calls.sending import Sender
-from causalsweep.engine.calls.tally import STOPPED, Tally
 from causalsweep.engine.calls.target import ModelContext, Target
 from causalsweep.engine.client import Client
 from causalsweep.engine.http.api_key import KeySource

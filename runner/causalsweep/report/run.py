@@ -20,8 +20,8 @@ from typing import Any, Self
 import polars as pl
 
 from causalsweep.core.errors import InputError
+from causalsweep.core.events import STOPPED
 from causalsweep.core.text import duration
-from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.report.export import export
 from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.html.listing import Listing, listing_of

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import orjson
 
-from causalsweep.core.events import Events
+from causalsweep.core.events import Events, Tally
 from causalsweep.core.turns import ToolRound
-from causalsweep.engine.calls.tally import Tally
 from causalsweep.engine.waiting import Stop
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.manifest.secrets import withheld_identity

@@ -9,9 +9,8 @@ from dataclasses import fields
 import cloudpickle
 
 from causalsweep.core.errors import InputError
-from causalsweep.core.events import Events
+from causalsweep.core.events import STOPPED, Events, Tally
 from causalsweep.engine.calls.call_store import LocalCallStore
-from causalsweep.engine.calls.tally import STOPPED, Tally
 from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.cluster import worker

@@ -7,8 +7,8 @@ that those replies are stored. Rows travel as plain tuples, which pickle several
 from dataclasses import dataclass, field
 from typing import Any
 
+from causalsweep.core.events import Tally
 from causalsweep.engine.calls.budget import Loss, Reservation
-from causalsweep.engine.calls.tally import Tally
 
 Values = tuple[Any, ...]
 

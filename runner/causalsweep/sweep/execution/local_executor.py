@@ -6,10 +6,9 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
-from causalsweep.core.events import Events
+from causalsweep.core.events import Events, Tally
 from causalsweep.core.offload import Closed, SecondProcess
 from causalsweep.engine.calls.call_store import CallStore
-from causalsweep.engine.calls.tally import Tally
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.calls.trial_ask import TRIAL_SLACK
 from causalsweep.engine.engine import Engine

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
-from causalsweep.engine.calls.tally import Tally
+from causalsweep.core.events import Tally
 
 
 @dataclass(slots=True)

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from causalsweep.core.events import Events
+from causalsweep.core.events import STOPPED, Events
 from causalsweep.engine.calls.call_store import LocalCallStore
-from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.engine.waiting import Pulse
 from causalsweep.store.run_facts import ModelActivity, StoppedArm
 from causalsweep.store.run_grid import DONE, MISSING, GridWriter, trial_states

@@ -7,8 +7,8 @@ from itertools import islice
 
 import orjson
 
+from causalsweep.core.events import STOPPED
 from causalsweep.engine.calls.budget import Budget
-from causalsweep.engine.calls.tally import STOPPED
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.waiting import Halted
 from causalsweep.store.run_store import RunStore, TrialRow
