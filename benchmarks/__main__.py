@@ -11,6 +11,7 @@ from benchmarks.markdown import hardware
 from benchmarks.options import Options
 from benchmarks.parts import (
     andes,
+    breakdown,
     cluster,
     inflight,
     interventions,
@@ -42,6 +43,7 @@ PARTS = {
     "report": report,
     "cluster": cluster,
     "sizes": sizes,
+    "breakdown": breakdown,
     "slots": slots,
     "training": training,
     "view": view,

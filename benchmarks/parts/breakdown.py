@@ -12,7 +12,7 @@ from benchmarks.options import Options
 from benchmarks.processes import progress
 from causalsweep.core.templates import Templates
 from causalsweep.manifest.ladder import Ladder
-from causalsweep.report.tables.drivers import driver_rows
+from causalsweep.report.tables.drivers import STRATUM, driver_rows
 from causalsweep.stats.breakdown import Curves, resampling
 from causalsweep.sweep.execution.search import Path as SearchPath
 from causalsweep.task_api.task import Context
@@ -93,7 +93,9 @@ def real_cases() -> pl.DataFrame:
         for series in TASK.series(settings, Context(0, Path(), Templates()))
         for index in range(len(series))
     ]
-    return pl.DataFrame(rows).with_columns(model=0, strategy=0, cluster="cluster_id")
+    cluster, stratum = pl.col("cluster_id").rank("dense"), pl.col("size").alias(STRATUM)
+    frame = pl.DataFrame(rows).select("size", *TASK.features, stratum, cluster=cluster)
+    return frame.with_columns(model=0, strategy=0)
 
 
 def driver(is_right: np.ndarray) -> str | None:
@@ -116,7 +118,7 @@ def named_first(feature: str, errs: float, runs: int) -> float:
 
 
 def run(options: Options) -> str:
-    runs, rows = 5 if options.quick else 400, []
+    runs, rows = 5 if options.quick else 200, []
     for arm in Arm(14), Arm(70), Arm(14, 2), Arm(70, 2), Arm(70, 2, 0), Arm(70, alike=1):
         progress(str(arm))
         found, cases = estimates(arm, runs), 16

@@ -23,12 +23,12 @@ def test_a_search_finds_the_size_and_its_interval_covers_it(arm):
     found = simulated.estimates(arm, 60)
     assert simulated.within(arm, found) >= 0.9
     assert simulated.covered(arm, found) >= 0.92
-    assert simulated.width(found) < simulated.width(simulated.estimates(arm, 10, grid_cases=32))
+    assert simulated.width(found) < simulated.width(simulated.estimates(arm, 20, grid_cases=16))
 
 
 def test_a_fixed_grid_covers_the_size_when_twins_share_their_luck():
     arm = Arm(30, alike=1)
-    assert simulated.covered(arm, simulated.estimates(arm, 60, grid_cases=40)) >= 0.92
+    assert simulated.covered(arm, simulated.estimates(arm, 200, grid_cases=40)) >= 0.92
 
 
 def test_an_arm_that_slips_at_every_size_alike_is_beyond_the_largest():

@@ -9,7 +9,9 @@ import pytest
 import causalsweep as cs
 from causalsweep.core.errors import InputError
 from causalsweep.manifest.ladder import Ladder
+from causalsweep.report.findings import CLEAR, findings
 from causalsweep.report.run import Run
+from causalsweep.report.tables.build import build_tables
 from tests.support.commands import by_models, command
 from tests.support.server_script import Error, Reply
 from tests.support.sweeps import Workspace, manifest, wait_until
@@ -32,7 +34,6 @@ def series(settings, context):
 
 TASK = cs.Task(
     name="own", settings=Settings, series=series, features=["width", "depth"],
-    columns={"width": int, "depth": int},
     score=lambda case, outcome, _: {"right": outcome.answer == "1"}, metrics=[cs.Metric("right")],
 )
 """
@@ -78,6 +79,7 @@ def test_a_search_ranks_by_breakdown_size_everywhere_and_a_rerun_is_free(workspa
     assert met(results).filter(pl.col("size").is_between(8, 24), model="weak").height > 150
 
     assert "right" not in results.table("own_overall").columns
+    assert findings(build_tables(results))[0].verdict == CLEAR
     with Run(results.folder) as run:
         assert [(arm["model"], arm["shown"]) for arm in run.status()["scores"]] == [
             ("sure", "beyond 400"),
@@ -133,8 +135,8 @@ def test_the_finding_names_the_driver_and_its_smallest_case(workspace, server):
     first = results.table("own_drivers").row(0, named=True)
     assert (first["model"], first["feature"]) == ("shallow", "depth")
     assert first["difference"] < -0.3 and first["p_holm"] < 0.001
-    [trial] = re.findall(r"trial (\d+) \(", " ".join(map(str, results.findings)))
-    shown = results.scan("own").filter(trial=int(trial)).collect()
+    [trial] = [one.trial for one in findings(build_tables(results)) if one.trial is not None]
+    shown = results.scan("own").filter(trial=trial).collect()
     assert shown.select("model", "size", "depth", "right").row(0) == ("shallow", 5, 3, 0)
 
 

@@ -160,7 +160,7 @@ def may_stop_sooner(grid: Grid) -> Iterator[str]:
     for name in dict.fromkeys(one.task.name for one in grid.blocks if one.settings.size_ladder):
         yield (
             f"{name} searches its sizes. These figures are the most that it can take, which is if "
-            "every arm goes on to the largest sizes."
+            "every arm goes on to the largest sizes. An arm meets only some cases of each size."
         )
     for name in dict.fromkeys(block.task.name for block in grid.blocks if block.settings.stop):
         yield (

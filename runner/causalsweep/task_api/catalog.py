@@ -125,7 +125,7 @@ def completed(task: AnyTask, series: Sequence[Series[Any]]) -> AnyTask:
         raise InputError(f"no series has the label {missing[0]!r}. Give it, or remove the axis.")
     axes = [*task.axes, *(Axis(label) for label in labels[0] if label not in task.conditions)]
     examples = [*labels, *(one.case(0).columns for one in series)]
-    named = [axis.column for axis in axes]
+    named = [*(axis.column for axis in axes), *task.features]
     named += (column for column in (task.cluster, task.scored_if) if column not in ("case_id", ""))
     known = {column for row in (*examples, task.columns) for column in row}
     if missing := [column for column in named if column not in known]:
@@ -140,6 +140,10 @@ def completed(task: AnyTask, series: Sequence[Series[Any]]) -> AnyTask:
             raise InputError(f"{column!r} can't be the name of a column. Choose another.")
         if kind not in COLUMN_TYPES.values():
             raise InputError(f"column {column!r}: give one type of {', '.join(COLUMN_TYPES)}.")
+    if odd := [name for name in task.features if columns[name] not in (int, float, bool)]:
+        raise InputError(f"the feature {odd[0]!r} should be a number. Give its type in `columns`.")
+    if task.faults and columns.setdefault(task.faults, str) not in (str, list[str]):
+        raise InputError("`faults` should name a column of `str` or `list[str]`.")
     return replace(task, axes=axes, columns=columns)
 
 

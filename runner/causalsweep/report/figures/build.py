@@ -7,6 +7,7 @@ import polars as pl
 
 from causalsweep.core.text import capitalised
 from causalsweep.report.exported import Export
+from causalsweep.report.tables.breakdown import RANKED_BY
 from causalsweep.report.tables.build import Tables
 from causalsweep.report.tables.effects import varied_levels
 from causalsweep.stats.means import estimate
@@ -161,7 +162,8 @@ def _frontiers(task: TaskResults) -> Iterator[Chart]:
             data.with_columns(spend=factor * pl.col(column)).rename({flag: "on_frontier"}),
             PlotAxis("spend", label, "amount"),
             metric_axis(metric),
-            leading=name == shown and data.height > 1,
+            # A search has its own figure, of the cost at the breakdown size.
+            leading=name == shown and data.height > 1 and metric.column != RANKED_BY,
         )
 
 

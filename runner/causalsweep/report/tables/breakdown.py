@@ -151,4 +151,8 @@ def by_breakdown(
     )
     rows = overall.filter(IS_MODEL).select(pl.exclude(pooled)).cast(dict.fromkeys(arm, pl.String))
     rows = rows.join(sizes.fill_nan(None), arm, "left", maintain_order="left")
+    # Both ends are beyond the sizes, which the estimate says already.
+    rows = rows.with_columns(
+        pl.when(pl.col(names[1]) < pl.col(names[2])).then(pl.col(names[1:])).name.keep()
+    )
     return ranked, rows.select(*arm, "n", *names, pl.exclude(*arm, "n", *names))

@@ -68,10 +68,10 @@ def breakdown_exhibits(task: TaskResults, found: Sequence[Breakdown]) -> Iterato
     )
     ratios = ratio_rows(found)
     yield task.table("breakdown_ratios", "ratios of breakdown sizes", ratios, RATIOS)
-    if is_search(task.settings) or frame["size"].count():
+    if is_telling := is_search(task.settings) or frame["size"].count() > 0:
         yield Finding(_finding(falls, found, ratios.head(1).to_dicts()))
-    yield _curves(task, found, level)
-    yield from _against_cost(task, found, frame)
+    for chart in (_curves(task, found, level), *_against_cost(task, found, frame)):
+        yield replace(chart, leading=is_telling)
 
 
 def as_search(
@@ -155,7 +155,7 @@ def _curves(task: TaskResults, found: Sequence[Breakdown], level: float) -> Char
         scores = {metric.column: _unscaled(task, fitted), "observed": _unscaled(task, observed)}
         parts.append(pl.DataFrame({**one.labels, "size": sizes, **scores}).fill_nan(None))
     rows = pl.concat(parts)
-    line = {"model": BASELINE, "strategy": "the level", metric.column: level}
+    line = {"model": BASELINE, "strategy": f"level {level:g}", metric.column: level}
     line |= {"size": [rows["size"].min(), rows["size"].max()]}
     return Chart(
         task.name("breakdown"),
@@ -168,7 +168,6 @@ def _curves(task: TaskResults, found: Sequence[Breakdown], level: float) -> Char
         metric_axis(metric),
         series=series_of(rows),
         continuous=True,
-        leading=is_search(task.settings),
     )
 
 
@@ -203,5 +202,4 @@ def _against_cost(
             PlotAxis("cost", label, "log"),
             PlotAxis("size", "Breakdown size", "log"),
             series="model",
-            leading=is_search(task.settings),
         )

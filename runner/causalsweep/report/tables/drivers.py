@@ -8,10 +8,13 @@ import polars as pl
 from causalsweep.report.tables.table import p_value
 from causalsweep.stats.drivers import association, centred
 from causalsweep.stats.intervals import ALPHA, Floats, holm
-from causalsweep.stats.means import Indices, cluster_column, groups, values
+from causalsweep.stats.means import Indices, cluster_column
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Exhibit, Finding, Table, arm_name
 from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.task_results import TaskResults
+
+STRATUM = " stratum"
+"""The column that numbers the groups of cases that are compared with each other."""
 
 _MOST_FINDINGS = 3
 _DRIVERS = (
@@ -41,6 +44,7 @@ def driver_exhibits(task: TaskResults) -> Iterator[Exhibit]:
         score.mean(),
         pl.col("trial").sort_by(score * layout.headline.sign, "trial").first(),
     )
+    cases = cases.with_columns(pl.struct("model", *_strata(layout)).rank("dense").alias(STRATUM))
     arms = cases.sort(*ARM, "trial").partition_by(ARM)
     tested = [(own, rows) for own in arms if (rows := driver_rows(layout, own))]
     frame = pl.DataFrame([row for _, rows in tested for row in rows], infer_schema_length=None)
@@ -58,8 +62,10 @@ def _strata(layout: Layout) -> list[str]:
 
 
 def _arrays(layout: Layout, cases: pl.DataFrame, feature: str) -> tuple[Floats, Floats, Indices]:
-    strata = groups(cases.with_columns(case=0), ["case", *_strata(layout)])[1]
-    return values(cases, feature), values(cases, layout.headline.column), strata
+    amounts, scores = (
+        cases[name].cast(float).to_numpy() for name in (feature, layout.headline.column)
+    )
+    return amounts, scores, cases[STRATUM].to_numpy().astype(np.intp)
 
 
 def driver_rows(layout: Layout, cases: pl.DataFrame) -> list[Row]:
@@ -70,7 +76,7 @@ def driver_rows(layout: Layout, cases: pl.DataFrame) -> list[Row]:
         if (known := cases.drop_nulls(feature)).height:
             clusters = np.unique(known["cluster"], return_inverse=True)[1]
             if found := association(*_arrays(layout, known, feature), clusters):
-                row = {**cases.select(ARM).row(0, named=True), "feature": feature}
+                row = {**{name: cases[name][0] for name in ARM}, "feature": feature}
                 row |= {
                     "difference": found.difference,
                     "explained_share": found.explained / scatter,
