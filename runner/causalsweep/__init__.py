@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from causalsweep.report.results import Results as Results
     from causalsweep.sweep.problems import grade as grade
     from causalsweep.sweep.problems import problems as problems
+    from causalsweep.task_api.case import Drawing as Drawing
     from causalsweep.task_api.layout import Axis as Axis
     from causalsweep.task_api.layout import Metric as Metric
     from causalsweep.task_api.task import Task as Task
-    from causalsweep.task_api.text_case import TextCase as TextCase
-    from causalsweep.task_api.view import Drawing as Drawing
+    from causalsweep.task_api.task import TextCase as TextCase
     from causalsweep.tasks.discovery.scoring import score_discovery as score_discovery
 
 _HOMES = {
@@ -61,10 +61,10 @@ _HOMES = {
     "register_task": "api",
     "Task": "task_api.task",
     "TaskSettings": "manifest.base",
-    "TextCase": "task_api.text_case",
+    "TextCase": "task_api.task",
     "Metric": "task_api.layout",
     "Axis": "task_api.layout",
-    "Drawing": "task_api.view",
+    "Drawing": "task_api.case",
 }
 __all__ = list(_HOMES)
 

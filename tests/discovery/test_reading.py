@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 from causalsweep.tasks.discovery.reading import chance_of_yes, read_probabilities, schema_key
 
 NAMES = Names(["rain", "wet grass", "X1", "X10"])

@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 from causalsweep.core.asking import NoAnswer
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 from causalsweep.task_api import answer_types
 from causalsweep.task_api.answer_types import members, number, text, yes_no
 from causalsweep.task_api.reading import read_answer, without_reasoning

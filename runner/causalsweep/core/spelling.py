@@ -1,4 +1,4 @@
-"""Makes words that look the same in a user's files compare equal."""
+"""Matches words that are spelt differently: in a user's files, and in a model's reply."""
 
 import re
 import unicodedata
@@ -9,6 +9,8 @@ from causalsweep.core.errors import InputError
 # Zero-width marks that come along with pasted text, and the lone surrogates that JSON can spell.
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]")
 _FENCE = re.compile(r"\s*+```\w*+ *+\n")
+
+_DECORATION = re.compile(r"""[\s_.*`$\\{}'"‘’“”-]+""")
 
 
 def tidy(text: str) -> str:
@@ -66,3 +68,35 @@ def listed(names: Iterable[str]) -> str:
     names = list(names)
     more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
     return ", ".join(map(quoted, names[:10])) + more
+
+
+class Names:
+    """An exact name wins. Otherwise case, gaps, quotes and markup are ignored."""
+
+    def __init__(self, nodes: Iterable[str]) -> None:
+        self.position = {node: position for position, node in enumerate(nodes)}
+        self._by_folded: dict[str, list[str]] = {}
+        for node in self.position:
+            self._by_folded.setdefault(folded(node), []).append(node)
+        self._by_folded.pop("", None)
+
+    def matches(self, written: str) -> list[str]:
+        """Every node that could be meant."""
+        for name in written, written.strip(" '\"`*"):
+            if name in self.position:
+                return [name]
+        return self._by_folded.get(folded(written), [])
+
+    def find(self, written: str) -> str | None:
+        """The node that is meant, if only one can be."""
+        found = self.matches(written)
+        return found[0] if len(found) == 1 else None
+
+    def in_order(self, written: Iterable[str]) -> list[str]:
+        """Each name once: the nodes in the graph's order, then whatever is not a node."""
+        names = {self.find(name) or name for name in written}
+        return sorted(names, key=lambda name: (self.position.get(name, len(self.position)), name))
+
+
+def folded(name: str) -> str:
+    return _DECORATION.sub("", unicodedata.normalize("NFKC", name).casefold())

@@ -12,8 +12,8 @@ from random import Random
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.shipped import shipped
 from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach, shuffled
+from causalsweep.graphs.formats.metadata import read_metadata
 from causalsweep.graphs.formats.read import read_network
-from causalsweep.graphs.metadata.files import read_metadata
 from causalsweep.graphs.network import Metadata, Network
 from causalsweep.manifest.base import GraphSettings, Level
 from causalsweep.manifest.schema import resolve_path

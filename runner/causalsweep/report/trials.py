@@ -14,11 +14,10 @@ from causalsweep.providers.transcript import Part, Transcript, reply_text
 from causalsweep.store import cache as cache_file
 from causalsweep.store.cache import Cache
 from causalsweep.store.run_store import RunStore, TrialRow
-from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.case import Drawing, Outcome
 from causalsweep.task_api.catalog import stored_layouts, task_tables
 from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.task import AnyTask, Task
-from causalsweep.task_api.view import Drawing
 
 NOT_STORED = "(not in the cache)"
 

@@ -14,7 +14,7 @@ from causalsweep.manifest.load import ManifestFile
 from causalsweep.providers.types import Question
 from causalsweep.store.run_rows import Cell, labels_text
 from causalsweep.sweep.grid import Grid
-from causalsweep.task_api.code_files import code_digest, strings_in
+from causalsweep.task_api.user_code import code_digest, strings_in
 
 _NOT_IN_A_TRIAL = {"strategies", "stop", "headline"}
 # In a built-in task, these only say which series there are, and how long. A user's code may differ.

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import orjson
 
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 from causalsweep.task_api.reading import REMARK, InDoubt, casts_doubt, unwrap
 
 YES_NO = {"yes": "yes", "no": "no", "true": "yes", "false": "no"}

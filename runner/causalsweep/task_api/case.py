@@ -1,4 +1,4 @@
-"""A case as strategies see it, the series that it comes in, and how a trial on it ends."""
+"""A case as strategies see it, its series, how a trial on it ends, and how that is drawn."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 import orjson
 
@@ -16,6 +16,19 @@ from causalsweep.core.templates import Templates
 from causalsweep.task_api.layout import Row
 
 _PROMPTS_KEPT = 32
+
+NodeMark = Literal["treatment", "outcome", "latent", "found", "false", "missed"]
+EdgeMark = Literal["", "found", "false", "missed", "uncertain"]
+
+MOST_NODES_DRAWN = 80
+
+_ENDINGS = {
+    "unparsed": "No answer could be read from the reply",
+    "truncated": "The reply was cut off at the token cap",
+    "refused": "The model refused to answer",
+    "too_long": "The prompt was too long for the model's context",
+    "failed": "The trial failed",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,3 +241,27 @@ class Outcome:
     step: str | None = None
     """The step that ended the trial early."""
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A graph with marks. An edge marked `false` was claimed, and is not in the true graph.
+
+    One marked `uncertain` was neither claimed nor ruled out, and is not known to be true.
+    """
+
+    nodes: Sequence[str]
+    edges: Sequence[tuple[str, str, EdgeMark]]
+    marks: Mapping[str, Sequence[NodeMark]] = field(default_factory=dict)
+
+
+def compared(said: bool, is_true: bool) -> Literal["", "found", "false", "missed"]:
+    """The mark of a node or an edge, by whether the model gave it and whether it is right."""
+    if said:
+        return "found" if is_true else "false"
+    return "missed" if is_true else ""
+
+
+def why_unanswered(outcome: Outcome) -> str:
+    """Why a trial has no answer, as a sentence without its full stop."""
+    return _ENDINGS[outcome.status] + (f" at step `{outcome.step}`" if outcome.step else "")

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import orjson
 
 from causalsweep.core.asking import NoAnswer
-from causalsweep.core.names import folded
+from causalsweep.core.spelling import folded
 
 T = TypeVar("T")
 

@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 from causalsweep.core.templates import Templates, shipped_templates
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, Edge, structure_hash
 from causalsweep.graphs.encodings import Encoding, encode
-from causalsweep.task_api.case import Case, CaseT
+from causalsweep.task_api.case import Case, CaseT, Drawing, NodeMark
 from causalsweep.task_api.layout import Axis, Row
 from causalsweep.task_api.task import SettingsT, Task
-from causalsweep.task_api.view import Drawing, NodeMark
 
 GRAPH = Axis("graph", report="none", usual="random")
 SIZE = Axis("size", "graph size", across="{} nodes")

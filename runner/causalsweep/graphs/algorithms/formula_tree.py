@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 
 
 class Unreadable(ValueError):

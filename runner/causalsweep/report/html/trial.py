@@ -14,8 +14,8 @@ from causalsweep.report.html.clipping import Json, clipped, encoded
 from causalsweep.report.html.listing import COMMON_FILTERS, Listing, entries
 from causalsweep.report.tables.table import heading, words_of
 from causalsweep.report.trials import NOT_STORED, TrialReader, TrialView
+from causalsweep.task_api.case import Drawing
 from causalsweep.task_api.layout import Layout
-from causalsweep.task_api.view import Drawing
 
 Share = Callable[[str], str | int]
 """Gives a long text, or its position in a list of them."""

@@ -11,9 +11,8 @@ from causalsweep.core.templates import templates_in
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.manifest.secrets import SECRET_NAME
 from causalsweep.sweep.execution.keys import environment
-from causalsweep.task_api.code_files import files_used
 from causalsweep.task_api.layout import Row
-from causalsweep.task_api.user_code import file_of
+from causalsweep.task_api.user_code import file_of, files_used
 
 _PATH_KEYS = re.compile(r"dataset|template|source|graphs|data|ci_tests|variables|prompts|l\d")
 _SHORTEST_SECRET = 8

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from causalsweep.core.asking import Reply, Schema
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import joined, members
 from causalsweep.task_api.answer_types import nodes, plain
@@ -161,7 +161,7 @@ class AdjustmentCase(QueryCase):
             "edge_probability": self.edge_probability,
             "encoding": self.encoding,
             "twins": self.twins,
-            "pair": self.pair,
+            **({"pair": self.pair} if self.pair else {}),
         }
 
     @classmethod

@@ -8,10 +8,9 @@ from typing import Any
 import orjson
 
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.case import MOST_NODES_DRAWN, Drawing, Outcome, compared, why_unanswered
 from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.layout import Row
-from causalsweep.task_api.view import MOST_NODES_DRAWN, Drawing, compared, why_unanswered
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
 from causalsweep.tasks.adjustment.strategies import CHAIN, PARTS, compared_sets, follows

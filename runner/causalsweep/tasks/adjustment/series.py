@@ -71,7 +71,7 @@ class AdjustmentPool(QueryPool[AdjustmentCase, AdjustmentSettings]):
 
     def recall(self, records: Iterable[tuple[int, Row]]) -> None:
         if isinstance(stream := self.questions.stream, twins.TwinGraphs) and not stream.known:
-            names = {index // 2: record["pair"] for index, record in records}
+            names = {index // 2: record.get("pair", "") for index, record in records}
             known = takewhile(bool, (names.get(place, "") for place in range(len(names))))
             self.questions.start(replace(stream, known=" ".join(known)))
 

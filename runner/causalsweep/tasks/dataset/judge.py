@@ -4,7 +4,7 @@ import orjson
 
 from causalsweep.core.asking import Ask, NoAnswer, Placeholder, Reply
 from causalsweep.core.errors import InputError
-from causalsweep.task_api import text_case
+from causalsweep.task_api import task
 from causalsweep.task_api.answer_types import yes_no
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Row
@@ -59,7 +59,7 @@ def score(case: DatasetCase, outcome: Outcome, settings: DatasetSettings) -> Row
 
 
 def explain(case: DatasetCase, outcome: Outcome, settings: DatasetSettings) -> list[str]:
-    lines = text_case.explain(case, outcome, settings)
+    lines = task.explain(case, outcome, settings)
     if "verdict" in outcome.notes:
         found = "right" if outcome.notes["verdict"] else "wrong"
         lines.append(f"The judge, {settings.judge}, finds the answer {found}.")

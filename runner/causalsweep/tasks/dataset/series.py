@@ -21,8 +21,7 @@ from causalsweep.task_api.case import Exported
 from causalsweep.task_api.catalog import RESERVED_COLUMNS
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.records import stop_if_many
-from causalsweep.task_api.task import Context
-from causalsweep.task_api.text_case import TextCase
+from causalsweep.task_api.task import Context, TextCase
 from causalsweep.tasks.dataset.rows import Spool, checked_rows
 from causalsweep.tasks.dataset.settings import DatasetSettings
 from causalsweep.tasks.dataset.targets import (

@@ -12,7 +12,7 @@ import orjson
 
 from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.strategies.reasking import mark_unreadable
 from causalsweep.task_api.case import Exported

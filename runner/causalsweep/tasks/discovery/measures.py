@@ -8,9 +8,8 @@ from typing import NamedTuple, get_args
 
 from causalsweep.core.text import count
 from causalsweep.graphs.algorithms.dag import Dag, Edge
-from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.case import MOST_NODES_DRAWN, Drawing, EdgeMark, Outcome, compared
 from causalsweep.task_api.layout import Row
-from causalsweep.task_api.view import MOST_NODES_DRAWN, Drawing, EdgeMark, compared
 from causalsweep.tasks.discovery.case import DiscoveryCase
 from causalsweep.tasks.discovery.columns import PAIR_COLUMNS
 from causalsweep.tasks.discovery.scoring import (

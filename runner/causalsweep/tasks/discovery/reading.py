@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from causalsweep.core.asking import NoAnswer
-from causalsweep.core.names import Names, folded
+from causalsweep.core.spelling import Names, folded
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.task_api.answer_types import ARROW, number
 from causalsweep.task_api.reading import (

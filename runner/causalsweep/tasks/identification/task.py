@@ -6,11 +6,10 @@ from typing import Any
 from causalsweep.graphs.algorithms.formula_tree import Unreadable
 from causalsweep.graphs.algorithms.formulas.grading import grade
 from causalsweep.graphs.algorithms.identification import Projection, adjustment_formula
-from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.case import Outcome, why_unanswered
 from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
-from causalsweep.task_api.view import why_unanswered
 from causalsweep.tasks.graph_features import GRAPH_FEATURES
 from causalsweep.tasks.graph_series import QuerySettings
 from causalsweep.tasks.graph_task import ENCODING, GRAPH_AXES, GRAPH_COLUMNS, GraphTask

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from causalsweep.core.asking import Ask, NoAnswer, Placeholder, Schema
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 from causalsweep.core.text import count
 from causalsweep.graphs.algorithms.dag import Dag, Edge
 from causalsweep.task_api import answer_types

@@ -6,9 +6,8 @@ from typing import Any
 
 from causalsweep.core.offload import SecondProcess
 from causalsweep.graphs.algorithms.dag import Dag
-from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.case import Drawing, EdgeMark, NodeMark, Outcome, compared, why_unanswered
 from causalsweep.task_api.layout import Row
-from causalsweep.task_api.view import Drawing, EdgeMark, NodeMark, compared, why_unanswered
 from causalsweep.tasks.interventions.case import InterventionCase, written
 
 Edges = Iterable[Sequence[str]]

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from causalsweep.core.asking import Ask, NoAnswer, Placeholder, Reply, Schema
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 from causalsweep.task_api import answer_types
 from causalsweep.task_api.case import reply_schema
 from causalsweep.task_api.reading import MOST_CHARACTERS, read_answer, without_reasoning

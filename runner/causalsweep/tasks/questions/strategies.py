@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from causalsweep.core.asking import Ask, Strategy
-from causalsweep.core.names import Names
+from causalsweep.core.spelling import Names
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, formula_value
 from causalsweep.task_api.answer_types import choice, edges
 from causalsweep.task_api.case import direct, from_template

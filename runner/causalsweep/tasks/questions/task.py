@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.case import Drawing, EdgeMark, NodeMark, Outcome, compared, why_unanswered
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
-from causalsweep.task_api.view import Drawing, EdgeMark, NodeMark, compared, why_unanswered
 from causalsweep.tasks.graph_features import GRAPH_FEATURES
 from causalsweep.tasks.graph_task import GRAPH_AXES, GRAPH_COLUMNS, GraphTask
 from causalsweep.tasks.questions.case import UNDETERMINED, Answer, QuestionCase, is_within

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from causalsweep.task_api.case import MOST_NODES_DRAWN
 from causalsweep.task_api.exhibits import (
     ARM,
     BARS,
@@ -17,7 +18,6 @@ from causalsweep.task_api.exhibits import (
 )
 from causalsweep.task_api.layout import BASELINE
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.task_api.view import MOST_NODES_DRAWN
 from causalsweep.tasks.discovery.columns import EVIDENCE
 from causalsweep.tasks.discovery.exhibits.comparisons import best_settings
 from causalsweep.tasks.discovery.exhibits.consensus import COLUMNS, OPINIONS, PAIR, decision, roles

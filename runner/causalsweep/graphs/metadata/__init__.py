@@ -1,1 +1,0 @@
-"""What a prompt says about a graph's variables."""
