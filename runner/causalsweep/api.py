@@ -8,17 +8,17 @@ from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from causalsweep import display
 from causalsweep.core.asking import Strategy
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import expanded
+from causalsweep.display import Display
 from causalsweep.graphs.formats.read import to_digraph
 from causalsweep.graphs.sources import find_network
 from causalsweep.manifest.load import ManifestSource
 from causalsweep.store.folder import find_run
 from causalsweep.strategies import registry
 from causalsweep.sweep import commands, sections
-from causalsweep.sweep.execution.progress import Interrupts
+from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.running import Options
 from causalsweep.task_api.task import AnyTask
 
@@ -55,7 +55,7 @@ def run(
     another manifest with the same name made them.
     """
     options = Options(_pinned(results), _pinned(cache), limit, offline, scheduler, replace=replace)
-    observer, interrupts = display.observer(quiet=not progress), Interrupts()
+    observer, interrupts = Display() if progress else Observer(), Interrupts()
     work = commands.run(manifest, options, observer, interrupts, report=report)
     return _in_own_thread(work, interrupts.interrupt).results
 
@@ -74,7 +74,7 @@ async def arun(
 ) -> "Results":
     """`run` on the caller's event loop. Cancelling it loses only the calls in flight."""
     options = Options(_pinned(results), _pinned(cache), limit, offline, scheduler, replace=replace)
-    observer = display.observer(quiet=not progress)
+    observer = Display() if progress else Observer()
     return (await commands.run(manifest, options, observer, Interrupts(), report=report)).results
 
 
@@ -90,7 +90,7 @@ def plan(
     It uses no network and needs no key. A range, such as `usd`, is a low and a high estimate.
     """
     options = Options(_pinned(results), _pinned(cache), limit)
-    work = commands.plan(manifest, options, display.observer(quiet=True))
+    work = commands.plan(manifest, options, Observer())
     return _in_own_thread(work, lambda: None)
 
 

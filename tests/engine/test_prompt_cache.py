@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from causalsweep.display import PlainDisplay
+from causalsweep.display import Display
 from causalsweep.engine import client
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
 from causalsweep.providers.delivery import PromptCache, has_prefix, prompt_cache_for
@@ -38,7 +38,7 @@ def billing(**rules):
 
 def plan(workspace, content):
     options = Options(workspace.folder / "results", workspace.folder / "cache")
-    return asyncio.run(commands.plan(workspace.write(content), options, PlainDisplay()))["usd"]
+    return asyncio.run(commands.plan(workspace.write(content), options, Display()))["usd"]
 
 
 @pytest.mark.slow

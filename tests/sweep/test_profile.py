@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.display import PlainDisplay
+from causalsweep.display import Display
 from causalsweep.report.latency_profile import Level, TimedCall, advice, cautions, profile_table
 from causalsweep.store.cache import Cache
 from causalsweep.sweep.execution.progress import Interrupts
@@ -23,7 +23,7 @@ PAID = {"price": {"input": 0.0, "output": 1000.0}, "max_tokens": 10}
 
 def profile(workspace, content, ladder=(1, 4), models=(), interrupts=None):
     async def work():
-        options, observer = Options(workspace.folder / "results"), PlainDisplay()
+        options, observer = Options(workspace.folder / "results"), Display()
         ready = await check(workspace.write(content), options, observer)
         return await run_profile(ready, models, ladder, 8, observer, interrupts or Interrupts())
 

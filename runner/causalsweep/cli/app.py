@@ -8,21 +8,7 @@ from typing import Annotated
 import typer
 
 from causalsweep import __version__
-from causalsweep.cli import (
-    allow,
-    bundles,
-    cache,
-    exchange,
-    graph,
-    init,
-    plan,
-    profile,
-    reporting,
-    run,
-    show,
-    status,
-    view,
-)
+from causalsweep.cli import cache, exchange, graph, reporting, run, setup, show, status, view
 from causalsweep.core.errors import InputError
 from causalsweep.core.streams import open_standard_streams
 from causalsweep.core.text import printable
@@ -38,9 +24,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    init.init,
-    plan.plan,
-    profile.profile,
+    setup.init,
+    run.plan,
+    run.profile,
     run.run,
     status.status,
     status.runs,
@@ -48,12 +34,12 @@ for command in (
     reporting.report,
     show.show,
     reporting.compare,
-    bundles.bundle,
-    bundles.reproduce,
+    exchange.bundle,
+    exchange.reproduce,
     exchange.cases,
     exchange.score,
     graph.graph,
-    allow.allow,
+    setup.allow,
 ):
     app.command()(command)
 app.add_typer(cache.app, name="cache")

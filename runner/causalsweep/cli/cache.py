@@ -139,10 +139,8 @@ def prune(
         )
     if older_than is not None and not math.isfinite(older_than):
         raise InputError("--older-than takes a number of days.")
-    if batches and keep:
-        raise InputError("--keep spares replies, and --batches deletes none. Give only one.")
-    if batches and outcome:
-        raise InputError("--outcome selects replies, and --batches deletes none. Give only one.")
+    if batches and (keep or outcome):
+        raise InputError("--keep and --outcome select replies, and --batches deletes none.")
     before = None if older_than is None else time.time() - older_than * 24 * 3600
     spared = _keys_of(keep or [], results, finished=True)
     chosen = Selection(model, before, spared=spared, outcome=outcome)

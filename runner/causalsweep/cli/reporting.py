@@ -18,6 +18,7 @@ from causalsweep.cli.terminal import (
     say,
 )
 from causalsweep.core.errors import InputError
+from causalsweep.display import Display
 
 if TYPE_CHECKING:
     from causalsweep.sweep.commands import Published
@@ -54,7 +55,6 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's tables and report again, perhaps scored another way."""
-    from causalsweep import display
     from causalsweep.report.results import Results
     from causalsweep.store.folder import find_run
     from causalsweep.sweep import commands
@@ -64,7 +64,7 @@ def report(
     scoring |= dict(map(_setting, settings or ()))
     folder = find_run(run, results)
     if scoring or run_code or not export:
-        work = commands.report(folder, cache, scoring, display.PlainDisplay(), run_code=run_code)
+        work = commands.report(folder, cache, scoring, Display(), run_code=run_code)
         print_results(commands.on_new_loop(work), as_json)
     if export and (written := Results.open(folder).export(*export)) and not as_json:
         say(*map(str, written))
@@ -81,7 +81,7 @@ def _setting(given: str) -> tuple[str, Any]:
 def compare(
     runs: Annotated[
         list[str],
-        typer.Argument(metavar="RUN", help="Runs' names or folders.", show_default=False),
+        typer.Argument(metavar="RUN", help="Runs' names or folders."),
     ],
     out: Annotated[Path | None, folder_option("Also write the tables to this folder.")] = None,
     results: ResultsOption = Path("results"),

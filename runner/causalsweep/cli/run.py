@@ -1,11 +1,15 @@
-"""`causalsweep run`"""
+"""`causalsweep plan`, `run` and `profile`"""
 
+import asyncio
+import gc
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -15,11 +19,43 @@ from causalsweep.cli.terminal import (
     JsonOption,
     LimitOption,
     ManifestArgument,
+    NoReportOption,
     ResultsOption,
+    busy,
+    print_json,
+    print_table,
+    say,
 )
+from causalsweep.core.errors import InputError
+from causalsweep.core.text import count, dollars, short
+from causalsweep.display import Display
+from causalsweep.sweep.execution.progress import Interrupts
 
 if TYPE_CHECKING:
-    from causalsweep.sweep.execution.progress import Interrupts
+    from causalsweep.sweep.profiling.profiling import Profile
+
+_MOST_AT_ONCE = 10_000
+_PARTS = {
+    "Latency per call": {
+        **{name: name for name in ("calls", "in_flight", "first_token_s")},
+        **{f"latency_p{p}_s": f"p{p}_s" for p in (50, 90, 99)},
+        "slowdown": "slowdown",
+    },
+    "Throughput": {
+        "tokens_per_second": "tokens/s_each",
+        "total_tokens_per_second": "tokens/s_in_all",
+        "calls_per_minute": "calls/min",
+        "right_per_minute": "right/min",
+        "right_per_usd": "right/$",
+        "throttled": "throttled",
+    },
+}
+
+T = TypeVar("T")
+
+_COLLECT_EVERY_S = 0.3
+_FULL_EVERY = 2000
+_MANY_TASKS = 2000
 
 
 def run(
@@ -28,9 +64,7 @@ def run(
     offline: Annotated[
         bool, typer.Option("--offline", help="Use only the cache: no call and no key.")
     ] = False,
-    no_report: Annotated[
-        bool, typer.Option("--no-report", help="Write the tables, but no figures or HTML.")
-    ] = False,
+    no_report: NoReportOption = False,
     results: ResultsOption = Path("results"),
     cache: CacheOption = Path("cache"),
     scheduler: Annotated[
@@ -47,23 +81,19 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a sweep, or carry on with it."""
-    from causalsweep import display
-    from causalsweep.cli.gc_tuning import with_short_pauses
     from causalsweep.sweep import commands
-    from causalsweep.sweep.execution.progress import Interrupts
     from causalsweep.sweep.running import Options
 
     options = Options(results, cache, limit, offline, scheduler, billed, replace)
-    interrupts = Interrupts()
-    with signals_to(interrupts) as received:
-        work = commands.run(manifest, options, display.observer(), interrupts, report=not no_report)
+    with _signals_to(interrupts := Interrupts()) as received:
+        work = commands.run(manifest, options, Display(), interrupts, report=not no_report)
         published = commands.on_new_loop(with_short_pauses(work))
     print_results(published, as_json)
     raise typer.Exit(128 + received[0] if received else int(not published.finished))
 
 
 @contextmanager
-def signals_to(interrupts: "Interrupts") -> Iterator[list[int]]:
+def _signals_to(interrupts: Interrupts) -> Iterator[list[int]]:
     received: list[int] = []
 
     def handle(number: int, frame: object) -> None:
@@ -81,3 +111,189 @@ def signals_to(interrupts: "Interrupts") -> Iterator[list[int]]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def plan(
+    manifest: ManifestArgument,
+    limit: LimitOption = None,
+    results: ResultsOption = Path("results"),
+    cache: CacheOption = Path("cache"),
+    as_json: JsonOption = False,
+) -> None:
+    """Calls, tokens, dollars and hours, with no network."""
+    from causalsweep.sweep import commands
+    from causalsweep.sweep.running import Options
+
+    work = commands.plan(manifest, Options(results, cache, limit), Display())
+    with busy("Dry-running every trial"):
+        found = commands.on_new_loop(work)
+    if as_json:
+        print_json(found)
+        return
+    _print_grid(found)
+    models = found["models"]
+    guessed = [model["model"] for model in models if not model["measured"]]
+    print_table(
+        "Calls, and what those that are not cached would take",
+        ["model", "trials", "calls", "cached", "tokens in", "tokens out", "cost", "hours"],
+        (
+            [
+                model["model"],
+                f"{model['trials']:,}",
+                _calls(model),
+                f"{model['cached']:,}",
+                _span(model["input_tokens"], short),
+                _span(model["output_tokens"], short),
+                _span(model["usd"], dollars),
+                _span(model["hours"], _hours) + (" a wave" if model["batch"] else ""),
+            ]
+            for model in models
+        ),
+        f"Reply lengths are a guess for {', '.join(guessed)}. A pilot (run --limit N) narrows it."
+        if guessed
+        else "Hours leave out rate limits that the manifest does not give.",
+    )
+    cost = _span(found["usd"], dollars)
+    calls = f"{_calls(found)} {'call' if found['most_calls'] == 1 else 'calls'}"
+    say(f"In all: {calls}, {found['cached']:,} cached. Cost: {cost}.")
+    if (budget := found["budget_usd"]) is not None:
+        used = f"The budget is {dollars(budget)}, of which {dollars(found['used_usd'])} is used."
+        say(used + _outlook(found, budget - found["used_usd"]))
+    if held := found["open_batches_usd"]:
+        say(f"Some of those calls are already in open batches, which cost {dollars(held)} at most.")
+    say(*found["notices"], "")
+
+
+def _outlook(found: dict[str, Any], left: float) -> str:
+    least = min(filter(None, (model["least_reserved_usd"] for model in found["models"])), default=0)
+    if not least:
+        return ""
+    if least > left:
+        return (
+            f" No paid call fits: the smallest could cost {dollars(least)}. "
+            "Raise budget_usd, or lower max_tokens."
+        )
+    tight = found["usd"] and found["usd"][1] > left
+    return " The run may stop there before it is done." if tight else ""
+
+
+def _print_grid(found: dict[str, Any]) -> None:
+    for task in dict.fromkeys(row["task"] for row in found["grid"]):
+        rows = [row for row in found["grid"] if row["task"] == task]
+        always = (*found["main_labels"][task], "cases")
+        columns = [
+            key for key in rows[0] if key in always or any(r[key] != rows[0][key] for r in rows)
+        ]
+        print_table(
+            f"{task}: {', '.join(rows[0]['strategies'])}; {count(found['repeats'], 'repeat')}",
+            columns,
+            (["–" if row[key] is None else str(row[key]) for key in columns] for row in rows),
+        )
+
+
+def _calls(plan: dict[str, Any]) -> str:
+    return _span((plan["calls"], plan["most_calls"]), "{:,}".format)
+
+
+def _hours(hours: float) -> str:
+    return "<0.01" if 0 < hours < 0.01 else f"{hours:,.2f}"
+
+
+def _span(ends: Sequence[float] | None, write: Callable[[float], str]) -> str:
+    return "unknown" if ends is None else "–".join(dict.fromkeys(map(write, ends)))
+
+
+def profile(
+    manifest: ManifestArgument,
+    concurrency: Annotated[
+        str, typer.Option(metavar="N,N...", help="The calls at once to try; by default 1,4,16,64.")
+    ] = "",
+    calls: Annotated[
+        int, typer.Option(min=8, max=100_000, metavar="N", help="The least calls at each.")
+    ] = 40,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="Only this model. May be repeated.")
+    ] = None,
+    results: ResultsOption = Path("results"),
+    as_json: JsonOption = False,
+) -> None:
+    """Time real calls at several concurrencies, and recommend one."""
+    from causalsweep.sweep.commands import on_new_loop
+    from causalsweep.sweep.profiling.profiling import run_profile
+    from causalsweep.sweep.running import Options, check
+
+    ladder, observer, interrupts = _ladder(concurrency), Display(), Interrupts()
+
+    async def work() -> "Profile":
+        ready = await check(manifest, Options(results), observer)
+        return await run_profile(ready, model or (), ladder, calls, observer, interrupts)
+
+    with _signals_to(interrupts) as received:
+        found = on_new_loop(with_short_pauses(work()))
+    _publish_profile(found, as_json)
+    is_whole = found.levels and not found.stopped
+    raise typer.Exit(128 + received[0] if received else int(not is_whole))
+
+
+def _ladder(given: str) -> list[int]:
+    words = given.replace(",", " ").split()
+    if not all(
+        word.isdecimal() and len(word) < 9 and 0 < int(word) <= _MOST_AT_ONCE for word in words
+    ):
+        raise InputError(
+            f"--concurrency takes numbers from 1 to {_MOST_AT_ONCE:,}, as in --concurrency 1,8,64."
+        )
+    return sorted(set(map(int, words)))
+
+
+def _publish_profile(found: "Profile", as_json: bool) -> None:
+    from causalsweep.report.latency_profile import advice, cautions, profile_table, write_profile
+    from causalsweep.report.tables.table import display
+    from causalsweep.store.database import store_errors
+
+    rows, settings, notices = [], [], list(dict.fromkeys(found.notices))
+    if found.levels:
+        table = profile_table(found.levels)
+        with store_errors(found.folder):
+            write_profile(found.levels, table, found.folder)
+        rows, settings = table.frame.to_dicts(), list(advice(table))
+        notices += cautions(table)
+        for own in () if as_json else table.frame.partition_by("model"):
+            for title, names in _PARTS.items():
+                part = own.select("concurrency", *names)
+                _, cells = display(replace(table, frame=part))
+                header, _ = display(replace(table, frame=part.rename(names)))
+                print_table(f"{own['model'][0]}: {title.lower()}", header, cells)
+    stopped = list(dict.fromkeys(found.stopped))
+    if as_json:
+        recommended = [setting._asdict() for setting in settings]
+        facts = {"spent_usd": found.spent_usd, "notices": notices, "stopped": stopped}
+        print_json(
+            {"folder": str(found.folder), "levels": rows, "recommended": recommended} | facts
+        )
+        return
+    where = f"The table and the figure are in {found.folder}." if rows else "Nothing was measured."
+    say(*map(str, settings), *notices, *stopped, f"Spent: {dollars(found.spent_usd)}. {where}")
+
+
+async def with_short_pauses(work: Awaitable[T]) -> T:
+    """Keeps the garbage collector's pauses out of the latencies.
+
+    Left alone, it runs when objects have grown in number. With thousands of calls in flight that is
+    seldom, and it then walks them all, for a third of a second. So then it runs by the clock.
+    """
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000, 2, _FULL_EVERY)
+    collector = asyncio.create_task(_collect())
+    try:
+        return await work
+    finally:
+        collector.cancel()
+        gc.set_threshold(*thresholds)
+
+
+async def _collect() -> None:
+    for turn in count(1):
+        await asyncio.sleep(_COLLECT_EVERY_S)
+        if len(asyncio.all_tasks()) > _MANY_TASKS:
+            gc.collect(1 if turn % _FULL_EVERY else 2)

@@ -19,6 +19,7 @@ from causalsweep.cli.terminal import (
 from causalsweep.core.asking import Status
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.text import count
+from causalsweep.display import Display
 from causalsweep.report.trial_text import exchange_lines, heading, labels_of, result_lines
 
 if TYPE_CHECKING:
@@ -31,9 +32,7 @@ _FEW = 40
 def show(
     run: Annotated[
         str,
-        typer.Argument(
-            metavar="RUN", help="A run's name or folder, or a manifest.", show_default=False
-        ),
+        typer.Argument(metavar="RUN", help="A run's name or folder, or a manifest."),
     ],
     trial: Annotated[
         int | None,
@@ -188,10 +187,9 @@ def _show_prompts(
     most: int | None,
     as_json: bool,
 ) -> None:
-    from causalsweep.display import PlainDisplay
     from causalsweep.sweep import commands
 
-    work = commands.preview(manifest, cache, number, wanted, PlainDisplay())
+    work = commands.preview(manifest, cache, number, wanted, Display())
     previews = commands.on_new_loop(work)
     if as_json:
         print_json([asdict(preview) for preview in previews])

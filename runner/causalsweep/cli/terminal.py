@@ -23,14 +23,10 @@ def folder_option(meaning: str) -> Any:
     return typer.Option(metavar="DIR", help=meaning, callback=at_home)
 
 
-Run = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's name or folder.", show_default=False)
-]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's name or folder.")]
 ManifestArgument = Annotated[
     str,
-    typer.Argument(
-        metavar="MANIFEST", help="A manifest file, or a shipped one's name.", show_default=False
-    ),
+    typer.Argument(metavar="MANIFEST", help="A manifest file, or a shipped one's name."),
 ]
 ResultsOption = Annotated[Path, folder_option("The folder that holds runs.")]
 CacheOption = Annotated[Path, folder_option("The folder of the reply cache.")]
@@ -44,6 +40,10 @@ LimitOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+NoReportOption = Annotated[
+    bool, typer.Option("--no-report", help="Write the tables, but no figures or HTML.")
+]
 
 
 def say(*lines: str) -> None:

@@ -1,13 +1,18 @@
 """What a run tells whoever watches it, and how they can stop it."""
 
 import asyncio
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
 
 from causalsweep.core.events import Tally
+from causalsweep.engine.calls.tally import STOPPED
+
+_RATE_OVER_S = 60
+_STUCK_AFTER_S = 3  # an error that the next attempt mends is no news
 
 
 @dataclass(slots=True)
@@ -45,12 +50,49 @@ class Progress:
     slowed_by_budget: bool = False
 
 
-class Observer(Protocol):
-    def tell(self, line: str) -> None: ...
+class Speed:
+    """Each model's rate over the last minute, or since its last reply if calls take longer."""
 
-    def update(self, progress: Progress) -> None: ...
+    def __init__(self) -> None:
+        self._history: dict[str, deque[tuple[float, int, int]]] = {}
 
-    def finish(self, progress: Progress) -> None: ...
+    def of(self, model: ModelProgress) -> tuple[float, float | None]:
+        """The calls per second, and the seconds left if they can be estimated."""
+        now, trials, calls = time.monotonic(), model.done + model.failed, model.tally.calls
+        history = self._history.setdefault(model.label, deque([(now, trials, calls)]))
+        if (trials, calls) != history[-1][1:]:
+            history.append((now, trials, calls))
+        while len(history) > 20 and now - history[0][0] > _RATE_OVER_S:
+            history.popleft()
+        then, trials_then, calls_then = history[0]
+        seconds, left = max(now - then, 1e-9), model.wanted - model.done_before - trials
+        per_second = (calls - calls_then) / seconds
+        if not left:
+            return per_second, 0
+        if trials == trials_then or self.trouble(model):
+            return per_second, None
+        return per_second, left * seconds / (trials - trials_then)
+
+    def trouble(self, model: ModelProgress) -> str:
+        """Why the model is stuck or stopped, if it is. Call `of` first."""
+        is_stuck = time.monotonic() - self._history[model.label][-1][0] > _STUCK_AFTER_S
+        has_work = model.finished < model.wanted
+        return (
+            model.tally.trouble if model.tally.state == STOPPED or (is_stuck and has_work) else ""
+        )
+
+
+class Observer:
+    """Shows nothing. The displays are its subclasses."""
+
+    def tell(self, line: str) -> None:
+        pass
+
+    def update(self, progress: Progress) -> None:
+        pass
+
+    def finish(self, progress: Progress) -> None:
+        pass
 
 
 class Interrupts:

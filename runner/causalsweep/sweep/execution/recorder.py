@@ -15,7 +15,7 @@ from causalsweep.store.run_facts import ModelActivity, StoppedArm
 from causalsweep.store.run_grid import DONE, MISSING, GridWriter, trial_states
 from causalsweep.store.run_rows import CaseRow, Cell, TrialRow
 from causalsweep.store.run_store import INSERT_FACTS
-from causalsweep.sweep.execution.progress import ModelProgress, Progress
+from causalsweep.sweep.execution.progress import ModelProgress, Progress, Speed
 from causalsweep.sweep.execution.trial_funds import TrialFunds
 from causalsweep.sweep.grid import Grid, Trial, Verdict
 
@@ -25,9 +25,7 @@ if TYPE_CHECKING:
 
 _FAILURES_TOLD = 5
 
-_RATE_OVER_S = 60
 _NOTE_EVERY_S = 2
-_STUCK_AFTER_S = 3  # an error that the next attempt mends is no news
 
 
 class Recorder:
@@ -189,38 +187,6 @@ class Recorder:
         facts |= self._search.facts() if self._search else {}
         for name, value in facts.items():
             self._store.writer.add(self._store.run, INSERT_FACTS, (name, orjson.dumps(value)))
-
-
-class Speed:
-    """Each model's rate over the last minute, or since its last reply if calls take longer."""
-
-    def __init__(self) -> None:
-        self._history: dict[str, deque[tuple[float, int, int]]] = {}
-
-    def of(self, model: ModelProgress) -> tuple[float, float | None]:
-        """The calls per second, and the seconds left if they can be estimated."""
-        now, trials, calls = time.monotonic(), model.done + model.failed, model.tally.calls
-        history = self._history.setdefault(model.label, deque([(now, trials, calls)]))
-        if (trials, calls) != history[-1][1:]:
-            history.append((now, trials, calls))
-        while len(history) > 20 and now - history[0][0] > _RATE_OVER_S:
-            history.popleft()
-        then, trials_then, calls_then = history[0]
-        seconds, left = max(now - then, 1e-9), model.wanted - model.done_before - trials
-        per_second = (calls - calls_then) / seconds
-        if not left:
-            return per_second, 0
-        if trials == trials_then or self.trouble(model):
-            return per_second, None
-        return per_second, left * seconds / (trials - trials_then)
-
-    def trouble(self, model: ModelProgress) -> str:
-        """Why the model is stuck or stopped, if it is. Call `of` first."""
-        is_stuck = time.monotonic() - self._history[model.label][-1][0] > _STUCK_AFTER_S
-        has_work = model.finished < model.wanted
-        return (
-            model.tally.trouble if model.tally.state == STOPPED or (is_stuck and has_work) else ""
-        )
 
 
 class ActivityNotes:
