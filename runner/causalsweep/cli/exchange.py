@@ -22,7 +22,7 @@ from causalsweep.display import Display
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 
 if TYPE_CHECKING:
-    from causalsweep.sweep.commands import Published
+    from causalsweep.sweep.publishing import Published
 
 RunCode = Annotated[bool, typer.Option("--run-code", help="Run the Python that the study has.")]
 

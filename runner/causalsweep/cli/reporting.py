@@ -21,7 +21,7 @@ from causalsweep.core.errors import InputError
 from causalsweep.display import Display
 
 if TYPE_CHECKING:
-    from causalsweep.sweep.commands import Published
+    from causalsweep.sweep.publishing import Published
     from causalsweep.task_api.exhibits import Table
 
 
@@ -57,14 +57,14 @@ def report(
     """Write a run's tables and report again, perhaps scored another way."""
     from causalsweep.report.results import Results
     from causalsweep.store.folder import find_run
-    from causalsweep.sweep import commands
+    from causalsweep.sweep import commands, publishing
 
     given = {"threshold": threshold, "alpha": alpha, "beta": beta}
     scoring = {name: value for name, value in given.items() if value is not None}
     scoring |= dict(map(_setting, settings or ()))
     folder = find_run(run, results)
     if scoring or run_code or not export:
-        work = commands.report(folder, cache, scoring, Display(), run_code=run_code)
+        work = publishing.report(folder, cache, scoring, Display(), run_code=run_code)
         print_results(commands.on_new_loop(work), as_json)
     if export and (written := Results.open(folder).export(*export)) and not as_json:
         say(*map(str, written))

@@ -2,21 +2,18 @@
 
 import asyncio
 import math
-import shutil
 from collections.abc import Coroutine, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
-from causalsweep.core.files import replacing
 from causalsweep.core.streams import open_standard_streams
 from causalsweep.manifest.load import ManifestSource
 from causalsweep.report.run_status import open_batches_usd
 from causalsweep.store.cache import Cache
-from causalsweep.store.database import store_errors
-from causalsweep.store.folder import RESCORED, publishing, running
+from causalsweep.store.folder import running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.folder import profiled_usd
@@ -24,33 +21,14 @@ from causalsweep.sweep.home import remember_home
 from causalsweep.sweep.planning import dry_run
 from causalsweep.sweep.planning.plan import check_affordable, plan_models
 from causalsweep.sweep.prepare import Sweep, may_stop_sooner
-from causalsweep.sweep.running import (
-    Ending,
-    Options,
-    Ready,
-    at_home,
-    check,
-    execute,
-    load_sweep,
-    notices,
-)
+from causalsweep.sweep.running import Options, Ready, at_home, check, execute, load_sweep, notices
 from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
 from causalsweep.sweep.weights import with_weights
-from causalsweep.task_api.layout import Layout
 
 if TYPE_CHECKING:
-    from causalsweep.report.results import Results
-    from causalsweep.report.run import Run
-    from causalsweep.report.tables.build import Tables
+    from causalsweep.sweep.publishing import Published
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class Published:
-    results: "Results"
-    tables: "Tables"
-    finished: bool = True
 
 
 def on_new_loop(work: Coroutine[Any, Any, T]) -> T:
@@ -70,7 +48,7 @@ async def run(
     interrupts: Interrupts,
     *,
     report: bool,
-) -> Published:
+) -> "Published":
     ready = await check(source, options, observer)
     if not options.offline:
         await check_affordable(ready.sweep, ready.options.cache, options.limit)
@@ -81,75 +59,15 @@ async def run(
 
 async def run_ready(
     ready: Ready, observer: Observer, interrupts: Interrupts, *, report: bool
-) -> Published:
+) -> "Published":
     with running(ready.folder):
         if not ready.options.offline:
             remember_home(ready.sweep, ready.options.results)
         ending = await execute(ready, observer, interrupts)
         report = report and not interrupts.count  # whoever interrupts wants it over soon
-        return await asyncio.to_thread(_publish_run, ready, ending, report)
+        from causalsweep.sweep.publishing import publish_run  # slow, so not before the calls
 
-
-def _publish_run(ready: Ready, ending: Ending, report: bool) -> Published:
-    from causalsweep.report.export import write_json
-    from causalsweep.report.publish import remove_report
-    from causalsweep.report.run import Run
-
-    folder = ready.folder
-    with store_errors(folder), publishing(folder):
-        was_rescored = _forget_rescoring(folder)
-        if (ending.changed or was_rescored) and not report:
-            remove_report(folder)
-        with Run(folder, ready.options.cache) as opened:
-            write_json(folder / "manifest.json", opened.store.facts()["manifest"])
-            published = _publish(opened, list(ready.sweep.grid.tasks), report=report)
-    return replace(published, finished=ending.finished)
-
-
-async def report(
-    folder: Path,
-    cache: Path | None,
-    scoring: Mapping[str, Any],
-    observer: Observer,
-    *,
-    run_code: bool,
-) -> Published:
-    """With no `scoring` and no `run_code`, it has the answers and scores that the run stored."""
-    from causalsweep.report.run import Run
-    from causalsweep.sweep.rescoring import rescore
-
-    tasks = None
-    with store_errors(folder), publishing(folder):
-        if scoring or run_code:
-            with Run(folder, cache, as_run=True) as opened:
-                tasks, notes = await rescore(opened, scoring, run_code=run_code)
-            for note in notes:
-                observer.tell(note)
-        else:
-            _forget_rescoring(folder)
-        with Run(folder, cache) as opened:
-            return _publish(opened, tasks or list(opened.trials.layouts.values()), report=True)
-
-
-def _forget_rescoring(folder: Path) -> bool:
-    if found := (folder / RESCORED).exists():
-        shutil.rmtree(folder / RESCORED)
-    return found
-
-
-def _publish(opened: "Run", tasks: list[Layout], *, report: bool) -> Published:
-    from causalsweep.report.methods import methods_files
-    from causalsweep.report.publish import publish, write_case_files
-    from causalsweep.report.results import Results
-
-    opened.export(opened.folder, tasks)
-    write_case_files(opened.store, tasks, opened.folder)
-    results = Results(opened.folder)
-    tables = publish(results, tasks, opened.trials if report else None)
-    for name, text in methods_files(results, [table.frame for table in tables.values()]).items():
-        with replacing(opened.folder / name) as scratch:
-            scratch.write_text(text, "utf-8")
-    return Published(results, tables)
+        return await asyncio.to_thread(publish_run, ready, ending, report)
 
 
 async def _checked_sweep(source: ManifestSource, observer: Observer, *, to_buy: bool) -> Sweep:

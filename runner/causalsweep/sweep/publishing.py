@@ -1,9 +1,11 @@
-"""Scores a run in another way, into a copy of its store, so that the run's own scores are kept."""
+"""Writes a run's tables and report. A rescoring goes into a copy of its store."""
 
 import os
+import shutil
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,22 +14,31 @@ from typing import Any
 import orjson
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
+from causalsweep.core.files import replacing
 from causalsweep.core.text import count
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.waiting import CallFailed
 from causalsweep.manifest.load import ManifestFile, load_table
 from causalsweep.manifest.schema import manifest_model
 from causalsweep.providers.transcript import Part, sent_parts
+from causalsweep.report.export import write_json
+from causalsweep.report.methods import methods_files
+from causalsweep.report.publish import publish, remove_report, write_case_files
+from causalsweep.report.results import Results
 from causalsweep.report.run import Run
+from causalsweep.report.tables.build import Tables
 from causalsweep.report.trials import outcome_of
 from causalsweep.store.cache import Cache
-from causalsweep.store.folder import RESCORED
+from causalsweep.store.database import store_errors
+from causalsweep.store.folder import RESCORED, publishing
 from causalsweep.store.replies import StoredReply
 from causalsweep.store.run_facts import RunFacts
 from causalsweep.store.run_store import FILE_NAME, RunStore, TrialRow
+from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.planning.dry_run import StandIn
 from causalsweep.sweep.prepare import prepare
+from causalsweep.sweep.running import Ending, Ready
 from causalsweep.sweep.trial import case_row, run_trial
 from causalsweep.task_api.catalog import built_in_settings, task_tables
 from causalsweep.task_api.layout import Layout, Row, as_json
@@ -38,7 +49,65 @@ _MOST_REASONS = 5
 _TRIAL_LABELS = ("trial", "model", "strategy", "case", "repeat")
 
 
-async def rescore(
+@dataclass(frozen=True, slots=True)
+class Published:
+    results: Results
+    tables: Tables
+    finished: bool = True
+
+
+def publish_run(ready: Ready, ending: Ending, report: bool) -> Published:
+    folder = ready.folder
+    with store_errors(folder), publishing(folder):
+        was_rescored = _forget_rescoring(folder)
+        if (ending.changed or was_rescored) and not report:
+            remove_report(folder)
+        with Run(folder, ready.options.cache) as opened:
+            write_json(folder / "manifest.json", opened.store.facts()["manifest"])
+            published = _publish(opened, list(ready.sweep.grid.tasks), report=report)
+    return replace(published, finished=ending.finished)
+
+
+async def report(
+    folder: Path,
+    cache: Path | None,
+    scoring: Mapping[str, Any],
+    observer: Observer,
+    *,
+    run_code: bool,
+) -> Published:
+    """With no `scoring` and no `run_code`, it has the answers and scores that the run stored."""
+    tasks = None
+    with store_errors(folder), publishing(folder):
+        if scoring or run_code:
+            with Run(folder, cache, as_run=True) as opened:
+                tasks, notes = await _rescore(opened, scoring, run_code=run_code)
+            for note in notes:
+                observer.tell(note)
+        else:
+            _forget_rescoring(folder)
+        with Run(folder, cache) as opened:
+            return _publish(opened, tasks or list(opened.trials.layouts.values()), report=True)
+
+
+def _forget_rescoring(folder: Path) -> bool:
+    if found := (folder / RESCORED).exists():
+        shutil.rmtree(folder / RESCORED)
+    return found
+
+
+def _publish(opened: Run, tasks: list[Layout], *, report: bool) -> Published:
+    opened.export(opened.folder, tasks)
+    write_case_files(opened.store, tasks, opened.folder)
+    results = Results(opened.folder)
+    tables = publish(results, tasks, opened.trials if report else None)
+    for name, text in methods_files(results, [table.frame for table in tables.values()]).items():
+        with replacing(opened.folder / name) as scratch:
+            scratch.write_text(text, "utf-8")
+    return Published(results, tables)
+
+
+async def _rescore(
     run: Run, scoring: Mapping[str, Any], *, run_code: bool
 ) -> tuple[list[Layout], list[str]]:
     """Gives the run's tasks, and sentences on the trials that could not be read again.
