@@ -2,12 +2,12 @@
 
 import asyncio
 import gc
+import itertools
 import os
 import signal
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -293,7 +293,7 @@ async def with_short_pauses(work: Awaitable[T]) -> T:
 
 
 async def _collect() -> None:
-    for turn in count(1):
+    for turn in itertools.count(1):
         await asyncio.sleep(_COLLECT_EVERY_S)
         if len(asyncio.all_tasks()) > _MANY_TASKS:
             gc.collect(1 if turn % _FULL_EVERY else 2)

@@ -8,8 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from causalsweep.core.events import Tally
-from causalsweep.engine.calls.tally import STOPPED
+from causalsweep.core.events import STOPPED, Tally
 
 _RATE_OVER_S = 60
 _STUCK_AFTER_S = 3  # an error that the next attempt mends is no news
