@@ -26,7 +26,10 @@ class Display(Observer):
 
     def tell(self, line: str) -> None:
         with suppress(OSError):  # a closed pipe or terminal must not end the run
-            print(printable(line), file=sys.stderr, flush=True)
+            if self._live.is_started:
+                self._live.console.print(Text(printable(line)), soft_wrap=True)
+            else:
+                print(printable(line), file=sys.stderr, flush=True)
 
     def update(self, progress: Progress, *, final: bool = False) -> None:
         rows = [(model, self._figures(model, final)) for model in progress.models]

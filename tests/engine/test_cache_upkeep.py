@@ -36,6 +36,8 @@ def replies(folder="cache"):
 
 
 def test_info_is_the_default_and_shows_an_unknown_cost_as_unknown(filled):
+    with closing(sqlite3.connect("cache/replies.sqlite")) as stored, stored:
+        stored.execute("UPDATE replies SET cost_usd = NULL WHERE model = 'm'")
     assert cache() == cache("info")
     assert "12 replies" in cache()
     assert "unknown" in cache()

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from causalsweep import __version__
-from causalsweep.cli import cache, exchange, graph, reporting, run, setup, show, status, view
+from causalsweep.cli import cache, exchange, graph, reporting, run, setup, show, status
 from causalsweep.core.errors import InputError
 from causalsweep.core.streams import open_standard_streams
 from causalsweep.core.text import printable
@@ -30,7 +30,7 @@ for command in (
     run.run,
     status.status,
     status.runs,
-    view.view,
+    status.view,
     reporting.report,
     show.show,
     reporting.compare,

@@ -2,11 +2,9 @@
 
 import asyncio
 import gc
-import itertools
 import os
 import signal
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -85,15 +83,17 @@ def run(
     from causalsweep.sweep.running import Options
 
     options = Options(results, cache, limit, offline, scheduler, billed, replace)
-    with _signals_to(interrupts := Interrupts()) as received:
-        work = commands.run(manifest, options, Display(), interrupts, report=not no_report)
-        published = commands.on_new_loop(with_short_pauses(work))
+    interrupts = Interrupts()
+    work = commands.run(manifest, options, Display(), interrupts, report=not no_report)
+    published, status = _until_done(work, interrupts)
     print_results(published, as_json)
-    raise typer.Exit(128 + received[0] if received else int(not published.finished))
+    raise typer.Exit(status or int(not published.finished))
 
 
-@contextmanager
-def _signals_to(interrupts: Interrupts) -> Iterator[list[int]]:
+def _until_done(work: Awaitable[T], interrupts: Interrupts) -> tuple[T, int]:
+    """Passes signals on as interrupts. Also gives the exit status that the first asks for, or 0."""
+    from causalsweep.sweep.commands import on_new_loop
+
     received: list[int] = []
 
     def handle(number: int, frame: object) -> None:
@@ -107,7 +107,7 @@ def _signals_to(interrupts: Interrupts) -> Iterator[list[int]]:
         wanted.append(signal.SIGHUP)  # unless started with nohup
     previous = {number: signal.signal(number, handle) for number in wanted}
     try:
-        yield received
+        return on_new_loop(_with_short_pauses(work)), 128 + received[0] if received else 0
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
@@ -218,7 +218,6 @@ def profile(
     as_json: JsonOption = False,
 ) -> None:
     """Time real calls at several concurrencies, and recommend one."""
-    from causalsweep.sweep.commands import on_new_loop
     from causalsweep.sweep.profiling.profiling import run_profile
     from causalsweep.sweep.running import Options, check
 
@@ -228,11 +227,9 @@ def profile(
         ready = await check(manifest, Options(results), observer)
         return await run_profile(ready, model or (), ladder, calls, observer, interrupts)
 
-    with _signals_to(interrupts) as received:
-        found = on_new_loop(with_short_pauses(work()))
+    found, status = _until_done(work(), interrupts)
     _publish_profile(found, as_json)
-    is_whole = found.levels and not found.stopped
-    raise typer.Exit(128 + received[0] if received else int(not is_whole))
+    raise typer.Exit(status or int(bool(found.stopped or not found.levels)))
 
 
 def _ladder(given: str) -> list[int]:
@@ -276,24 +273,19 @@ def _publish_profile(found: "Profile", as_json: bool) -> None:
     say(*map(str, settings), *notices, *stopped, f"Spent: {dollars(found.spent_usd)}. {where}")
 
 
-async def with_short_pauses(work: Awaitable[T]) -> T:
+async def _with_short_pauses(work: Awaitable[T]) -> T:
     """Keeps the garbage collector's pauses out of the latencies.
 
     Left alone, it runs when objects have grown in number. With thousands of calls in flight that is
     seldom, and it then walks them all, for a third of a second. So then it runs by the clock.
     """
-    thresholds = gc.get_threshold()
+    thresholds, task = gc.get_threshold(), asyncio.ensure_future(work)
     gc.set_threshold(50_000, 2, _FULL_EVERY)
-    collector = asyncio.create_task(_collect())
+    turn = 0
     try:
-        return await work
+        while not (await asyncio.wait([task], timeout=_COLLECT_EVERY_S))[0]:
+            if len(asyncio.all_tasks()) > _MANY_TASKS:
+                gc.collect(1 if (turn := turn + 1) % _FULL_EVERY else 2)
+        return task.result()
     finally:
-        collector.cancel()
         gc.set_threshold(*thresholds)
-
-
-async def _collect() -> None:
-    for turn in itertools.count(1):
-        await asyncio.sleep(_COLLECT_EVERY_S)
-        if len(asyncio.all_tasks()) > _MANY_TASKS:
-            gc.collect(1 if turn % _FULL_EVERY else 2)

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import Coroutine, Mapping
 from dataclasses import asdict, replace
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -97,16 +96,11 @@ async def preview(
             hint = did_you_mean(label, known)
             raise InputError(f"{sweep.file.name} has no {kind} {label!r}. {hint}")
     if number is not None:
-        trials = [t for t in grid.trials(number % len(labels), number + 1) if t.number == number]
+        trials = [grid.trial(number)] if number < grid.size else []
     else:
-        model = labels.index(wanted["model"] or labels[0])
-        first_cases = takewhile(lambda trial: trial.case == 0, grid.trials(model))
-        trials = [
-            trial
-            for trial in first_cases
-            if trial.repeat == 0
-            and wanted["strategy"] in (None, grid.blocks[trial.block].arms[trial.arm].label)
-        ]
+        firsts = dry_run.first_trials(grid, labels.index(wanted["model"] or labels[0]))
+        label = wanted["strategy"]
+        trials = [t for t in firsts if label in (None, grid.blocks[t.block].arms[t.arm].label)]
     if not trials:
         raise InputError(f"none of the {grid.size:,} trials (numbered from 0) fits. Check `plan`.")
     with Cache(cache) as replies:
