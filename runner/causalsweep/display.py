@@ -68,7 +68,7 @@ class Display(Observer):
 
     def _table(self, rows: list[tuple[ModelProgress, dict[str, str]]], progress: Progress) -> Group:
         width = self._live.console.width
-        room = max(width // 5, width - 79, 8)
+        room = max(width // 6, width - 84, 8)
         figures = (Column(name, justify="right", no_wrap=True) for name in rows[0][1])
         columns = Column("model", no_wrap=True), Column(max_width=30), *figures
         table = Table(*columns, box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim")

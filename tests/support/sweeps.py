@@ -71,7 +71,7 @@ def _run_with_tables_on_use(file, options):
         held.append(partial(publish, results, *more))
         return {}
 
-    with mock.patch("causalsweep.report.publish.publish", hold):
+    with mock.patch("causalsweep.sweep.publishing.publish", hold):
         results = _TablesOnUse(cs.run(file, **options).folder)
     results.pending = held[-1]
     return results
