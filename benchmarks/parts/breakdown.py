@@ -11,7 +11,7 @@ from benchmarks.markdown import table
 from benchmarks.options import Options
 from benchmarks.processes import progress
 from causalsweep.core.templates import Templates
-from causalsweep.manifest.ladder import Ladder
+from causalsweep.manifest.base import Ladder
 from causalsweep.report.tables.drivers import STRATUM, driver_rows
 from causalsweep.stats.breakdown import Curves, resampling
 from causalsweep.sweep.execution.search import Path as SearchPath

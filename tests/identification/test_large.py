@@ -6,7 +6,7 @@ import networkx as nx
 
 import causalsweep as cs
 from causalsweep.task_api.case import Outcome
-from causalsweep.tasks.identification.sampling import ROTATION
+from causalsweep.tasks.identification.series import ROTATION
 from causalsweep.tasks.identification.task import TASK
 from tests.support.identification_cases import case_of, cases
 from tests.support.identification_solver import solve

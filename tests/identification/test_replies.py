@@ -9,8 +9,7 @@ import causalsweep as cs
 from causalsweep.graphs.algorithms.formulas import evaluating
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.reading import read_answer
-from causalsweep.tasks.identification.strategies import CHAIN
-from causalsweep.tasks.identification.task import TASK
+from causalsweep.tasks.identification.task import CHAIN, TASK
 from tests.support.identification_cases import BACK_DOOR, BOW, FRONT_DOOR, NAPKIN, case_of
 
 NUMBERED = nx.DiGraph([("X3", "X1"), ("X3", "X12"), ("X1", "X12"), ("X0", "X1"), ("X0", "X12")])

@@ -13,7 +13,7 @@ from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Layout, Metric
 from causalsweep.tasks.adjustment.case import AdjustmentCase
 from causalsweep.tasks.adjustment.task import TASK
-from causalsweep.tasks.graph_features import features_of
+from causalsweep.tasks.graph_task import features_of
 
 SIZES = (5, 10, 20, 40, 80)
 

@@ -8,7 +8,7 @@ import pytest
 
 import causalsweep as cs
 from causalsweep.core.errors import InputError
-from causalsweep.manifest.ladder import Ladder
+from causalsweep.manifest.base import Ladder
 from causalsweep.report.findings import CLEAR, findings
 from causalsweep.report.run import Run
 from causalsweep.report.tables.build import build_tables

@@ -1,6 +1,8 @@
 """What the manifest's tables have in common."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 import orjson
@@ -19,12 +21,47 @@ from pydantic import (
 from causalsweep.core.shipped import shipped
 from causalsweep.core.spelling import keyword
 from causalsweep.core.text import printable
-from causalsweep.manifest.ladder import DEFAULT_CASES, Ladder
+
+DEFAULT_CASES = 200
+OPENING = 2
+"""The cases of every size in the first stage: one pair of twins."""
+SIZES_IN_A_STAGE = 2
+
+_LARGEST = 10**9
 
 T = TypeVar("T")
 
 Level = Literal["L0", "L1", "L2", "L3"]
 Split = Literal["train", "test"]
+
+
+@dataclass(frozen=True, slots=True)
+class Ladder:
+    least: int
+    most: int
+
+    @classmethod
+    def read(cls, given: dict[Any, Any]) -> Self:
+        ends = {str(key).lower(): value for key, value in given.items()}
+        if ends.keys() != {"from", "to"} or not all(
+            type(end) is int and 1 <= end <= _LARGEST for end in ends.values()
+        ):
+            raise ValueError("sizes: give a list, or two sizes as in { from = 6, to = 400 }")
+        if len((ladder := cls(ends["from"], ends["to"])).sizes) < 3:
+            raise ValueError(
+                "sizes: a search needs three sizes. Raise `to` to twice `from` or more"
+            )
+        return ladder
+
+    @property
+    def sizes(self) -> list[int]:
+        """Two for each doubling, and the largest."""
+        steps = (round(self.least * 2 ** (step / 2)) for step in count())
+        return sorted({*takewhile(lambda size: size * 1.15 < self.most, steps), self.most})
+
+    def length(self, cases: int) -> int:
+        """How many cases each size must have, so that an arm can meet `cases` over all sizes."""
+        return OPENING + (cases - OPENING * len(self.sizes)) // SIZES_IN_A_STAGE
 
 
 def respelt(value: Any, annotation: Any) -> Any:

@@ -1,9 +1,11 @@
 """The `[providers.NAME]` and `[[models]]` tables."""
 
+from collections.abc import Sequence
 from itertools import product
 from math import prod
 from typing import Annotated, Any, Literal
 
+import orjson
 from pydantic import (
     Field,
     JsonValue,
@@ -18,10 +20,12 @@ from causalsweep.core.errors import did_you_mean
 from causalsweep.core.text import printable
 from causalsweep.manifest.base import AnyCase, Axis, Count, Label, Positive, Settings
 from causalsweep.manifest.secrets import ExtraBody, withheld_manifest
-from causalsweep.manifest.varying import MOST_COMBINATIONS, in_labels
 
 Api = Literal["openai", "responses", "anthropic"]
 Dollars = Annotated[float, Field(ge=0)]
+
+MOST_COMBINATIONS = 1000
+_LONGEST_IN_LABEL = 24
 
 
 class Limits(Settings):
@@ -193,3 +197,16 @@ class ModelSettings(Limits):
         if list(rungs) != sorted(rungs):
             raise ValueError("the caps are tried in turn, so list them from small to large")
         return rungs
+
+
+def in_labels(values: Sequence[Any]) -> list[str]:
+    """A setting's values as labels have them: all by position, if one would not fit."""
+    texts = list(map(as_written, values))
+    if all(0 < len(text) <= _LONGEST_IN_LABEL and text.isprintable() for text in texts):
+        return texts
+    return [f"#{number}" for number in range(1, len(texts) + 1)]
+
+
+def as_written(value: Any) -> str:
+    """A setting's value as text, much as a manifest has it."""
+    return value if isinstance(value, str) else orjson.dumps(value).decode()

@@ -20,7 +20,7 @@ import polars as pl
 from causalsweep import __version__
 from causalsweep.core.files import MEGABYTE, replacing
 from causalsweep.core.shipped import source_digest
-from causalsweep.manifest.varying import as_written
+from causalsweep.manifest.models import as_written
 from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.run_status import Provenance, run_status
 from causalsweep.report.schemas import CALL, built_in_schemas, conformed, labels_of, schemas

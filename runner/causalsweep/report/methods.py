@@ -8,7 +8,7 @@ import jinja2
 import polars as pl
 
 from causalsweep.core.text import count, printable
-from causalsweep.manifest.varying import as_written
+from causalsweep.manifest.models import as_written
 from causalsweep.report.exported import layouts_of
 from causalsweep.report.results import Results
 from causalsweep.report.tables.latex import escaped

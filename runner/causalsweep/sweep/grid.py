@@ -14,8 +14,7 @@ from causalsweep.core.asking import DryAsk, Options, Strategy
 from causalsweep.core.turns import Prompt
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.waiting import Halted
-from causalsweep.manifest.base import TaskSettings
-from causalsweep.manifest.ladder import OPENING, SIZES_IN_A_STAGE
+from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE, TaskSettings
 from causalsweep.strategies.reasking import with_reask
 from causalsweep.strategies.registry import Arm
 from causalsweep.task_api.case import Series

@@ -10,8 +10,7 @@ from causalsweep.core.asking import DryAsk, NoAnswer, Options
 from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.templates import Templates
 from causalsweep.engine.calls.target import Target
-from causalsweep.manifest.base import StopSettings, TaskSettings
-from causalsweep.manifest.ladder import OPENING, SIZES_IN_A_STAGE
+from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE, StopSettings, TaskSettings
 from causalsweep.manifest.load import ManifestFile
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.providers.types import Question

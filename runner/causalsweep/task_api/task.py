@@ -22,7 +22,6 @@ from causalsweep.task_api.case import (
     Exported,
     Outcome,
     Series,
-    ask_answer,
     direct,
     from_template,
     why_unanswered,
@@ -83,13 +82,12 @@ class TextCase(Case):
         return _Parsed(answer) if isinstance(answer, str) else answer
 
     def export(self) -> Exported:
+        def plain(value: Any) -> Any:
+            return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
+
         target = self.target
-        text = target if isinstance(target, str) else orjson.dumps(target, _plain).decode()
+        text = target if isinstance(target, str) else orjson.dumps(target, plain).decode()
         return Exported(text, dict(self.fields))
-
-
-def _plain(value: Any) -> Any:
-    return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)
 
 
 def _stable(value: Any) -> Any:
@@ -102,11 +100,6 @@ def _stable(value: Any) -> Any:
         return {key: _stable(item) for key, item in value.items()}
     is_plain = isinstance(value, str) or " at 0x" not in repr(value)
     return value if is_plain else type(value).__name__
-
-
-async def cot(case: TextCase, ask: Ask) -> Any:
-    """The question, and a request to reason step by step first."""
-    return await ask_answer("text/cot", case, ask)
 
 
 def explain(case: Any, outcome: Outcome, settings: Any) -> list[str]:
@@ -203,7 +196,7 @@ class Task(Layout, Generic[CaseT, SettingsT]):
     """A trial's metrics and further columns. A missing column is null."""
     settings: type[TaskSettings] = TaskSettings
     strategies: Mapping[str, Strategy] = field(
-        default_factory=lambda: {"direct": direct, "cot": cot}
+        default_factory=lambda: {"direct": direct, "cot": from_template("text/cot")}
     )
     bases: Mapping[str, str] = field(default_factory=dict)
     """The default `base` of each shared strategy. Otherwise it is the task's first strategy."""

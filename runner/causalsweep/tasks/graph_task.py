@@ -10,7 +10,7 @@ from typing import Any
 from causalsweep.core.spelling import Names
 from causalsweep.core.templates import Templates, shipped_templates
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, Edge, structure_hash
+from causalsweep.graphs.algorithms.dag import Dag, Edge, joined, structure_hash
 from causalsweep.graphs.encodings import Encoding, encode
 from causalsweep.task_api.case import Case, CaseT, Drawing, NodeMark
 from causalsweep.task_api.layout import Axis, Row
@@ -24,6 +24,11 @@ EDGE_PROBABILITY = Axis("edge_probability", role="case", report="table", main=Fa
 
 GRAPH_AXES = (GRAPH, SIZE, LEVEL)
 GRAPH_COLUMNS = {"graph": str, "size": int, "metadata": str, "cluster_id": str}
+
+GRAPH_FEATURES = (
+    *("causal_path_length", "mediators", "mediator_descendants"),
+    *("colliders", "latents", "edges"),
+)
 
 
 def short_hash(content: Any) -> str:
@@ -144,3 +149,20 @@ class GraphTask(Task[CaseT, SettingsT]):
     cluster: str = "cluster_id"
     more_cases: str = "Raise `cases`, or use larger graphs"
     scores_unanswered: bool = True
+
+
+def features_of(query: Query) -> dict[str, int]:
+    """A collider is a node with two parents or more. With no causal path, its length is 0."""
+    dag, causal, outcome = query.dag, query.causal(), 1 << query.y
+    length, reached = 0, 1 << query.x
+    while causal and not reached & outcome:
+        length, reached = length + 1, joined(dag.children, reached) & causal
+    counts = (
+        length,
+        (causal & ~outcome).bit_count(),
+        (query.forbidden() & ~causal & ~dag.descendants(outcome)).bit_count(),
+        sum(parents.bit_count() > 1 for parents in dag.parents),
+        query.latent.bit_count(),
+        sum(parents.bit_count() for parents in dag.parents),
+    )
+    return dict(zip(GRAPH_FEATURES, counts, strict=True))

@@ -10,16 +10,7 @@ from causalsweep.core.errors import InputError, located
 from causalsweep.core.files import MAX_BYTES, decode, read_bytes
 from causalsweep.core.spelling import tidy, unfenced
 from causalsweep.core.tables import is_workbook
-from causalsweep.graphs.formats import (
-    bif,
-    dot,
-    graphml,
-    json_graphs,
-    lines,
-    mermaid,
-    r_scripts,
-    tabular,
-)
+from causalsweep.graphs.formats import bif, dot, graphml, json_graphs, lines, r_scripts, tabular
 from causalsweep.graphs.formats.draft import Draft
 from causalsweep.graphs.network import Network
 
@@ -61,7 +52,7 @@ _OPENINGS: dict[str, Parser] = {
     rf"(?i:network|variable){_BLOCK}": bif.parse,
     rf"(?i:(?:strict\s++)?(?:di)?graph){_BLOCK}": dot.parse_dot,
     rf"(?i:dag|pdag|mag|pag){_BLOCK}": dot.parse_dagitty,
-    mermaid.OPENING: mermaid.parse,
+    lines.MERMAID_OPENING: lines.parse_mermaid,
     r_scripts.MODEL_STRING: r_scripts.parse_model_string,
 }
 # Graphs that stand inside a script, a log or a document.
@@ -69,7 +60,7 @@ _EMBEDDED: dict[re.Pattern[str], Parser] = {
     r_scripts.DEFINITION: r_scripts.parse,
     r_scripts.PRINTED: r_scripts.parse_printed,
     lines.TETRAD_HEADING: lines.parse_tetrad,
-    mermaid.FENCE: mermaid.parse,
+    lines.MERMAID_FENCE: lines.parse_mermaid,
 }
 _EXTENSIONS: dict[str, Parser] = {
     ".dagitty": dot.parse_dagitty,  # `dag {` is optional

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from causalsweep.manifest.varying import as_written
+from causalsweep.manifest.models import as_written
 from causalsweep.report.tables import cost
 from causalsweep.report.tables.breakdown import (
     Breakdown,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from causalsweep.manifest.varying import as_written, in_labels
+from causalsweep.manifest.models import as_written, in_labels
 from causalsweep.report.tables.differences import TESTS, lined_up, trials_for
 from causalsweep.stats.effects import Effect, Levels, match
 from causalsweep.stats.intervals import ALPHA

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from causalsweep.manifest.ladder import OPENING, SIZES_IN_A_STAGE
+from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE
 from causalsweep.stats.breakdown import Curves, level_of, scaled
 from causalsweep.store.run_rows import Cell
 from causalsweep.store.run_store import RunStore, TrialRow

@@ -16,8 +16,7 @@ from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.adjustment.sampling import Stratum, stratum_of
 from causalsweep.tasks.adjustment.settings import Truth
-from causalsweep.tasks.graph_features import features_of
-from causalsweep.tasks.graph_task import QueryCase, restored_query
+from causalsweep.tasks.graph_task import QueryCase, features_of, restored_query
 
 NO_VALID_SET = "no valid set"
 

@@ -14,8 +14,7 @@ from causalsweep.task_api.layout import Row
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
 from causalsweep.tasks.adjustment.strategies import CHAIN, PARTS, compared_sets, follows
-from causalsweep.tasks.graph_features import GRAPH_FEATURES
-from causalsweep.tasks.graph_task import GRAPH_COLUMNS
+from causalsweep.tasks.graph_task import GRAPH_COLUMNS, GRAPH_FEATURES
 
 FEATURES = (*GRAPH_FEATURES, "answer_size")
 OVERLAPS = ("precision", "recall", "f1")

@@ -1,4 +1,4 @@
-"""The `[adjustment]` table as pools of questions, and their baselines."""
+"""The `[adjustment]` table as pools of questions, with their baselines and worked examples."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,12 +10,14 @@ from statistics import multimode
 from typing import Any
 
 from causalsweep.core.errors import InputError
+from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, members, pick, structure_hash
+from causalsweep.graphs.encodings import Encoding
 from causalsweep.graphs.sources import Source
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.task import Context
 from causalsweep.tasks.adjustment import twins
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer, parents_of, true_set
-from causalsweep.tasks.adjustment.examples import worked_examples
 from causalsweep.tasks.adjustment.sampling import (
     ROTATION,
     WITH_EFFECT,
@@ -26,7 +28,10 @@ from causalsweep.tasks.adjustment.sampling import (
     Stream,
     at_random,
 )
+from causalsweep.tasks.adjustment.scoring import spelt_path
 from causalsweep.tasks.adjustment.settings import DEFAULT_EDGE_PROBABILITIES, AdjustmentSettings
+from causalsweep.tasks.adjustment.strategies import LABELS, true_part
+from causalsweep.tasks.adjustment.twins import draw_twins
 from causalsweep.tasks.graph_series import DEFAULT_CASES, QueryPool
 from causalsweep.tasks.graph_task import short_hash
 
@@ -34,6 +39,17 @@ MAX_RANDOM_SIZE = 2000
 _MAY_RUN_OUT = 5  # larger sizes have more cases in each stratum than a manifest may ask for
 _ENOUGH_TWINS = 10  # above this size, they never run out
 _OPTIMAL_IS_UNDEFINED = "the optimal set is defined only for graphs without latent nodes."
+
+# No generated case has these names, so an answer that is copied from an example is wrong.
+_NAMES = tuple("ABCDEFG")
+_STRATA: tuple[Stratum, ...] = (
+    "confounded",
+    "no_valid_set",
+    "unconfounded",
+    "no_valid_set",
+    "no_effect",
+    "no_valid_set",
+)
 
 
 class AdjustmentPool(QueryPool[AdjustmentCase, AdjustmentSettings]):
@@ -247,3 +263,38 @@ def _shortcuts(case: AdjustmentCase) -> dict[str, int | None]:
     if case.truth in ("minimal", "optimal"):
         found["parents_of_outcome"] = None if is_reversed else dag.parents[query.y] & unaffected
     return found
+
+
+def worked_examples(
+    settings: AdjustmentSettings, encoding: Encoding, context: Context
+) -> tuple[Row, ...]:
+    """The variables of each example in `adjustment/examples`."""
+    solved = []
+    for query in _queries(settings, f"{context.seed}/adjustment/examples"):
+        query = replace(query, dag=replace(query.dag, names=_NAMES))
+        graph = _NAMES, tuple(query.dag.edges()), query, "", encoding
+        case = AdjustmentCase(
+            *graph, templates=context.templates, truth=settings.truth, real_names=_NAMES
+        )
+        path = query.open_path(query.dag.ancestors(query.ends) & query.allowed())
+        solved.append(
+            {
+                "description": case.description,
+                "sets": {part: sorted(true_part(case, part)) for part in LABELS},
+                "open_path": path and spelt_path(query, path),
+                "answer": case.true_answer,
+            }
+        )
+    return tuple(solved)
+
+
+def _queries(settings: AdjustmentSettings, seed: str) -> list[Query]:
+    """Every second one has no valid set, unless the target always exists."""
+    size, shots = len(_NAMES), settings.shots
+    if settings.draws_twins and settings.sizes:
+        return [draw_twins(f"{seed}/{shot}", size, 2)[shot % 2] for shot in range(shots)]
+    if settings.truth == "optimal":
+        stream = RandomGraphs(seed, size, 0, (0.35,), ("confounded", "confounded", "unconfounded"))
+    else:
+        stream = RandomGraphs(seed, size, 1, (0.35,), _STRATA)
+    return [stream.unpack(packed).query for packed in islice(stream, shots)]

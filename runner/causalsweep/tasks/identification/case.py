@@ -13,8 +13,7 @@ from causalsweep.task_api.answer_types import nodes, plain, yes_no
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
-from causalsweep.tasks.graph_features import features_of
-from causalsweep.tasks.graph_task import QueryCase, restored_query
+from causalsweep.tasks.graph_task import QueryCase, features_of, restored_query
 
 Answer = str | None
 """A formula, or None for "not identifiable"."""

@@ -20,8 +20,7 @@ from causalsweep.task_api.answer_types import number, plain
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
-from causalsweep.tasks.graph_features import features_of
-from causalsweep.tasks.graph_task import GraphCase, short_hash
+from causalsweep.tasks.graph_task import GraphCase, features_of, short_hash
 from causalsweep.tasks.questions.models import conditions
 from causalsweep.tasks.questions.queries import (
     RUNGS,

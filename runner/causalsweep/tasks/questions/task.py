@@ -7,8 +7,7 @@ from typing import Any
 from causalsweep.task_api.case import Drawing, EdgeMark, NodeMark, Outcome, compared, why_unanswered
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
-from causalsweep.tasks.graph_features import GRAPH_FEATURES
-from causalsweep.tasks.graph_task import GRAPH_AXES, GRAPH_COLUMNS, GraphTask
+from causalsweep.tasks.graph_task import GRAPH_AXES, GRAPH_COLUMNS, GRAPH_FEATURES, GraphTask
 from causalsweep.tasks.questions.case import UNDETERMINED, Answer, QuestionCase, is_within
 from causalsweep.tasks.questions.queries import MISTAKES, RUNGS, value
 from causalsweep.tasks.questions.series import QuestionPool, QuestionSettings
