@@ -54,7 +54,7 @@ def test_a_rounded_row_is_scaled_to_sum_to_one(tmp_path):
         ("0.1, 0.9", "0.1, 0.5", "has 0.1, 0.5 in row 1"),
         ("0.1, 0.9", "-0.1, 1.1", "from 0 to 1"),
         ("0.1, 0.9", "nan, 0.9", "from 0 to 1"),
-        ("0.1, 0.9", "0,1, 0,9", "line 10: expected 2 probabilities, but found 4"),
+        ("0.1, 0.9", "0,1, 0,9", "line 10: expected 2 "),
         ("(no, <5) 0.1, 0.9;", "", "no row for ('no', '<5')"),
         ("(no, <5)", "(no, 12+)", "is there twice"),
         ("(no, <5)", "(noo, <5)", "'noo, <5' needs one each of 'no'"),

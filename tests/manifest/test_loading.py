@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from causalsweep.core.errors import Problems
-from causalsweep.core.shipped import shipped
+from causalsweep.core.files import shipped
 from causalsweep.manifest.load import load_manifest
 from causalsweep.sweep.prepare import prepare
 from causalsweep.task_api.catalog import built_in_settings

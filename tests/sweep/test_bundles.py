@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import causalsweep as cs
-from causalsweep.core.shipped import shipped
+from causalsweep.core.files import shipped
 from tests.support.commands import command
 from tests.support.every_task import responder
 from tests.support.server import ModelServer

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import causalsweep as cs
-from causalsweep.core.shipped import shipped
+from causalsweep.core.files import shipped
 from causalsweep.report.tables.build import build_tables
 from tests.support.commands import by_models, command
 from tests.support.result_folders import skilled_run

@@ -8,7 +8,7 @@ import typer
 
 from causalsweep.cli.terminal import say
 from causalsweep.core.errors import InputError
-from causalsweep.core.shipped import shipped
+from causalsweep.core.files import shipped
 
 
 def init(

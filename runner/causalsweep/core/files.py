@@ -1,19 +1,24 @@
-"""The one place that turns a user's file into text, and that replaces a file safely."""
+"""Turns a user's file into text, replaces a file safely, and finds the files that ship."""
 
 import gzip
+import hashlib
 import io
 import math
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from causalsweep.core.errors import InputError, reason_of
 
 MEGABYTE = 2**20
 MAX_BYTES = 32 * MEGABYTE
 """The most that a graph, a table or a workbook may hold, once gzip is unpacked."""
+
+_PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -120,3 +125,16 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def shipped(folder: Literal["graphs", "prompts", "manifests"]) -> Path:
+    """The folder inside the wheel or, in an editable install, inside the checkout."""
+    packed = _PACKAGE / "_data" / folder
+    return packed if packed.is_dir() else _PACKAGE.parent.parent / folder
+
+
+@cache
+def source_digest() -> str:
+    """The same for two installs only if they would ask, read and score alike."""
+    source = b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
+    return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()

@@ -13,8 +13,7 @@ from jinja2.meta import find_referenced_templates, find_undeclared_variables
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, nearest
-from causalsweep.core.files import MEGABYTE, read_text
-from causalsweep.core.shipped import shipped
+from causalsweep.core.files import MEGABYTE, read_text, shipped
 
 SUFFIXES = (".j2", ".jinja", ".jinja2")
 _SAME_FOR_EVERY_CASE = frozenset({"answer_format", "definition", "structured"})

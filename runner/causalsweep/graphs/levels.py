@@ -11,7 +11,7 @@ from random import Random
 from typing import Any
 
 from causalsweep.core.errors import InputError
-from causalsweep.core.shipped import shipped
+from causalsweep.core.files import shipped
 from causalsweep.graphs.algorithms.dag import Edge, some
 from causalsweep.graphs.network import Metadata, Network, Variable, state_names
 from causalsweep.graphs.sources import VOCABULARY_FILE, Source

@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
-from causalsweep.core.shipped import shipped
+from causalsweep.core.files import shipped
 from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach, shuffled
 from causalsweep.graphs.formats.metadata import read_metadata
 from causalsweep.graphs.formats.read import read_network

@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from causalsweep.core.shipped import shipped
+from causalsweep.core.files import shipped
 from causalsweep.core.spelling import keyword
 from causalsweep.core.text import printable
 

@@ -14,8 +14,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, nearest
-from causalsweep.core.files import MEGABYTE, expanded, read_text
-from causalsweep.core.shipped import shipped
+from causalsweep.core.files import MEGABYTE, expanded, read_text, shipped
 from causalsweep.manifest.base import TaskSettings
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
 from causalsweep.manifest.schema import Manifest, manifest_model, run_name

@@ -18,8 +18,7 @@ import orjson
 import polars as pl
 
 from causalsweep import __version__
-from causalsweep.core.files import MEGABYTE, replacing
-from causalsweep.core.shipped import source_digest
+from causalsweep.core.files import MEGABYTE, replacing, source_digest
 from causalsweep.manifest.models import as_written
 from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.run_status import Provenance, run_status

@@ -7,7 +7,7 @@ from functools import cache
 
 import orjson
 
-from causalsweep.core.shipped import source_digest
+from causalsweep.core.files import source_digest
 from causalsweep.core.templates import Templates
 from causalsweep.engine.calls.target import Target
 from causalsweep.manifest.load import ManifestFile

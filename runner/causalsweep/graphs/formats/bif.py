@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
@@ -79,9 +80,10 @@ class _Reader:
 
     def _family(self, heading: str) -> tuple[str, tuple[str, ...]]:
         if found := _FAMILY.fullmatch(heading):
-            names = (_unquoted(found[1]), *self._names(found[2]))
+            first, rest = [_unquoted(found[1])], found[2]
         else:  # no parents, or the older form without a bar
-            names = self._names(heading.removeprefix("(").removesuffix(")"))
+            first, rest = [], heading.removeprefix("(").removesuffix(")")
+        names = [*first, *_items(rest, single=_unquoted(rest) in self.draft.nodes)]
         if not names or len(set(names[1:])) < len(names[1:]):
             raise InputError("write `probability ( child | parent, ... )`, with each parent once.")
         child, *parents = map(self.draft.declared, names)
@@ -89,29 +91,14 @@ class _Reader:
             self.draft.add_edge(parent, child)
         return child, tuple(parents)
 
-    def _names(self, text: str) -> tuple[str, ...]:
-        return _items(text, single=_unquoted(text) in self.draft.nodes)
-
     def _table(self, child: str, parents: tuple[str, ...]) -> None:
         if self.scanner.sees("}"):
             return
         check_limit(len(parents), _MAX_PARENTS, "parents in one table")
         width = len(self.draft.nodes[child]["states"])
         axes = [dict.fromkeys(self.draft.nodes[parent]["states"]) for parent in parents]
-        self.probabilities += width * math.prod(map(len, axes))
+        self.probabilities += width * (height := math.prod(map(len, axes)))
         check_limit(self.probabilities, MAX_PROBABILITIES, "probabilities")
-        given, default = self._entries(axes, width)
-        rows = []
-        for states in product(*axes):
-            if (row := given.get(states, default)) is None:
-                raise InputError(f"{quoted(child)} has no row for ({listed(states)}). Add it.")
-            rows.append(row)
-        self.draft.tables[child] = ProbabilityTable(parents, tuple(rows))
-
-    def _entries(
-        self, axes: list[dict[str, None]], width: int
-    ) -> tuple[dict[tuple[str, ...], Row], Row | None]:
-        """The rows by the parents' states, and the row that stands for all others."""
         given: dict[tuple[str, ...], Row] = {}
         default = None
         while not self.scanner.sees("}"):
@@ -128,25 +115,24 @@ class _Reader:
             elif entry[0] in "dD":
                 default = _numbers(entry[len("default") :], width)
             else:  # in a `table` the child's state varies slowest
-                height = math.prod(map(len, axes))
                 flat = _numbers(entry[len("table") :], width * height)
                 given |= {states: flat[row::height] for row, states in enumerate(product(*axes))}
-        return given, default
+        rows = []
+        for states in product(*axes):
+            if (row := given.get(states, default)) is None:
+                raise InputError(f"{quoted(child)} has no row for ({listed(states)}). Add it.")
+            rows.append(row)
+        self.draft.tables[child] = ProbabilityTable(parents, tuple(rows))
 
 
 def _numbers(text: str, wanted: int) -> Row:
-    try:
-        numbers = tuple(map(float, text.replace(",", " ").split()))
-    except ValueError:
-        raise InputError(
-            f"{quoted(tidy(text))} is not a row of numbers. Write it like `0.2, 0.8;`."
-        ) from None
-    if len(numbers) != wanted:
-        raise InputError(
-            f"expected {wanted} probabilities, but found {len(numbers)}. "
-            "Give one per state, with decimal points."
-        )
-    return numbers
+    with suppress(ValueError):
+        if len(numbers := tuple(map(float, text.replace(",", " ").split()))) == wanted:
+            return numbers
+    raise InputError(
+        f"expected {wanted} probabilities, but found {quoted(tidy(text))}. "
+        "Give one per state, with decimal points, like `0.2, 0.8;`."
+    )
 
 
 def _items(text: str, *, single: bool) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import causalsweep
 from causalsweep.core.errors import InputError, Problems
-from causalsweep.core.shipped import source_digest
+from causalsweep.core.files import source_digest
 from causalsweep.engine.calls.target import Target
 from causalsweep.sweep.cluster.messages import SILENCE_S
 from causalsweep.sweep.execution.keys import Keys

@@ -34,7 +34,7 @@ class Factor(NamedTuple):
     axes: tuple[Symbol, ...]
 
 
-class Run:
+class Evaluation:
     """The values of a plan's steps on one model."""
 
     def __init__(self, states: int, seed: int) -> None:
@@ -55,12 +55,12 @@ class Plan:
 
     def __init__(self, max_cost: int, chances: Sequence[Sequence[float]] = ()) -> None:
         self._max_cost, self._chances = max_cost, chances
-        self._steps: list[Callable[[Run], Any]] = []
+        self._steps: list[Callable[[Evaluation], Any]] = []
         self._cost = {3: 0, 2: 0}
 
-    def run(self, seed: int) -> Run:
+    def run(self, seed: int) -> Evaluation:
         """Carry out the steps. A random model gets three states a node if the cost allows."""
-        run = Run(2 if self._chances or self._cost[3] > self._max_cost // 3 else 3, seed)
+        run = Evaluation(2 if self._chances or self._cost[3] > self._max_cost // 3 else 3, seed)
         with np.errstate(all="ignore"):  # a float that is divided by 0 may be in no cell we need
             for step in self._steps:
                 values = np.asarray(step(run), float if self._chances else np.int64)
@@ -74,7 +74,7 @@ class Plan:
         """Values that sum to 1 over the node's states, for each state of its parents."""
         axes = tuple(map(Symbol, sorted([node, *parents])))
 
-        def draw(run: Run) -> Values:
+        def draw(run: Evaluation) -> Values:
             shape = (run.states,) * len(axes)
             if self._chances:
                 rows: Values = np.resize(self._chances[node], shape)
@@ -108,7 +108,7 @@ class Plan:
     def inverse(self, table: Factor) -> Factor:
         """Running it raises `ZeroDivisionError` if a residue is 0."""
 
-        def invert(run: Run) -> Values:
+        def invert(run: Evaluation) -> Values:
             values = run.values[table.step]
             return 1 / values if self._chances else _inverses(values.ravel()).reshape(values.shape)
 
@@ -117,7 +117,7 @@ class Plan:
     def varying(self, table: Factor) -> Factor:
         """One value for each axis: whether the table changes along it."""
 
-        def compare(run: Run) -> list[bool]:
+        def compare(run: Evaluation) -> list[bool]:
             values, states = run.values[table.step], run.states
             blocks = (values.reshape(states**at, states, -1) for at in range(len(table.axes)))
             return [bool((block != block[:, :1]).any()) for block in blocks]
@@ -148,7 +148,7 @@ class Plan:
         place = table.axes.index(axis)
         axes = table.axes[:place] + table.axes[place + 1 :]
 
-        def add_up(run: Run) -> Values:
+        def add_up(run: Evaluation) -> Values:
             blocks = run.values[table.step].reshape(run.states**place, run.states, -1)
             total: Values = sum(blocks[:, state] for state in range(1, run.states)) + blocks[:, 0]
             return total.reshape((run.states,) * len(axes))
@@ -156,7 +156,11 @@ class Plan:
         return self._add(axes, add_up, 2)
 
     def _add(
-        self, axes: tuple[Symbol, ...], step: Callable[[Run], Any], passes: int = 1, steps: int = 1
+        self,
+        axes: tuple[Symbol, ...],
+        step: Callable[[Evaluation], Any],
+        passes: int = 1,
+        steps: int = 1,
     ) -> Factor:
         for states in self._cost:
             self._cost[states] += steps * _STEP_COST + passes * states ** len(axes)
