@@ -35,9 +35,10 @@ class _Call:
     prompt: Prompt
     options: Options
     model: str
+    unreadable: set[str]
+    """The identities of the trial's calls that need a follow-up."""
     reply: Reply | None = None
     """None if it was cut off or refused."""
-    is_unreadable: bool = False
 
     @property
     def step(self) -> str:
@@ -60,7 +61,8 @@ def mark_unreadable(lost: NoAnswer) -> None:
         for call in reversed(_latest.get() or ()):
             if lost.step in ("", call.step):
                 is_finished = call.reply is not None and not isinstance(call.reply, Placeholder)
-                call.is_unreadable = is_finished and not call.options.get("logprobs")
+                if is_finished and not call.options.get("logprobs"):
+                    call.unreadable.add(call.identity)
                 return
 
 
@@ -88,14 +90,14 @@ class _Reasking(AskWrapper):
         self._case = case
         self._model = ""
         self._due: set[str] = set()
-        self._calls: list[_Call] = []
+        self._unreadable: set[str] = set()
         self._notes: dict[str, Any] = {}
 
     async def run(self, strategy: Strategy) -> Outcome:
         async def answer(case: Case) -> Any:
             return case.answer(await strategy(case, self))
 
-        self._calls, self._notes = [], {}
+        self._notes = {}
         try:
             return Outcome("ok", await _watched(answer, self._case), self._notes)
         except NoAnswer as lost:
@@ -103,14 +105,14 @@ class _Reasking(AskWrapper):
 
     def schedule_follow_ups(self) -> bool:
         """Whether the next run has any new ones to send."""
-        marked = {call.identity for call in self._calls if call.is_unreadable} - self._due
+        marked = self._unreadable - self._due
         self._due |= marked
         return bool(marked)
 
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         # A strategy may go on to change its list of messages.
-        call = _Call(prompt.copy() if isinstance(prompt, list) else prompt, options, self._model)
-        self._calls.append(call)
+        sent = prompt.copy() if isinstance(prompt, list) else prompt
+        call = _Call(sent, options, self._model, self._unreadable)
         if (latest := _latest.get()) is not None:
             latest.append(call)
         reply = await self.ask(prompt, **options)

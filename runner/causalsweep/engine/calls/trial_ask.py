@@ -64,11 +64,15 @@ class TrialAsk(Ask):
         self._repeat = repeat
         self._variant = variant
         self._models = models
-        self._first = self
+        self._origin: TrialAsk | None = None  # not `self`: a cycle would keep replies in memory
         self._labels: dict[str, Any] = {}
         # `reask` runs a strategy again, and each call is still made and logged once.
-        self._replies: dict[bytes, StoredReply] = {}
+        self._replies: dict[bytes, Completion] = {}
         self._transcript: dict[tuple[int, str, str], list[dict[str, Any]]] = {}
+
+    @property
+    def _first(self) -> "TrialAsk":
+        return self._origin or self
 
     @property
     def structured(self) -> bool:
@@ -80,6 +84,7 @@ class TrialAsk(Ask):
             raise InputError(f"the manifest has no model {name!r}. {did_you_mean(name, known)}")
         other = copy(self)  # which shares the trial's calls and notes
         other._replier, other._labels = self._first._replier.other(known[name]), {"called": name}
+        other._origin = self._first
         return other
 
     def judge(self, name: str) -> Ask:
@@ -147,17 +152,18 @@ class TrialAsk(Ask):
                 question, self._repeat, f"{sample} {self._variant}" if self._variant else sample
             )
             try:
-                stored = self._replies.get(call.key) or await self._replier.reply(call)
-                if "cap_too_high" in stored.completion.raw and not was_cut_off:
+                if (completion := self._replies.get(call.key)) is None:
+                    completion = (stored := await self._replier.reply(call)).completion
+                if "cap_too_high" in completion.raw and not was_cut_off:
                     raise CallFailed(_CAP_TOO_HIGH)
             except CallFailed:
                 self._first.last_step, self._first.unanswered = step, call
                 raise
-            finish = stored.completion.finish
+            finish = completion.finish
             if question.logprobs and finish == "truncated":
                 finish = "ok"  # one token is all that was asked for
             if call.key not in self._replies:
-                self._replies[call.key] = stored
+                self._replies[call.key] = completion
                 self._record(stored, call, step, sample, cap, finish)
             if finish != "truncated":
                 break
@@ -167,7 +173,7 @@ class TrialAsk(Ask):
         self._first.last_step = step
         if finish != "ok":
             raise NoAnswer(finish, step)
-        return stored.completion
+        return completion
 
     async def each(
         self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
