@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
 import orjson
@@ -23,32 +23,26 @@ Watch = Callable[[Target, Call, StoredReply | None], None]
 _MOST_NAMED = 8
 
 
+@dataclass
 class StandIn:
     """Takes a model's place. With no `placeholder`, a reply that isn't stored fails the call."""
 
-    def __init__(
-        self,
-        target: Target,
-        cache: Cache | None,
-        placeholder: str | None = None,
-        watch: Watch | None = None,
-    ) -> None:
-        self.target = target
-        self.demand = Demand(lambda: 1, Pulse())
-        self._cache = cache
-        self._placeholder = placeholder
-        self._watch = watch
+    target: Target
+    cache: Cache | None
+    placeholder: str | None = None
+    watch: Watch | None = None
+    demand: Demand = field(default_factory=lambda: Demand(lambda: 1, Pulse()))
 
     async def reply(self, call: Call) -> StoredReply:
-        stored = self._find(call, self._cache) if self._cache else None
-        if self._watch:
-            self._watch(self.target, call, stored)
+        stored = self._find(call, self.cache) if self.cache else None
+        if self.watch:
+            self.watch(self.target, call, stored)
         if stored:
             return stored
-        if self._placeholder is None:
+        if self.placeholder is None:
             raise CallFailed("the reply is not in the cache")
         logprobs = {"Yes": -0.7, "No": -0.7} if call.question.logprobs else None
-        completion = Completion(Placeholder(self._placeholder), "ok", Usage(), logprobs=logprobs)
+        completion = Completion(Placeholder(self.placeholder), "ok", Usage(), logprobs=logprobs)
         return StoredReply(call.key, "", 0.0, 0.0, call.request, completion, Effort())
 
     def other(self, target: Target) -> "StandIn":

@@ -25,7 +25,7 @@ from causalsweep.sweep.planning.dry_run import StandIn, first_trials
 from causalsweep.sweep.trial import run_trial
 from causalsweep.task_api.task import prepare_case
 
-LONGEST_TRIAL = 4
+_LONGEST_TRIAL = 4
 """As a multiple of the calls wanted. Of a longer trial, only some calls are made."""
 _WAVES = 5
 _MOST_KEPT = 2048
@@ -56,7 +56,7 @@ class ProfileSample:
     """A round is a job or a few from each cell. Every round takes new cases while there are any."""
 
     def __init__(self, grid: Grid, cells: list[_Cell], calls: int) -> None:
-        self.repeats_prompts = False
+        self._repeats_prompts = False
         self._grid = grid
         self._cells = cells
         self._calls = calls
@@ -73,11 +73,18 @@ class ProfileSample:
             cells.append(await _dry_run(grid, trial, target, calls))
         return cls(grid, [cell for cell in cells if cell.calls], calls)
 
-    @property
-    def cut(self) -> list[str]:
-        """The strategies whose trials are too long to run whole."""
+    def notices(self) -> Iterator[str]:
         trials = (cell.trial for cell in self._cells if not cell.is_whole)
-        return sorted({self._grid.blocks[t.block].arms[t.arm].label for t in trials})
+        if cut := sorted({self._grid.blocks[t.block].arms[t.arm].label for t in trials}):
+            yield (
+                f"Trials of over {_LONGEST_TRIAL * self._calls:,} calls ({', '.join(cut)}) were "
+                "timed in part, and are left out of the right answers. Raise --calls to score them."
+            )
+        if self._repeats_prompts:
+            yield (
+                "The manifest has too few cases, so some prompts were sent more than once. A "
+                "server that caches prompts answers those sooner."
+            )
 
     def size(self, concurrency: int) -> tuple[int, float]:
         """The calls at this concurrency by the dry run, and the sum of their worst cases."""
@@ -102,7 +109,7 @@ class ProfileSample:
         size = 1 if cell.is_whole else cell.calls
         known = len(self._grid.blocks[cell.trial.block].series if cell.is_whole else cell.openers)
         for index in range(number * size, (number + 1) * size):
-            self.repeats_prompts |= index >= known
+            self._repeats_prompts |= index >= known
             self._jobs += 1
             trial = cell.trial._replace(repeat=self._jobs)
             if cell.is_whole:
@@ -112,7 +119,7 @@ class ProfileSample:
 
 
 async def _dry_run(grid: Grid, trial: Trial, target: Target, wanted: int) -> _Cell:
-    cell, longest = _Cell(trial), LONGEST_TRIAL * wanted
+    cell, longest = _Cell(trial), _LONGEST_TRIAL * wanted
 
     def watch(called: Target, call: Call, _: object) -> None:
         if called is not target:
@@ -131,7 +138,7 @@ async def _dry_run(grid: Grid, trial: Trial, target: Target, wanted: int) -> _Ce
         await run_trial(grid, trial, StandIn(target, None, placeholder, watch), judged=False)
     if cell.calls <= longest:
         return cell
-    part = ceil(wanted / LONGEST_TRIAL)
+    part = ceil(wanted / _LONGEST_TRIAL)
     return _Cell(trial, part, cell.worst_usd * part / cell.calls, cell.openers, is_whole=False)
 
 

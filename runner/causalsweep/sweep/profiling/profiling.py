@@ -23,7 +23,7 @@ from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.folder import PROFILE, RunLog
 from causalsweep.sweep.planning.plan import spending_cap
-from causalsweep.sweep.profiling.level import LONGEST_TRIAL, ProfileSample, measure
+from causalsweep.sweep.profiling.level import ProfileSample, measure
 from causalsweep.sweep.running import Ready
 
 _LADDER = (1, 4, 16, 64)
@@ -53,69 +53,43 @@ async def run_profile(
     """One model and one concurrency at a time, so that none slows another."""
     targets = _chosen(ready, models, ladder)
     found = Profile(ready.folder / PROFILE)
+
+    async def time_model(target: Target, steps: Sequence[int]) -> None:
+        label, grid = target.model.label, ready.sweep.grid
+        sample = await ProfileSample.draw(grid, _at(target, 1), calls)
+        planned, worst = map(sum, zip(*map(sample.size, steps), strict=True))
+        risk = f" Their worst cases add up to {dollars(worst)}." if worst else ""
+        listed = ", ".join(map(str, steps))
+        log.tell(f"{label}: about {planned:,} calls, with {listed} at once.{risk}")
+        for at_once in steps:
+            own = replace(grid, targets=(_at(target, at_once),))
+            paths = ready.sweep.file.folder, found.folder / "local-server.log"
+            async with LocalExecutor(own, store, log, ready.keys, *paths).engine as engine:
+                interrupts.notify(partial(engine.halt, _INTERRUPTED))
+                level = await measure(own, sample.jobs(at_once), engine.clients[0], at_once)
+            found.stopped += engine.stopped
+            if engine.stopped:
+                break
+            log.tell(f"{label}: {count(len(level.calls), 'call')} with {at_once} at once.")
+            if level.errors:
+                failed = f"{count(len(level.errors), 'trial')} failed with {at_once} at once"
+                found.stopped.append(f"{label}: {failed}. The first: {level.errors[0]}")
+            if len(level.calls) <= at_once:
+                break
+            found.levels.append(level)
+        found.notices += sample.notices()
+
     async with AsyncExitStack() as stack:
         stack.enter_context(running(ready.folder))
         store = await stack.enter_async_context(_own_store(ready, found.folder))
         log = stack.enter_context(closing(RunLog(found.folder, observer.tell)))
-        profiler = _Profiler(ready, store, log, interrupts, found)
         for target in targets:
-            await profiler.model(target, ladder or _ladder(target), calls)
+            if not interrupts.count:
+                await time_model(target, ladder or _ladder(target))
     found.spent_usd = None if store.budget.unpriced else store.budget.spent
     if store.budget.has_slowed:
         found.notices.append("The budget held calls back. Raise budget_usd, or lower max_tokens.")
     return found
-
-
-@dataclass(frozen=True, slots=True)
-class _Profiler:
-    ready: Ready
-    store: LocalCallStore
-    log: RunLog
-    interrupts: Interrupts
-    found: Profile
-
-    async def model(self, target: Target, ladder: Sequence[int], calls: int) -> None:
-        if self.interrupts.count:
-            return
-        label, notices = target.model.label, self.found.notices
-        sample = await ProfileSample.draw(self.ready.sweep.grid, _at(target, 1), calls)
-        planned, worst = map(sum, zip(*map(sample.size, ladder), strict=True))
-        risk = f" Their worst cases add up to {dollars(worst)}." if worst else ""
-        steps = ", ".join(map(str, ladder))
-        self.log.tell(f"{label}: about {planned:,} calls, with {steps} at once.{risk}")
-        for concurrency in ladder:
-            level = await self._level(_at(target, concurrency), sample, concurrency)
-            if level is None:
-                break
-            self.log.tell(f"{label}: {count(len(level.calls), 'call')} with {concurrency} at once.")
-            if level.errors:
-                failed = f"{count(len(level.errors), 'trial')} failed with {concurrency} at once"
-                self.found.stopped.append(f"{label}: {failed}. The first: {level.errors[0]}")
-            if len(level.calls) <= concurrency:
-                break
-            self.found.levels.append(level)
-        if sample.cut:
-            notices.append(
-                f"Trials of over {LONGEST_TRIAL * calls:,} calls ({', '.join(sample.cut)}) were "
-                "timed in part, and are left out of the right answers. Raise --calls to score them."
-            )
-        if sample.repeats_prompts:
-            notices.append(
-                "The manifest has too few cases, so some prompts were sent more than once. A "
-                "server that caches prompts answers those sooner."
-            )
-
-    async def _level(self, target: Target, sample: ProfileSample, concurrency: int) -> Level | None:
-        """None if the model was stopped."""
-        sweep = self.ready.sweep
-        grid = replace(sweep.grid, targets=(target,))
-        paths = sweep.file.folder, self.found.folder / "local-server.log"
-        engine = LocalExecutor(grid, self.store, self.log, self.ready.keys, *paths).engine
-        async with engine:
-            self.interrupts.notify(partial(engine.halt, _INTERRUPTED))
-            level = await measure(grid, sample.jobs(concurrency), engine.clients[0], concurrency)
-        self.found.stopped += engine.stopped
-        return None if engine.stopped else level
 
 
 @asynccontextmanager
