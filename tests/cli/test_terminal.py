@@ -7,8 +7,7 @@ import pytest
 from rich.console import Console
 
 import causalsweep as cs
-from causalsweep.cli.layout import laid_out
-from causalsweep.cli.terminal import print_json, print_table, say
+from causalsweep.cli.terminal import laid_out, print_json, print_table, say
 
 HEADER = ["model", "strategy", "n", "precision", "F1", "p holm"]
 ROW = ["meta-llama/Llama-3.3-70B-Instruct", "parents_of_treatment", "1,800", "0.78"]

@@ -10,10 +10,19 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, Group, JustifyMethod, RenderableType
+from rich.table import Table
+from rich.text import Text
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import expanded
 from causalsweep.core.text import printable
+
+Cells = Sequence[str]
+
+_GAP, _NARROWEST_LABEL = 2, 12
 
 
 def folder_option(meaning: str) -> Any:
@@ -53,8 +62,6 @@ def say(*lines: str) -> None:
 
 def busy(doing: str) -> AbstractContextManager[object]:
     """A spinner on stderr, if that is a terminal."""
-    from rich.console import Console
-
     return Console(stderr=True).status(doing) if sys.stderr.isatty() else nullcontext()
 
 
@@ -67,11 +74,6 @@ def print_json(content: Any) -> None:
 def print_table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[str]], note: str = ""
 ) -> None:
-    from rich.console import Console
-    from rich.text import Text
-
-    from causalsweep.cli.layout import laid_out
-
     console = Console()
     if not console.is_terminal:
         console.width = 10_000  # a file or a pipe should get whole lines
@@ -95,3 +97,35 @@ def _writing() -> Iterator[None]:
         # A reader that has seen enough, such as `head`, must not change the exit status.
         if error.errno not in (errno.EPIPE, errno.EIO):
             raise InputError(f"the output can't be written: {error.strerror}.") from None
+
+
+def laid_out(header: Cells, rows: Sequence[Cells], room: int) -> RenderableType:
+    """A grid whose widest labels fold or, where not even that fits, a paragraph for each row."""
+    columns = [[row[position] for row in rows] for position in range(len(header))]
+    least, widths = [], []
+    for heading, cells in zip(header, columns, strict=True):
+        whole = max(map(cell_len, [*cells, *heading.split()]))
+        widths.append(max(whole, cell_len(heading)))
+        least.append(whole if _numeric(cells) else min(whole, _NARROWEST_LABEL))
+    while sum(widths) + _GAP * (len(header) - 1) > room:
+        if widths == least:
+            return Group(*(_paragraph(header, row) for row in rows))
+        spare = [i for i, width in enumerate(widths) if width > least[i]]
+        widths[max(spare, key=lambda i: (_numeric(columns[i]), widths[i]))] -= 1  # headings first
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading, cells, width in zip(header, columns, widths, strict=True):
+        justify: JustifyMethod = "right" if _numeric(cells) else "left"
+        table.add_column(Text(heading), justify=justify, overflow="fold", max_width=width)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table
+
+
+def _numeric(cells: Cells) -> bool:
+    return all(cell[:1] in "0123456789+-–<>$" for cell in cells)
+
+
+def _paragraph(header: Cells, row: Cells) -> Text:
+    named = zip(header, row, strict=True)
+    fields = (Text.assemble((f"{heading}: ", "dim"), cell) for heading, cell in named if cell)
+    return Text.assemble(Text("; ").join(fields), "\n")

@@ -69,25 +69,18 @@ def export_replies(cache: Cache, chosen: Selection, path: Path) -> int:
         file.write(f"{header.model_dump_json()}\n".encode())
         for row in filter(None, map(cache.row, keys)):
             reply = cache.unpack(row)
-            line = {
-                "key": row.key.hex(),
-                "endpoint": row.endpoint,
-                "model": row.model,
-                "buyer": row.buyer,
-                "finished_at": row.finished_at,
-                "cost_usd": row.cost_usd,
-                "request": reply.request,
-                "completion": reply.completion,
-                "effort": reply.effort,
-            }
+            line = row._asdict() | {"key": row.key.hex(), "request": reply.request}
+            line |= {"completion": reply.completion, "effort": reply.effort}
+            del line["record"], line["prompt"]
             file.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
     return len(keys)
 
 
 def import_replies(folder: Path, source: Path) -> tuple[int, int]:
     """Add an export, or another cache, all or nothing. Gives the replies read, and those new."""
-    rows = _cached_rows(source) if _is_cache(source) else _exported_rows(source)
-    return add_replies(folder, rows)
+    with store_errors(source):
+        is_cache = source.is_dir() or source.name == FILE_NAME
+    return add_replies(folder, _cached_rows(source) if is_cache else _exported_rows(source))
 
 
 def add_replies(folder: Path, rows: Iterator[CacheRow]) -> tuple[int, int]:
@@ -98,11 +91,6 @@ def add_replies(folder: Path, rows: Iterator[CacheRow]) -> tuple[int, int]:
             for row in chain(first, rows):
                 read, new = read + 1, new + cache.put(row)
         return read, new
-
-
-def _is_cache(path: Path) -> bool:
-    with store_errors(path):
-        return path.is_dir() or path.name == FILE_NAME
 
 
 def _cached_rows(path: Path) -> Iterator[CacheRow]:
