@@ -18,7 +18,7 @@ from causalsweep.manifest.load import ManifestSource
 from causalsweep.store.folder import find_run
 from causalsweep.strategies import registry
 from causalsweep.sweep import commands, sections
-from causalsweep.sweep.execution.progress import Interrupts, Observer
+from causalsweep.sweep.execution.progress import Interrupts, Observer, on_new_loop
 from causalsweep.sweep.running import Options
 from causalsweep.task_api.task import AnyTask
 
@@ -153,7 +153,7 @@ def _in_own_thread(work: Coroutine[Any, Any, T], interrupt: Callable[[], None]) 
 
     def finish() -> None:
         try:
-            outcome.set_result(commands.on_new_loop(work))
+            outcome.set_result(on_new_loop(work))
         except BaseException as error:
             outcome.set_exception(error)
 

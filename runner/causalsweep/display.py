@@ -12,7 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from causalsweep.core.text import count, dollars, printable, short
-from causalsweep.sweep.execution.progress import ModelProgress, Observer, Progress, Speed
+from causalsweep.sweep.execution.progress import ModelProgress, Observer, Progress
 
 _FIRST_LINE_AFTER_S = 10
 _LONGEST_SILENCE_S = 300
@@ -20,7 +20,6 @@ _LONGEST_SILENCE_S = 300
 
 class Display(Observer):
     def __init__(self) -> None:
-        self._speed = Speed()
         self._started = self._printed = time.monotonic()
         self._live = Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False)
 
@@ -38,6 +37,8 @@ class Display(Observer):
             with suppress(OSError):
                 self._live.start()
                 self._live.update(self._table(rows, progress), refresh=True)
+                if final:
+                    self._live.stop()
         elif final or time.monotonic() - self._printed >= gap:
             self._printed = time.monotonic()
             for model, figures in rows:
@@ -45,15 +46,11 @@ class Display(Observer):
                 self.tell(f"{model.label}: {', '.join([*named, *_troubles(model)])}")
             self.tell(_spending(progress))
 
-    def finish(self, progress: Progress) -> None:
-        self.update(progress, final=True)
-        with suppress(OSError):
-            self._live.stop()
-
     def _figures(self, model: ModelProgress, final: bool) -> dict[str, str]:
-        tally, (per_second, left) = model.tally, self._speed.of(model)
+        tally, activity = model.tally, model.activity()
+        rate, left = activity["calls_per_minute"], activity["seconds_left"]
         pace = {
-            "calls": f"{per_second:,.0f}/s" if per_second >= 10 else f"{per_second * 60:.0f}/min",
+            "calls": f"{rate / 60:,.0f}/s" if rate >= 600 else f"{rate:.0f}/min",
             "ETA": str(timedelta(seconds=round(left))) if left else "–",
             "in flight": f"{tally.in_flight:,}",
         }

@@ -19,7 +19,7 @@ from causalsweep.cli.terminal import (
 from causalsweep.core.files import expanded
 from causalsweep.core.text import count
 from causalsweep.display import Display
-from causalsweep.sweep.execution.progress import Interrupts, Observer
+from causalsweep.sweep.execution.progress import Interrupts, Observer, on_new_loop
 
 if TYPE_CHECKING:
     from causalsweep.sweep.publishing import Published
@@ -39,7 +39,6 @@ def cases(
     ] = None,
 ) -> None:
     """Write every case's prompt and target, with no call."""
-    from causalsweep.sweep.commands import on_new_loop
     from causalsweep.sweep.exchange.cases import load_without_models, write_cases
 
     async def work() -> int:
@@ -67,7 +66,7 @@ def score(
     as_json: JsonOption = False,
 ) -> None:
     """Score replies that were made elsewhere, as an ordinary run."""
-    from causalsweep.sweep.commands import on_new_loop, run_ready
+    from causalsweep.sweep.commands import run_ready
     from causalsweep.sweep.exchange.score import ready_to_score
 
     async def work() -> "Published":
@@ -92,7 +91,6 @@ def bundle(
     from causalsweep.report.run import Run
     from causalsweep.store.folder import find_run
     from causalsweep.sweep.bundles.packing import write_bundle
-    from causalsweep.sweep.commands import on_new_loop
 
     with Run(find_run(run, results), cache) as opened:
         work = write_bundle(opened, expanded(out), include or [], Observer(), run_code=run_code)
@@ -110,7 +108,6 @@ def reproduce(
 ) -> None:
     """Make a bundle's run again, offline, and say what differs."""
     from causalsweep.sweep.bundles import reproducing
-    from causalsweep.sweep.commands import on_new_loop
 
     given = expanded(file), out or Path(f"{file.stem}-reproduced"), Observer()
     work = reproducing.reproduce(*given, run_code=run_code, report=not no_report)

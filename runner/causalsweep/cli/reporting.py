@@ -19,6 +19,7 @@ from causalsweep.cli.terminal import (
 )
 from causalsweep.core.errors import InputError
 from causalsweep.display import Display
+from causalsweep.sweep.execution.progress import on_new_loop
 
 if TYPE_CHECKING:
     from causalsweep.sweep.publishing import Published
@@ -57,7 +58,7 @@ def report(
     """Write a run's tables and report again, perhaps scored another way."""
     from causalsweep.report.results import Results
     from causalsweep.store.folder import find_run
-    from causalsweep.sweep import commands, publishing
+    from causalsweep.sweep import publishing
 
     given = {"threshold": threshold, "alpha": alpha, "beta": beta}
     scoring = {name: value for name, value in given.items() if value is not None}
@@ -65,7 +66,7 @@ def report(
     folder = find_run(run, results)
     if scoring or run_code or not export:
         work = publishing.report(folder, cache, scoring, Display(), run_code=run_code)
-        print_results(commands.on_new_loop(work), as_json)
+        print_results(on_new_loop(work), as_json)
     if export and (written := Results.open(folder).export(*export)) and not as_json:
         say(*map(str, written))
 

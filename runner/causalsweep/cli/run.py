@@ -27,7 +27,7 @@ from causalsweep.cli.terminal import (
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import count, dollars, short
 from causalsweep.display import Display
-from causalsweep.sweep.execution.progress import Interrupts
+from causalsweep.sweep.execution.progress import Interrupts, on_new_loop
 
 if TYPE_CHECKING:
     from causalsweep.sweep.profiling.profiling import Profile
@@ -92,8 +92,6 @@ def run(
 
 def _until_done(work: Awaitable[T], interrupts: Interrupts) -> tuple[T, int]:
     """Passes signals on as interrupts. Also gives the exit status that the first asks for, or 0."""
-    from causalsweep.sweep.commands import on_new_loop
-
     received: list[int] = []
 
     def handle(number: int, frame: object) -> None:
@@ -126,7 +124,7 @@ def plan(
 
     work = commands.plan(manifest, Options(results, cache, limit), Display())
     with busy("Dry-running every trial"):
-        found = commands.on_new_loop(work)
+        found = on_new_loop(work)
     if as_json:
         print_json(found)
         return

@@ -21,6 +21,7 @@ from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.text import count
 from causalsweep.display import Display
 from causalsweep.report.trial_text import exchange_lines, heading, labels_of, result_lines
+from causalsweep.sweep.execution.progress import on_new_loop
 
 if TYPE_CHECKING:
     from causalsweep.report.trials import TrialReader, TrialView
@@ -190,7 +191,7 @@ def _show_prompts(
     from causalsweep.sweep import commands
 
     work = commands.preview(manifest, cache, number, wanted, Display())
-    previews = commands.on_new_loop(work)
+    previews = on_new_loop(work)
     if as_json:
         print_json([asdict(preview) for preview in previews])
         return

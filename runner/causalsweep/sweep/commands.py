@@ -2,13 +2,12 @@
 
 import asyncio
 import math
-from collections.abc import Coroutine, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
-from causalsweep.core.streams import open_standard_streams
 from causalsweep.manifest.load import ManifestSource
 from causalsweep.report.run_status import open_batches_usd
 from causalsweep.store.cache import Cache
@@ -26,18 +25,6 @@ from causalsweep.sweep.weights import with_weights
 
 if TYPE_CHECKING:
     from causalsweep.sweep.publishing import Published
-
-T = TypeVar("T")
-
-
-def on_new_loop(work: Coroutine[Any, Any, T]) -> T:
-    open_standard_streams()  # uvloop aborts if it is given one of their numbers
-    try:
-        from uvloop import new_event_loop
-    except ImportError:
-        return asyncio.run(work)
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        return runner.run(work)
 
 
 async def run(

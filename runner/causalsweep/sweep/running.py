@@ -13,16 +13,17 @@ from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.files import MEGABYTE
 from causalsweep.core.text import count
 from causalsweep.engine.calls.call_store import LocalCallStore
+from causalsweep.engine.waiting import now
 from causalsweep.manifest.load import ManifestSource, load_manifest
 from causalsweep.store.cache import Cache
 from causalsweep.store.cache_upkeep import rescue
 from causalsweep.store.database import StoreError
-from causalsweep.store.run_store import INSERT_FACTS, RunStore
+from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.hangs import HangWatch
 from causalsweep.sweep.execution.keys import Keys, check_allowed, environment
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer, Progress
-from causalsweep.sweep.execution.recorder import ActivityNotes, Recorder
+from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.execution.starting import (
     CASES_TO_REPLAY,
     adopt_grid,
@@ -46,6 +47,8 @@ if TYPE_CHECKING:
 Executor: TypeAlias = "LocalExecutor | Driver"
 
 _TICK_S = 0.25
+
+_NOTE_EVERY_S = 2
 _INTERRUPTED = "Interrupted. The same command carries on."
 _LEAST_FREE_BYTES = 16 * MEGABYTE  # room to store the replies still in flight
 
@@ -182,7 +185,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
                     rest = Recorder(sweep.grid, keys.cells, call_store, log, None, ask_again=False)
                     await replay_paid_trials(sweep.grid, rest, cache, cases, interrupts)
                 if not interrupts.count:
-                    call_store.writer.add(store, INSERT_FACTS, (CASES_TO_REPLAY, b"0"))
+                    call_store.note(CASES_TO_REPLAY, 0)
         finally:
             await call_store.writer.close()
             displaced = _displacement(call_store)
@@ -220,7 +223,7 @@ async def _supervise(
         budget = call_store.budget
         return Progress(models, budget.used, budget.cap, budget.has_slowed)
 
-    wake, draining, notes = asyncio.Event(), False, ActivityNotes(call_store)
+    wake, draining, noted = asyncio.Event(), False, now()
     interrupts.notify(wake.set)
     work = asyncio.create_task(executor.run(recorder))
     work.add_done_callback(lambda _: wake.set())
@@ -236,7 +239,10 @@ async def _supervise(
                 return
             watch.check_waits(sum(model.finished for model in recorder.models))
             observer.update(progress())
-            notes.update(progress())
+            activity = {model.label: model.activity() for model in models}
+            if now() - noted >= _NOTE_EVERY_S:  # for `status` and `view`
+                noted, note = now(), {"start": call_store.invocation, "models": activity}
+                call_store.note("activity", note)
             wake.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), _TICK_S)
@@ -249,7 +255,7 @@ async def _supervise(
     finally:
         work.cancel()
         await asyncio.wait([work])
-        observer.finish(progress())
+        observer.update(progress(), final=True)
 
 
 def _displacement(call_store: LocalCallStore) -> str | None:

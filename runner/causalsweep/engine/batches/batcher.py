@@ -22,7 +22,6 @@ from causalsweep.providers.types import Completion, Fault
 from causalsweep.providers.wire import mark_cut_off
 from causalsweep.store.batches import Batch, Item, open_batches
 from causalsweep.store.replies import Effort, StoredReply, pack
-from causalsweep.store.run_store import INSERT_FACTS
 
 TRIALS_AT_ONCE = 50_000
 _KEPT = (
@@ -268,7 +267,7 @@ class Batcher:
                     self._context.tally.overran(overlong=written > caps[-1])
         self._store.save_ledger()
         # The ledger commits before the cache, so a kill can leave a batch both charged and open.
-        self._store.writer.add(self._store.run, INSERT_FACTS, (f"charged {batch.id}", b"true"))
+        self._store.note(f"charged {batch.id}", True)
 
     @contextmanager
     def _guarded(self, batch: Batch, *, owed: bool) -> Iterator[None]:

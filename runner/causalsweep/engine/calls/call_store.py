@@ -145,6 +145,10 @@ class LocalCallStore:
         self.writer.add_latest(self.run, UPDATE_LEDGER, self._ledger_row)
         self.writer.add_latest(self.run, INSERT_FACTS, self._accounts_row)
 
+    def note(self, fact: str, value: object) -> None:
+        """Add a fact about the run to the next commit."""
+        self.writer.add(self.run, INSERT_FACTS, (fact, orjson.dumps(value)))
+
     def _count_in_flight(self, call: Reservation, sign: int) -> None:
         self.budget.accounts[call.model].in_flight += sign * call.usd
         self.save_ledger()

@@ -1,14 +1,19 @@
-"""What a run tells whoever watches it, and how they can stop it."""
+"""A run's event loop, what it tells whoever watches it, and how they can stop it."""
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, TypeVar
 
 from causalsweep.core.events import STOPPED, Tally
+from causalsweep.core.streams import open_standard_streams
+from causalsweep.store.run_facts import ModelActivity
+
+T = TypeVar("T")
 
 _RATE_OVER_S = 60
 _STUCK_AFTER_S = 3  # an error that the next attempt mends is no news
@@ -26,6 +31,7 @@ class ModelProgress:
     skipped: int = 0
     """Trials that an early stop has made needless, as far as the run has come."""
     tally: Tally = field(default_factory=Tally)
+    _history: deque[tuple[float, int, int]] = field(default_factory=deque)
 
     @property
     def wanted(self) -> int:
@@ -39,6 +45,28 @@ class ModelProgress:
     def finished(self) -> int:
         return self.done_before + self.done + self.failed
 
+    def activity(self) -> ModelActivity:
+        """Its rate is over the last minute, or since its last reply if calls take longer."""
+        history, tally = self._history, self.tally
+        now, trials, left = time.monotonic(), self.done + self.failed, self.wanted - self.finished
+        if not history or (trials, tally.calls) != history[-1][1:]:
+            history.append((now, trials, tally.calls))
+        while len(history) > 20 and now - history[0][0] > _RATE_OVER_S:
+            history.popleft()
+        then, trials_then, calls_then = history[0]
+        is_stuck = left > 0 and now - history[-1][0] > _STUCK_AFTER_S
+        trouble = tally.trouble if is_stuck or tally.state == STOPPED else ""
+        seconds, ended = max(now - then, 1e-9), 0 if trouble else trials - trials_then
+        return ModelActivity(
+            calls_per_minute=60 * (tally.calls - calls_then) / seconds,
+            seconds_left=left and (left * seconds / ended if ended else None),
+            in_flight=tally.in_flight,
+            retries=tally.retries,
+            throttled=tally.throttled,
+            state=tally.state,
+            trouble=trouble,
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Progress:
@@ -49,48 +77,13 @@ class Progress:
     slowed_by_budget: bool = False
 
 
-class Speed:
-    """Each model's rate over the last minute, or since its last reply if calls take longer."""
-
-    def __init__(self) -> None:
-        self._history: dict[str, deque[tuple[float, int, int]]] = {}
-
-    def of(self, model: ModelProgress) -> tuple[float, float | None]:
-        """The calls per second, and the seconds left if they can be estimated."""
-        now, trials, calls = time.monotonic(), model.done + model.failed, model.tally.calls
-        history = self._history.setdefault(model.label, deque([(now, trials, calls)]))
-        if (trials, calls) != history[-1][1:]:
-            history.append((now, trials, calls))
-        while len(history) > 20 and now - history[0][0] > _RATE_OVER_S:
-            history.popleft()
-        then, trials_then, calls_then = history[0]
-        seconds, left = max(now - then, 1e-9), model.wanted - model.done_before - trials
-        per_second = (calls - calls_then) / seconds
-        if not left:
-            return per_second, 0
-        if trials == trials_then or self.trouble(model):
-            return per_second, None
-        return per_second, left * seconds / (trials - trials_then)
-
-    def trouble(self, model: ModelProgress) -> str:
-        """Why the model is stuck or stopped, if it is. Call `of` first."""
-        is_stuck = time.monotonic() - self._history[model.label][-1][0] > _STUCK_AFTER_S
-        has_work = model.finished < model.wanted
-        return (
-            model.tally.trouble if model.tally.state == STOPPED or (is_stuck and has_work) else ""
-        )
-
-
 class Observer:
     """Shows nothing. The displays are its subclasses."""
 
     def tell(self, line: str) -> None:
         pass
 
-    def update(self, progress: Progress) -> None:
-        pass
-
-    def finish(self, progress: Progress) -> None:
+    def update(self, progress: Progress, *, final: bool = False) -> None:
         pass
 
 
@@ -120,3 +113,13 @@ class Interrupts:
         self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, wake)
         if self.count:
             self._wake()
+
+
+def on_new_loop(work: Coroutine[Any, Any, T]) -> T:
+    open_standard_streams()  # uvloop aborts if it is given one of their numbers
+    try:
+        from uvloop import new_event_loop
+    except ImportError:
+        return asyncio.run(work)
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        return runner.run(work)

@@ -1,6 +1,5 @@
-"""Stores finished trials and notes of progress, and knows which trials are left."""
+"""Stores finished trials, and knows which trials are left."""
 
-import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -11,11 +10,10 @@ import orjson
 from causalsweep.core.events import STOPPED, Events
 from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.waiting import Pulse
-from causalsweep.store.run_facts import ModelActivity, StoppedArm
+from causalsweep.store.run_facts import StoppedArm
 from causalsweep.store.run_grid import DONE, MISSING, GridWriter, trial_states
 from causalsweep.store.run_rows import CaseRow, Cell, TrialRow
-from causalsweep.store.run_store import INSERT_FACTS
-from causalsweep.sweep.execution.progress import ModelProgress, Progress, Speed
+from causalsweep.sweep.execution.progress import ModelProgress
 from causalsweep.sweep.execution.trial_funds import TrialFunds
 from causalsweep.sweep.grid import Grid, Trial, Verdict
 
@@ -24,8 +22,6 @@ if TYPE_CHECKING:
     from causalsweep.sweep.execution.search import Search
 
 _FAILURES_TOLD = 5
-
-_NOTE_EVERY_S = 2
 
 
 class Recorder:
@@ -186,33 +182,4 @@ class Recorder:
         facts = self._stopping.facts() if self._stopping else {"stopped_early": {}}
         facts |= self._search.facts() if self._search else {}
         for name, value in facts.items():
-            self._store.writer.add(self._store.run, INSERT_FACTS, (name, orjson.dumps(value)))
-
-
-class ActivityNotes:
-    """Every few seconds, adds what each model is doing to the next commit of the run's store."""
-
-    def __init__(self, store: LocalCallStore) -> None:
-        self._store = store
-        self._speed = Speed()
-        self._noted = time.monotonic()
-
-    def update(self, progress: Progress) -> None:
-        speeds = list(map(self._speed.of, progress.models))
-        if time.monotonic() - self._noted < _NOTE_EVERY_S:
-            return
-        self._noted = time.monotonic()
-        models = {
-            model.label: ModelActivity(
-                calls_per_minute=60 * per_second,
-                seconds_left=seconds_left,
-                in_flight=model.tally.in_flight,
-                retries=model.tally.retries,
-                throttled=model.tally.throttled,
-                state=model.tally.state,
-                trouble=self._speed.trouble(model),
-            )
-            for model, (per_second, seconds_left) in zip(progress.models, speeds, strict=True)
-        }
-        note = orjson.dumps({"start": self._store.invocation, "models": models})
-        self._store.writer.add(self._store.run, INSERT_FACTS, ("activity", note))
+            self._store.note(name, value)
