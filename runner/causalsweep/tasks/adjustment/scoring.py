@@ -60,28 +60,27 @@ def score(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) 
     if outcome.status == "ok":
         key = None if outcome.answer is None else tuple(outcome.answer)
         row = case.scores[key] = case.scores.get(key) or _answer_scores(case, outcome.answer)
-    is_chain = outcome.notes.keys() - {"reask"}
-    return row | (_chain_scores(case, outcome, row["exact"]) if is_chain else {})
+    row = dict(row)
+    if outcome.notes.keys() - {"reask"}:  # it may be a chain
+        row |= CHAIN.scores(case, outcome, row["exact"])
+        row |= {f"{part}_vs_input": right for part, right in follows(case, outcome).items()}
+        for part, names in CHAIN.said(outcome).items():
+            found = _ZERO if names is None else _overlap(*compared_sets(case, part, names))
+            row |= {f"{part}_{name}": found[name] for name in OVERLAPS}
+    return row
 
 
 def _answer_scores(case: AdjustmentCase, answer: Answer) -> Row:
     truth, valid = case.truth_for(answer), is_valid(case, answer)
+    # The mark keeps an invented name apart from a real name that the model was not shown.
+    real = sorted(case.real_name_of.get(name, f"?{name}") for name in answer or ())
     return _overlap(answer, truth) | {
         "truth": truth,
         "predicted": answer,
-        "answer_id": _answer_id(case, answer),
+        "answer_id": "none" if answer is None else orjson.dumps(real).decode(),
         "valid": valid,
         "faults": None if valid else _faults(case, answer),
     }
-
-
-def _chain_scores(case: AdjustmentCase, outcome: Outcome, is_exact: bool) -> Row:
-    row = CHAIN.scores(case, outcome, is_exact)
-    row |= {f"{part}_vs_input": right for part, right in follows(case, outcome).items()}
-    for part, names in CHAIN.said(outcome).items():
-        found = _ZERO if names is None else _overlap(*compared_sets(case, part, names))
-        row |= {f"{part}_{name}": found[name] for name in OVERLAPS}
-    return row
 
 
 def is_valid(case: AdjustmentCase, answer: Answer) -> bool:
@@ -137,24 +136,14 @@ def _overlap(answer: Collection[str] | None, truth: Collection[str] | None) -> R
     }
 
 
-def _answer_id(case: AdjustmentCase, answer: Answer) -> str:
-    if answer is None:
-        return "none"
-    real = case.real_name_of
-    # The mark keeps an invented name apart from a real name that the model was not shown.
-    return orjson.dumps(sorted(real.get(name, f"?{name}") for name in answer)).decode()
-
-
 def explain(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) -> list[str]:
     truth = case.truth_for(outcome.answer)
     is_one_of_many = case.truth == "minimal" and truth is not None
     lead = "A minimal set" if is_one_of_many else "The truth"
     sentences = [f"{lead} for the effect of {case.treatment} on {case.outcome}: {_said(truth)}."]
     if outcome.status == "ok":
-        sentences += [
-            f"The answer: {_said(outcome.answer)}.",
-            *_verdict(case, outcome.answer, truth),
-        ]
+        sentences.append(f"The answer: {_said(outcome.answer)}.")
+        sentences += _verdict(case, outcome.answer, truth)
     else:
         scored = "is left out of the scores" if outcome.status == "failed" else "scores 0"
         sentences.append(f"{why_unanswered(outcome)}, so it {scored}.")
@@ -173,7 +162,7 @@ def draw(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) -
 
 
 def _verdict(case: AdjustmentCase, answer: Answer, truth: Answer) -> Iterator[str]:
-    exact = (answer is None) == (truth is None) and set(answer or ()) == set(truth or ())
+    exact = _overlap(answer, truth)["exact"]
     if is_valid(case, answer):
         if exact:
             yield "It is correct."
@@ -205,7 +194,10 @@ def _reasons(case: AdjustmentCase, answer: list[str]) -> Iterator[str]:
     if path := query.open_path(usable):
         lead = "It leaves" if usable.bit_count() == len(answer) else "The rest of it leaves"
         yield f"{lead} this non-causal path open: {spelt_path(query, path)}."
-        yield from _colliders(case, path, usable)
+        for node in colliders_on(query, path):
+            below = _listed(case.named(usable & query.dag.descendants(1 << node)))
+            opener = "it" if usable >> node & 1 else f"its descendant {below}"
+            yield f"{query.dag.names[node]} is a collider there, opened by adjusting for {opener}."
         if hidden := query.latent & sum(1 << node for node in path):
             yield f"Latent on that path: {_listed(case.named(hidden))}."
 
@@ -219,17 +211,9 @@ def spelt_path(query: Query, path: list[int]) -> str:
     return dag.names[path[0]] + "".join(steps)
 
 
-def _colliders(case: AdjustmentCase, path: list[int], z: int) -> Iterator[str]:
-    dag = case.query.dag
-    for node in colliders_on(case.query, path):
-        below = _listed(case.named(z & dag.descendants(1 << node)))
-        opener = "it" if z >> node & 1 else f"its descendant {below}"
-        yield f"{dag.names[node]} is a collider there, opened by adjusting for {opener}."
-
-
 def _first_slip(case: AdjustmentCase, outcome: Outcome) -> list[str]:
     answer, truth = outcome.answer, case.truth_for(outcome.answer)
-    is_exact = outcome.status == "ok" and (answer and set(answer)) == (truth and set(truth))
+    is_exact = outcome.status == "ok" and _overlap(answer, truth)["exact"]
     if (slip := first_wrong(CHAIN.judge(case, outcome, is_exact))) is None:
         return []
     if (said := CHAIN.said(outcome).get(slip)) is not None:
