@@ -15,7 +15,7 @@ from tests.support.sweeps import faultless, manifest, wait_until
 
 @pytest.fixture(autouse=True)
 def no_report_page(monkeypatch):
-    monkeypatch.setattr("causalsweep.report.html.write.write_report", lambda *_: None)
+    monkeypatch.setattr("causalsweep.report.publish.build_charts", lambda *_: [])
 
 
 def files_of(folder):

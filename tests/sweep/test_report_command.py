@@ -23,7 +23,7 @@ async def first_word(case, ask):
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
     """Drawing takes most of a report's time, and has tests of its own."""
-    monkeypatch.setattr("causalsweep.report.html.write.write_report", lambda *_: None)
+    monkeypatch.setattr("causalsweep.report.publish.build_charts", lambda *_: [])
 
 
 def discovered(workspace):

@@ -18,7 +18,7 @@ TWO = {"lengths": [2, 3]}
 @pytest.fixture(autouse=True)
 def the_manuals_task(workspace, server, monkeypatch):
     monkeypatch.setattr(user_code, "registered", {})
-    monkeypatch.setattr("causalsweep.report.html.write.write_report", lambda *_: None)
+    monkeypatch.setattr("causalsweep.report.publish.build_charts", lambda *_: [])
     server.respond = responder()
     write_files("own-tasks.md", workspace.folder, server.url)
 
