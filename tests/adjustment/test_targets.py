@@ -75,7 +75,7 @@ def test_optimal_cases_have_an_effect_and_no_latent(sampling):
     ("graph", "settings", "message"),
     [
         ("", {"sizes": 8, "latents": 1}, "without latent nodes"),
-        ("", {"sizes": 2, "sampling": "uniform"}, "only 2 distinct ones exist"),
+        ("", {"sizes": 2, "sampling": "uniform"}, "only 2 distinct"),
         ("U [latent] U -> X -> Y", {"graphs": "g.dagitty"}, "without latent nodes"),
         ("X [exposure] Y [outcome] Y -> X", {"graphs": "g.dagitty"}, "affects the outcome"),
     ],

@@ -182,3 +182,10 @@ def test_cases_never_change(settings, digest):
     """A changed case is a new prompt, which every user pays for."""
     shown = [case.description for case in cases(cases=12, shuffles=1, **settings)]
     assert hashlib.sha256(json.dumps(shown).encode()).hexdigest()[:12] == digest
+
+
+def test_records_with_no_pair_are_drawn_again():
+    fresh, resumed = (series(sizes=8, cases=2, sampling="hard")[0] for _ in range(2))
+    records = [fresh.case(index).record() for index in range(2)]
+    resumed.recall((index, {"twins": record["twins"]}) for index, record in enumerate(records))
+    assert [resumed.case(index).record() for index in range(2)] == records
