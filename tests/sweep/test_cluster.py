@@ -65,8 +65,7 @@ def alone(workspace):
 def assert_same_tables(ours, theirs, tasks=("adjustment",)):
     for task in tasks:
         assert_frame_equal(getattr(ours, task), getattr(theirs, task))
-        table = f"tables/{task}.csv"
-        assert (ours.folder / table).read_text() == (theirs.folder / table).read_text()
+        assert_frame_equal(ours.table(task), theirs.table(task))
 
 
 def test_an_adaptive_cluster_grows_from_none_and_shrinks(workspace, alone, server, running_cluster):

@@ -87,7 +87,7 @@ class Chart:
 
     @property
     def overlaid(self) -> bool:
-        return self.series == "model" or self.kind == "frontier"
+        return self.series == "model" or self.kind == "frontier" or "label" in self.data
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,10 +54,12 @@ def build_charts(results: Export, tables: Tables) -> list[Chart]:
         if task.has_scores:
             ranked = distinct(task.ranking()["model"])
             wanted = [_ranking(task), *wanted, *_by_factor(task), *_by_axis_and_spend(task)]
-        models, room = list(dict.fromkeys([*names, *ranked])), MOST_SHOWN
+        models, shown = list(dict.fromkeys([*names, *ranked])), list[object]()
         for chart in filter(None, (_fitted(c, models, ranked, results.complete) for c in wanted)):
-            charts.append(replace(chart, task=task.layout.name, leading=chart.leading and room > 0))
-            room -= chart.leading
+            view = chart.y.column if chart.x.column == "size" else chart.name  # fitted, or not
+            is_shown = chart.leading and view not in shown and len(shown) < MOST_SHOWN
+            charts.append(replace(chart, task=task.layout.name, leading=is_shown))
+            shown += [view] * is_shown
     return charts
 
 

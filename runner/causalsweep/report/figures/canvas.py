@@ -77,7 +77,7 @@ SETTINGS = {
 ALONE = {"linestyle": "none"}
 
 _LINE_LETTERS, _HANDLE_LETTERS, _SLANTED_LETTERS = 58, 8, 24
-_WIDE_RANGE, _MOST_TICKS = 20, 6
+_WIDE_RANGE, _LEAST_LOG_RANGE, _MOST_TICKS = 20, 4.5, 6
 _SLANT: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 
@@ -236,7 +236,7 @@ def set_axis(axes: Axes, side: Literal["x", "y"], chart: Chart, axis: PlotAxis) 
         limit(low / 1.5, high * 1.5)
     elif axis.scale == "share":
         limit(-0.04, 1.04)
-    elif axis.scale != "number" or side == "y":
+    elif axis.scale not in ("number", "log") or side == "y":
         low, high = min(low, 0), max(high, 0)
         limit(low + np.array([-0.04, 1.08]) * (high - low or 1))
     else:
@@ -254,7 +254,7 @@ def _extent(chart: Chart, axis: PlotAxis) -> tuple[float, float]:
 
 def _is_logarithmic(chart: Chart, axis: PlotAxis) -> bool:
     low, high = _extent(chart, axis) if axis.scale in ("amount", "log") else (0, 0)
-    return low > 0 and (axis.scale == "log" or high / low > _WIDE_RANGE)
+    return low > 0 and high / low > (_LEAST_LOG_RANGE if axis.scale == "log" else _WIDE_RANGE)
 
 
 def _is_slanted(chart: Chart) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from causalsweep.core.text import capitalised, wrapped
@@ -28,6 +29,7 @@ from causalsweep.task_api.exhibits import IS_MODEL, Chart, distinct
 _FRONTIER = Look(INK, "", (1.5, 1.2), width=0.6)
 _FEWEST_FOR_A_BOX = 3
 _MOST_MARKERS = 12
+_LABEL_SIZE = (0.3, 0.05)  # as shares of the axes
 
 
 def lines(chart: Chart) -> Figure:
@@ -57,10 +59,8 @@ def lines(chart: Chart) -> Figure:
             x, y = np.append(best["spend"], 2 * places[-1]), positions(chart, chart.y, best)
             axes.plot(x, [*y, y[-1]], drawstyle="steps-post", **_FRONTIER.line())
         for rows, look, offset in each_series(chart, own):
-            x, y = (
-                positions(chart, chart.x, rows) + spread * offset,
-                positions(chart, chart.y, rows),
-            )
+            x = positions(chart, chart.x, rows) + spread * offset
+            y = positions(chart, chart.y, rows)
             low, high = ends(rows, chart.y.column)
             if chart.continuous:
                 axes.fill_between(x, low, high, color=look.colour, alpha=0.12, linewidth=0)
@@ -74,12 +74,22 @@ def lines(chart: Chart) -> Figure:
             is_bare = chart.along or "observed" in rows
             every = 1 + len(x) // _MOST_MARKERS * chart.continuous
             axes.plot(x, y, **look.line(markevery=[] if is_bare else every, **style))
-            for i, label in enumerate(rows.get_column("label", default=[])):
-                axes.annotate(label, (x[i], y[i]), (3, -6), textcoords="offset points", size=5)
         set_axis(axes, "x", chart, chart.x)
         set_axis(axes, "y", chart, chart.y)
         axes.grid(axis="y")
+        if "label" in own:
+            _name_points(axes, chart)
     return figure
+
+
+def _name_points(axes: Axes, chart: Chart) -> None:
+    """A label that would overprint an earlier one is left out."""
+    taken = np.empty((0, 2))
+    for label, x, y in chart.data.select("label", chart.x.column, chart.y.column).rows():
+        at = (axes.transScale + axes.transLimits).transform((x, y))
+        if not (abs(taken - at) < _LABEL_SIZE).all(axis=1).any():
+            taken = np.vstack([taken, at])
+            axes.annotate(label, (x, y), (0, 4), textcoords="offset points", size=5, ha="center")
 
 
 def ranking(chart: Chart) -> Figure:

@@ -70,8 +70,8 @@ def breakdown_exhibits(task: TaskResults, found: Sequence[Breakdown]) -> Iterato
     yield task.table("breakdown_ratios", "ratios of breakdown sizes", ratios, RATIOS)
     if is_telling := is_search(task.settings) or frame["size"].count() > 0:
         yield Finding(_finding(falls, found, ratios.head(1).to_dicts()))
-    for chart in (_curves(task, found, level), *_against_cost(task, found, frame)):
-        yield replace(chart, leading=is_telling)
+    yield replace(_curves(task, found, level), leading=is_telling)
+    yield from _against_cost(task, found, frame)
 
 
 def as_search(
@@ -183,11 +183,8 @@ def _against_cost(
     for one, spend in zip(found, frame[known[0]], strict=True):
         model, size = models[one.labels["model"]], one.metric.shown(one.ends[0])
         words = [*map(as_written, model["varied"].values()), *[size] * size[0].isalpha()]
-        line = model["base"] + f" with {one.labels['strategy']}" * (
-            frame["strategy"].n_unique() > 1
-        )
         rows.append(
-            {**one.labels, "model": line, "place": list(models).index(model["name"])}
+            {**one.labels, "model": model["base"], "place": list(models).index(model["name"])}
             | {"label": ", ".join(words), "cost": scale * spend}
             | dict(zip(with_interval("size"), one.ends, strict=True))
         )
@@ -201,5 +198,6 @@ def _against_cost(
             data,
             PlotAxis("cost", label, "log"),
             PlotAxis("size", "Breakdown size", "log"),
-            series="model",
+            series=series_of(data),
+            leading=is_search(task.settings),
         )

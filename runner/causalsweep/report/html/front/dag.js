@@ -16,7 +16,7 @@ const NODE_KEY = {
 const EDGE_KEY = {
   found: "found",
   false: "false: claimed, but not in the true graph",
-  missed: "missed: true, but denied or left uncertain",
+  missed: "missed: true, but not claimed",
   uncertain: "uncertain: neither claimed nor ruled out",
 };
 const UNCERTAIN =
