@@ -63,6 +63,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads spin, and we need none
+    # Polars' allocator would keep each table's freed memory while the next is made.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:50,muzzy_decay_ms:0")
     try:
         app(prog_name="causalsweep")
     except InputError as error:

@@ -1,6 +1,7 @@
 """Means with their intervals, for every group of a frame of trials."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,8 +21,9 @@ def groups(frame: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame, Indice
     """The distinct rows of `by`, sorted, and the position among them of each row of `frame`."""
     labels = frame.select(by)
     keys = labels.unique().sort(by)
-    placed = labels.join(keys.with_row_index(" place"), by, nulls_equal=True, maintain_order="left")
-    return keys, placed[" place"].to_numpy().astype(np.intp)
+    places = keys.with_row_index(" place").lazy()
+    placed = labels.lazy().join(places, by, nulls_equal=True, maintain_order="left")
+    return keys, placed.select(" place").collect().to_series().to_numpy().astype(np.intp)
 
 
 def values(frame: pl.DataFrame, column: str | pl.Expr) -> Floats:
@@ -54,67 +56,64 @@ def estimate(
     `shares` lie in [0, 1], as do `scores` that have no other `bounds`. `amounts` are not negative.
     `n` counts the trials that have any of `scores`. A row may stand for `weight` trials.
     """
-    columns = trials.select(*scores, *amounts, *shares).cast(pl.Float64).fill_nan(None)
+    columns = trials.select(*scores, *amounts, *shares)
     limits = {**(bounds or {}), **dict.fromkeys(amounts, (0, None))}
     keys, group = groups(trials, by)
-    rows = pl.DataFrame({"group": group, "cluster": trials[cluster_column(trials)]})
-    rows = rows.with_columns(weight=trials[weight] if weight else 1)
-    any_score = columns.select(pl.coalesce(pl.nth(range(len(scores) or columns.width))))
-    sizes = _moments(_clusters(rows, any_score.to_series()))
-    found = [sizes[name].cast(pl.Int64) for name in ("n", "cases")]
-    for column in columns:
-        clusters = _clusters(rows, column)
-        ends = _interval(clusters, limits.get(column.name, (0, 1)), SEQUENTIAL in trials.columns)
+    codes = trials[cluster_column(trials)].rank("dense").fill_null(0).to_numpy()
+    kinds = int(codes.max(initial=0)) + 1
+    group, cluster = np.unique(group * kinds + codes, return_inverse=True)
+    group //= kinds
+    weights = values(trials, weight) if weight else None
+    any_score, found = np.zeros(trials.height, bool), []
+
+    def sizes(is_known: NDArray[np.bool_]) -> Floats:
+        return np.bincount(cluster, is_known if weights is None else is_known * weights)
+
+    for position, name in enumerate(columns.columns):
+        score = values(columns, name)
+        is_known = ~np.isnan(score)
+        any_score |= is_known & (position < (len(scores) or columns.width))
+        score = np.where(is_known, score if weights is None else score * weights, 0)
+        clusters = group, sizes(is_known), np.bincount(cluster, score)
+        ends = _interval(*clusters, limits.get(name, (0, 1)), SEQUENTIAL in trials.columns)
         found += (
-            pl.Series(column.name + end, numbers.round(14), nan_to_null=True)
+            pl.Series(name + end, numbers.round(14), nan_to_null=True)
             for end, numbers in zip(("", "_low", "_high"), ends, strict=True)
         )
-    return keys.with_columns(found).with_columns(why_no_interval(unit))
-
-
-def _clusters(rows: pl.DataFrame, score: pl.Series) -> pl.DataFrame:
-    """Each cluster's number of scores, and their total."""
-    weight = pl.col("weight").cast(pl.Float64) * pl.col("score").is_not_null()
-    return (
-        rows.with_columns(score=score)
-        .group_by("group", "cluster")
-        .agg(size=weight.sum(), total=(weight * pl.col("score")).sum())
+    size = sizes(any_score)
+    n, cases = (pl.Series(_sums(group, one)).cast(pl.Int64) for one in (size, size > 0))
+    return keys.with_columns(n.alias("n"), cases.alias("cases"), *found).with_columns(
+        why_no_interval(unit)
     )
 
 
-def _moments(clusters: pl.DataFrame) -> pl.DataFrame:
-    size, total = pl.col("size"), pl.col("total")
-    return (
-        clusters.with_columns(mean=(total.sum() / size.sum()).over("group"))
-        .group_by("group")
-        .agg(
-            pl.col("mean").first().round(14),
-            n=size.sum(),
-            cases=(size > 0).sum(),
-            scatter=((total - size * pl.col("mean")) ** 2).sum(),
-            even_cases=size.sum() ** 2 / (size**2).sum(),
-        )
-        .sort("group")
-    )
+def _sums(group: Indices, terms: NDArray[Any]) -> Floats:
+    """`group` is sorted, and leaves no number out."""
+    starts = np.searchsorted(group, np.arange(group[-1] + 1 if len(group) else 0))
+    return np.add.reduceat(terms, starts, dtype=np.float64)
 
 
 @np.errstate(all="ignore")
 def _interval(
-    clusters: pl.DataFrame, bounds: Bounds, sequential: bool
+    group: Indices, size: Floats, total: Floats, bounds: Bounds, sequential: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """Each group's mean, and the ends of its interval by the cluster-robust standard error."""
-    moments = _moments(clusters)
-    mean, n, cases, scatter, even_cases = (values(moments, name) for name in moments.columns[1:])
+    """Each group's mean, and the ends of its interval by the cluster-robust standard error.
+
+    The arrays give each cluster's group, its number of scores and their total.
+    """
+    n, cases = _sums(group, size), _sums(group, size > 0)
+    mean = _sums(group, total) / n
+    scatter = _sums(group, (total - size * mean[group]) ** 2)
+    mean, even_cases = mean.round(14), n**2 / _sums(group, size**2)
     error, (least, most) = np.sqrt(scatter * cases / (cases - 1)) / n, bounds
     if least is None or most is None:
         low, high = amount_interval(mean, error, cases)
         return mean, np.clip(low, least, most), np.clip(high, least, most)
     span = most - least
     low, high = score_interval((mean - least) / span, error / span, cases, even_cases)
-    if sequential and (scored := clusters.filter(pl.col("size") > 0)).height:
-        present, group = np.unique(scored["group"], return_inverse=True)
-        means = values(scored, pl.col("total") / pl.col("size"))
-        ends = Bets((means - least) / span, group).interval(ALPHA)
+    if sequential and (scored := size > 0).any():
+        present, group = np.unique(group[scored], return_inverse=True)
+        ends = Bets((total[scored] / size[scored] - least) / span, group).interval(ALPHA)
         low[present] = np.minimum(low[present], ends[0])
         high[present] = np.maximum(high[present], ends[1])
     return mean, least + span * low, least + span * high

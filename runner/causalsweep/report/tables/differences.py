@@ -62,7 +62,8 @@ def difference_tables(task: TaskResults) -> Iterator[Table]:
     for factor, plural in plurals.items():
         trials, more = trials_for(task, factor)
         if trials[factor].n_unique() > 1:
-            paired = lined_up(layout, trials, [] if factor in ARM else [factor])
+            axes = [] if factor in ARM else [factor]
+            paired = lined_up(layout, trials, axes) if axes or trials is not task.frame else arms
             title, held = f"differences between {plural}", [name for name in ARM if name != factor]
             more += _MANY * (trials[factor].n_unique() > MOST_IN_PAIRS)
             yield table(f"{factor}_differences", title, between(paired, factor), held, more)

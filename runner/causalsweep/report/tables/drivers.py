@@ -35,17 +35,13 @@ def driver_exhibits(task: TaskResults) -> Iterator[Exhibit]:
         yield _faults(task)
     if not layout.features:
         return
-    score = pl.col(layout.headline.column).cast(float)
-    trials = task.plus("trial", *layout.features).filter(IS_MODEL, score.is_not_null())
-    # Repeats and other views of a case are one observation.
-    cases = trials.group_by(*ARM, *_strata(layout), "case_id").agg(
-        pl.col(*layout.features).cast(float).mean(),
-        pl.first(cluster_column(trials)).alias("cluster"),
-        score.mean(),
-        pl.col("trial").sort_by(score * layout.headline.sign, "trial").first(),
+    trials = task.plus("trial", *layout.features)
+    is_scored = pl.col(layout.headline.column).is_not_null()
+    rows = trials.select("model", pl.int_range(pl.len()).alias("row")).filter(
+        trials.select(IS_MODEL & is_scored).to_series()
     )
-    cases = cases.with_columns(pl.struct("model", *_strata(layout)).rank("dense").alias(STRATUM))
-    arms = cases.sort(*ARM, "trial").partition_by(ARM)
+    by_model = rows.group_by("model").agg("row").sort("model")["row"]
+    arms = [own for numbers in by_model for own in _cases_by_arm(layout, trials[numbers])]
     tested = [(own, rows) for own in arms if (rows := driver_rows(layout, own))]
     frame = pl.DataFrame([row for _, rows in tested for row in rows], infer_schema_length=None)
     note = _DRIVERS.format(layout.headline.name)
@@ -54,6 +50,23 @@ def driver_exhibits(task: TaskResults) -> Iterator[Exhibit]:
     clear = [(own, rows[0]) for own, rows in tested if rows[0]["p_holm"] * len(arms) < ALPHA]
     for own, row in sorted(clear, key=lambda pair: -pair[1]["explained_share"])[:_MOST_FINDINGS]:
         yield _finding(layout, own, row, len(arms))
+
+
+def _cases_by_arm(layout: Layout, trials: pl.DataFrame) -> list[pl.DataFrame]:
+    """Of one model, to bound the memory. Repeats and other views of a case are one observation."""
+    score = pl.col(layout.headline.column).cast(float)
+    cases = (
+        trials.sort(score * layout.headline.sign, "trial")
+        .group_by(*ARM, *_strata(layout), "case_id")
+        .agg(
+            pl.col(*layout.features).cast(float).mean(),
+            pl.first(cluster_column(trials)).alias("cluster"),
+            score.mean(),
+            pl.first("trial"),
+        )
+    )
+    cases = cases.with_columns(pl.struct("model", *_strata(layout)).rank("dense").alias(STRATUM))
+    return cases.sort(*ARM, "trial").partition_by(ARM)
 
 
 def _strata(layout: Layout) -> list[str]:
