@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from causalsweep.engine.http import deadlines
+from causalsweep.engine.http import session
 from tests.support.commands import command
 from tests.support.engine_runs import RUN, Held, first, statuses, why_stopped
 from tests.support.server_script import Error, Raw, Reply
@@ -111,7 +111,7 @@ def test_a_key_that_changes_in_dot_env_is_used_after_a_401(
 
 
 async def test_the_clock_leaves_out_a_pause(monkeypatch):
-    clock, real = deadlines.AwakeClock(), time.perf_counter
+    clock, real = session.AwakeClock(), time.perf_counter
     before = clock.now()
     monkeypatch.setattr(time, "perf_counter", lambda: real() + 60)
     assert clock.now() == pytest.approx(before)

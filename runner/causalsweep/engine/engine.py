@@ -17,8 +17,7 @@ from causalsweep.engine.calls.sending import Sender
 from causalsweep.engine.calls.target import ModelContext, Target
 from causalsweep.engine.client import Client
 from causalsweep.engine.http.api_key import KeySource
-from causalsweep.engine.http.deadlines import AwakeClock
-from causalsweep.engine.http.session import available_sockets, open_session
+from causalsweep.engine.http.session import AwakeClock, available_sockets, open_session
 from causalsweep.engine.http.transport import Transport
 from causalsweep.engine.limits.gate import Gate, ProviderGate
 from causalsweep.engine.waiting import Halted, Pulse, Stop

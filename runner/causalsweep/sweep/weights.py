@@ -13,8 +13,7 @@ from causalsweep.core.errors import InputError
 from causalsweep.core.files import replacing
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.http.api_key import KeySource
-from causalsweep.engine.http.deadlines import AwakeClock
-from causalsweep.engine.http.session import open_session
+from causalsweep.engine.http.session import AwakeClock, open_session
 from causalsweep.engine.http.transport import Transport
 from causalsweep.local.models import HubModel, locate
 from causalsweep.providers.endpoint import Endpoint

@@ -13,8 +13,7 @@ from yarl import URL
 
 from causalsweep.core.files import MEGABYTE
 from causalsweep.engine.http.api_key import ApiKey, KeySource
-from causalsweep.engine.http.deadlines import AwakeClock, Deadline
-from causalsweep.engine.http.session import proxy_for
+from causalsweep.engine.http.session import AwakeClock, Deadline, proxy_for
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.delivery import without_summary
 from causalsweep.providers.endpoint import Endpoint
