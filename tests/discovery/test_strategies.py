@@ -10,8 +10,7 @@ from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.scoring import own_columns
-from causalsweep.tasks.discovery.strategies import all_pairs, by_source, pairwise
-from causalsweep.tasks.discovery.task import TASK
+from causalsweep.tasks.discovery.task import TASK, all_pairs, by_source, pairwise
 from tests.support.discovery_solver import solver
 
 LEVELS = ["L0", "L1", "L2", "L3"]

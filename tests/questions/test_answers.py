@@ -11,8 +11,7 @@ from causalsweep.graphs.algorithms.formulas.grading import formula_value
 from causalsweep.task_api.case import Outcome
 from causalsweep.tasks.questions.case import UNDETERMINED
 from causalsweep.tasks.questions.queries import value
-from causalsweep.tasks.questions.strategies import CHAIN
-from causalsweep.tasks.questions.task import TASK
+from causalsweep.tasks.questions.task import CHAIN, TASK
 
 SETTINGS = TASK.settings(strategies=["simple"])
 READ = {

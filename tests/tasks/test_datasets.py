@@ -10,7 +10,7 @@ import pytest
 
 import causalsweep as cs
 from causalsweep.tasks.dataset.rows import Spool
-from causalsweep.tasks.dataset.targets import literal
+from causalsweep.tasks.dataset.settings import literal
 from tests.support.commands import by_models, command
 from tests.support.manual import DOCS, write_files
 from tests.support.sweeps import manifest

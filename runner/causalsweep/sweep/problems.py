@@ -1,26 +1,25 @@
-"""Problems to train on, and the reward of a reply, with no manifest, store or event loop."""
+"""A case's prompts, problems to train on, and rewards, with no manifest, store or event loop."""
 
 import base64
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from random import Random
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from causalsweep.core.asking import NoAnswer, Reply
+from causalsweep.core.asking import DryAsk, NoAnswer, Options, Reply
 from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.files import MEGABYTE
 from causalsweep.core.templates import Templates
 from causalsweep.manifest.load import load_table
 from causalsweep.strategies.registry import Arm, resolve_all
-from causalsweep.sweep.exchange.listing import NeedsReplies, calls_of, described
-from causalsweep.task_api.case import Outcome, Series
+from causalsweep.task_api.case import Case, Outcome
 from causalsweep.task_api.catalog import (
     BUILT_IN,
     built_in,
@@ -30,10 +29,79 @@ from causalsweep.task_api.catalog import (
 )
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import AnyTask, Context
+from causalsweep.task_api.user_code import file_of
 
 _DATASET = "dataset"
 _KEY_FORMAT = "cs1:"
 _LARGEST_KEY = 16 * MEGABYTE
+
+
+class NeedsReplies(InputError):
+    """A strategy's prompts can't be listed ahead of its replies."""
+
+
+class Asked(NamedTuple):
+    text: str
+    step: str
+    sample: int
+    logprobs: bool
+
+
+async def listed(task: AnyTask, arm: Arm, case: Case) -> list[Asked]:
+    """Raises `NeedsReplies` if what the strategy asks depends on what it is told."""
+    asked = await _asked_given(task.placeholder, arm, case)
+    if asked != await _asked_given("", arm, case):
+        raise NeedsReplies("its later prompts depend on earlier replies")
+    return list(dict.fromkeys(asked))
+
+
+async def _asked_given(reply: str, arm: Arm, case: Case) -> list[Asked]:
+    def answer(prompt: object, options: Options) -> str:
+        if ask.calls_other_models:
+            raise NeedsReplies("it calls another model")
+        if not isinstance(prompt, str) or options.get("tools") or options.get("system"):
+            raise NeedsReplies("it sends more than one message, or tools")
+        step, sample = options.get("step", "answer"), options.get("sample", 0)
+        asked.append(Asked(prompt, step, sample, bool(options.get("logprobs"))))
+        return reply
+
+    assert arm.strategy is not None
+    asked, ask = list[Asked](), DryAsk(answer)
+    try:
+        with suppress(NoAnswer):
+            await arm.strategy(case, ask)
+    except InputError:
+        raise
+    except Exception as error:  # a user's strategy may raise anything
+        raise NeedsReplies(f"it fails on a stand-in reply ({error!r})") from None
+    return asked
+
+
+def _only_prompt(task: AnyTask, arm: Arm, case: Case) -> Asked:
+    """With no event loop, so the strategy may wait for nothing but `ask`."""
+    reason = "its answer is not the text of one reply"
+    try:
+        with closing(listed(task, arm, case)) as work:
+            work.send(None)
+    except StopIteration as end:
+        calls: list[Asked] = end.value
+        if len(calls) == (2 if task.from_first_reply else 1) and not calls[0].logprobs:
+            return calls[0]
+    except NeedsReplies as error:
+        reason = str(error)
+    raise InputError(
+        f"{arm.label} gives no problems to train on, since {reason}. Choose a strategy, and a "
+        "size, with one prompt."
+    )
+
+
+def described(case: Case, labels: Row, index: int, arm: Arm, asked: Asked) -> tuple[str, Row]:
+    """The right reply to one of a case's prompts, and the prompt's metadata."""
+    exported = case.export()
+    own = {**labels, "case": index, "strategy": arm.label, "step": asked.step}
+    target = exported.target
+    reply = target if isinstance(target, str) else target(asked.step, asked.text)
+    return reply, own | exported.metadata | own  # ours come first, and win
 
 
 @dataclass(frozen=True)
@@ -70,7 +138,7 @@ def problems(
         raise InputError(f"there is no built-in task {task!r}. {did_you_mean(str(task), names)}")
     stream = _stream(task, {**settings, "split": split}, seed)
     first = next(stream)  # so that wrong settings are refused here, and not inside a trainer
-    return (problem for part in ([first], stream) for problem in part)
+    return chain([first], stream)
 
 
 def _stream(name: str, table: Row, seed: int) -> Iterator[Problem]:
@@ -85,17 +153,18 @@ def _stream(name: str, table: Row, seed: int) -> Iterator[Problem]:
             found.raise_if_any()
             series = series_of(task, settings, context)
             scoring = {key: getattr(settings, key) for key in task.scoring}
-            grading = [name, task.headline.column, scoring]
             for index in range(max(map(len, series))):
                 for one in (one for one in series if index < len(one)):
-                    yield from (_problem(task, grading, one, index, arm) for arm in arms)
+                    yield from (_problem(name, task, scoring, one, index, arm) for arm in arms)
         seed = seeds.getrandbits(63)
 
 
 def _load(name: str, table: Row, context: Context) -> tuple[AnyTask, Any]:
     if name == _DATASET:
         settings = load_table(dataset_module().DatasetSettings, table, name)
-        task = dataset_module().build_gradable(settings, context)
+        if settings.judge or file_of(settings.scorer or ""):
+            raise InputError("a key is graded with no model and no code of yours. Change `scorer`.")
+        task = dataset_module().build(settings, context, run_code=False)
     else:
         task = built_in(name)
         # A task whose first strategy gathers data in a dialogue has one that is given the data.
@@ -109,26 +178,15 @@ def _load(name: str, table: Row, context: Context) -> tuple[AnyTask, Any]:
     return task, settings
 
 
-def _problem(
-    task: AnyTask, grading: Sequence[Any], series: Series[Any], index: int, arm: Arm
-) -> Problem:
-    case, (name, *_) = series.case(index), grading
-    try:
-        calls = calls_of(task, arm, case)
-        if len(calls) != (2 if task.from_first_reply else 1) or calls[0].logprobs:
-            raise NeedsReplies("its answer is not the text of one reply")
-    except NeedsReplies as reason:
-        raise InputError(
-            f"{arm.label} gives no problems to train on, since {reason}. Choose a strategy, and a "
-            "size, with one prompt."
-        ) from None
+def _problem(name: str, task: AnyTask, scoring: Row, one: Any, index: int, arm: Arm) -> Problem:
+    asked = _only_prompt(task, arm, case := one.case(index))
     if task.scored_if and not case.columns[task.scored_if]:
         raise InputError("a case with no right answer can't be graded. Remove its graph.")
-    target, metadata = described(case, series.labels, index, arm, calls[0].step, calls[0].text)
+    target, metadata = described(case, one.labels, index, arm, asked)
     record = case.grading() if name == _DATASET else case.record()
-    packed = zlib.compress(orjson.dumps([*grading, record]))
+    packed = zlib.compress(orjson.dumps([name, task.headline.column, scoring, record]))
     return Problem(
-        str(calls[0].text), target, _KEY_FORMAT + base64.b64encode(packed).decode(), metadata
+        str(asked.text), target, _KEY_FORMAT + base64.b64encode(packed).decode(), metadata
     )
 
 

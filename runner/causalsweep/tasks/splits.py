@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from itertools import count
+from contextlib import suppress
 
 from causalsweep.core.errors import InputError
 from causalsweep.manifest.base import Split
@@ -53,21 +53,16 @@ class Side:
     def check_variety(self) -> None:
         """A split of a handful of structures would show nothing, even if it has enough cases."""
         seen: dict[Split, set[str]] = {"train": set(), "test": set()}
-        for position in count():
-            try:
-                structures = self._structures(position) if position < _PATIENCE else ()
-            except (IndexError, InputError):
-                structures = ()
-            if not structures:
-                raise InputError(
-                    f"it has too few structures to split: {len(seen['train'])} were found for "
-                    f"training and {len(seen['test'])} for testing, and each needs {_FEWEST}. Use "
-                    "a larger size."
-                )
-            if len(sides := set(map(side_of, structures))) == 1:
-                seen[sides.pop()].update(structures)
-            if min(map(len, seen.values())) >= _FEWEST:
-                return
+        with suppress(IndexError, InputError):  # the stream has run out
+            for structures in map(self._structures, range(_PATIENCE)):
+                if len(sides := set(map(side_of, structures))) == 1:
+                    seen[sides.pop()].update(structures)
+                if min(map(len, seen.values())) >= _FEWEST:
+                    return
+        raise InputError(
+            f"it has too few structures to split: {len(seen['train'])} were found for training and "
+            f"{len(seen['test'])} for testing, and each needs {_FEWEST}. Use a larger size."
+        )
 
     def _is_own(self, position: int) -> bool:
         return all(side_of(one) == self._split for one in self._structures(position))

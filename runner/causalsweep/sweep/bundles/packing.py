@@ -1,5 +1,7 @@
-"""Writes a run's bundle. Its replies get new keys, since the run's own are made from secrets."""
+"""Writes a run's bundle, with the user's files and with nothing private."""
 
+import os
+import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,6 +12,8 @@ import orjson
 
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.files import replacing
+from causalsweep.core.templates import templates_in
+from causalsweep.manifest.secrets import SECRET_NAME
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.prices import is_own_server
 from causalsweep.report.methods import methods_files
@@ -22,12 +26,49 @@ from causalsweep.store.cache_upkeep import Selection
 from causalsweep.store.database import store_errors
 from causalsweep.store.replies import CacheRow, cache_key, pack
 from causalsweep.sweep.bundles import reproducing as zipped
-from causalsweep.sweep.bundles.contents import Privacy, gathered
+from causalsweep.sweep.execution.keys import environment
 from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.targets import resolve_targets
 from causalsweep.task_api.layout import Row
+from causalsweep.task_api.user_code import files_used
 
 _RERUN = "Run its manifest again, and then bundle it."
+
+_SHORTEST_SECRET = 8
+
+
+class Privacy:
+    """Knows the folders and secrets of the person who made a run."""
+
+    def __init__(self, manifest: Row, folder: Path) -> None:
+        self._folders = {f"{path}/": short for path, short in ((folder, "./"), (Path.home(), "~/"))}
+        either = "|".join(map(re.escape, filter("//".__ne__, self._folders))) or "$^"
+        self._path = re.compile(rf"(?<![\w.])(?:{either})")
+        providers = manifest["providers"].values()
+        named = {table["api_key_env"] for table in providers}
+        self._secrets = {
+            f"the value of {name}": value
+            for name, value in environment(Path.cwd(), folder).items()
+            if (name in named or SECRET_NAME.search(name)) and len(value) >= _SHORTEST_SECRET
+        }
+        # A run stores no header's value and no query, so what stands beside them is looked for.
+        self._settings = {
+            f"the header {name}": name for one in providers for name in one["headers"]
+        }
+        for address, mark, _ in ((one["base_url"] or "").partition("?") for one in providers):
+            self._settings |= {f"the query of {address}": f"{address}?"} if mark else {}
+
+    def shortened(self, text: str) -> str:
+        """With the manifest's folder as `.`, and the home folder as `~`."""
+        return self._path.sub(lambda found: self._folders[found[0]], text)
+
+    def check(self, name: str, content: bytes, *, is_own_file: bool = False) -> None:
+        marks = self._secrets | (self._settings if name.endswith((".py", ".toml")) else {})
+        if is_own_file and (found := self._path.search(content.decode(errors="replace"))):
+            marks[f"the path {found[0]}"] = found[0]
+        for what, mark in marks.items():
+            if os.fsencode(mark) in content:
+                raise InputError(f"{name} holds {what}, which is private. Take it out, and rerun.")
 
 
 async def write_bundle(
@@ -38,7 +79,9 @@ async def write_bundle(
     folder = Path(facts["manifest_folder"])
     privacy = Privacy(facts["manifest"], folder)
     with store_errors(out), TemporaryDirectory() as name:
-        _check_may_write(out)
+        is_bundle = zipfile.is_zipfile(out) and zipfile.Path(out, zipped.INDEX).exists()
+        if out.exists() and not is_bundle:
+            raise InputError(f"{out} exists, and is not a bundle. Give --out another name.")
         scratch, root = Path(name), Path(name, "bundle")
         manifest, files = gathered(facts["manifest"], folder, more)
         manifest = orjson.loads(privacy.shortened(orjson.dumps(_offline(manifest)).decode()))
@@ -80,11 +123,6 @@ def _limit(run: Run) -> int | None:
     return None if is_whole else tried
 
 
-def _check_may_write(out: Path) -> None:
-    if out.exists() and not (zipfile.is_zipfile(out) and zipfile.Path(out, zipped.INDEX).exists()):
-        raise InputError(f"{out} exists, and is not a bundle. Give --out another name.")
-
-
 def _offline(manifest: Row) -> Row:
     """With no address, header or source of a key. Providers that differed still do."""
     checked, providers = zipped.manifest_file(manifest, Path()).manifest, {}
@@ -111,6 +149,7 @@ def _parts(run: Run, files: dict[str, Path], privacy: Privacy) -> Iterator[tuple
 
 
 def _rekeyed(run: Run, manifest: Row, privacy: Privacy) -> Iterator[CacheRow]:
+    """The replies get new keys, since the run's own are made from secrets."""
     targets = resolve_targets(zipped.manifest_file(manifest, Path()), Problems())
     by_label = {target.model.label: target for target in targets}
     calls = (orjson.loads(line) for row in run.store.trials() for line in row.calls.splitlines())
@@ -149,3 +188,28 @@ async def _try(
         remedy = f"{_RERUN} If your Python reads more files, add them with --include."
         raise InputError(f"{run.folder} would not reproduce. {remedy}", *problems)
     return True
+
+
+def gathered(manifest: Row, folder: Path, more: list[Path]) -> tuple[Row, dict[str, Path]]:
+    """The manifest with its paths as they are in the bundle, and the files by those paths."""
+    files: dict[str, Path] = {}
+    outside: dict[Path, str] = {}
+
+    def place(path: Path) -> str:
+        root = next((root for root in (folder, *outside) if path.is_relative_to(root)), path.parent)
+        name = "" if root == folder else outside.setdefault(root, f"outside-{len(outside) + 1}")
+        return Path(name, path.relative_to(root)).as_posix()
+
+    def take(path: Path) -> str:
+        name, found = place(path), [path]
+        if path.is_dir():
+            found = [template for _, template in templates_in(path)]
+        elif path.suffix == ".py":
+            found += files_used(path)
+        files.update((place(file), file) for file in found)
+        return name
+
+    moved = zipped.with_paths(manifest, folder, take)
+    for path in more:
+        take(Path(os.path.normpath(path.absolute())))
+    return moved, files

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,17 @@ import orjson
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.files import replacing
-from causalsweep.manifest.load import ManifestSource, load_manifest
+from causalsweep.manifest.load import ManifestFile, ManifestSource, load_manifest
 from causalsweep.store.database import store_errors
 from causalsweep.strategies.registry import Arm
-from causalsweep.sweep.exchange.listing import NeedsReplies as NeedsReplies
-from causalsweep.sweep.exchange.listing import described, listed
 from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.grid import Block, Grid
 from causalsweep.sweep.prepare import Sweep, prepare
+from causalsweep.sweep.problems import Asked, NeedsReplies, described, listed
 from causalsweep.sweep.sections import files_named
 from causalsweep.sweep.trial import OUTSIDE_URL, case_of
 from causalsweep.task_api.catalog import built_in_settings, task_tables
+from causalsweep.task_api.layout import Row
 from causalsweep.task_api.user_code import blaming_code
 
 OUTSIDE = "outside"
@@ -29,31 +29,26 @@ OUTSIDE = "outside"
 _KEYS = ("task", "id", "input", "target", "metadata")
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
-    id: str
-    """It holds a hash of the text, so that a reply can't be scored against another prompt."""
-    text: str
-    step: str
-    sample: int
-    logprobs: bool
-
-
 async def load_without_models(
     source: ManifestSource, observer: Observer, split: str | None = None
 ) -> Sweep:
     """The manifest's tasks, with this `split`. Its models play no part, and it need have none."""
+    file = load_manifest(source, built_in_settings(), Problems(), outside_models(["one", "two"]))
+    content = file.manifest.model_dump(mode="json")
+    for table in task_tables(content).values() if split else ():
+        table["split"] = split
+    if files := files_named(file.manifest):
+        observer.tell(f"Running the Python that {file.name} names: {', '.join(files)}.")
+    return await prepared(file, content if split else None)
+
+
+async def prepared(file: ManifestFile, content: Row | None) -> Sweep:
+    """The file's sweep, or that of other content in its place."""
     problems = Problems()
-    file = load_manifest(source, built_in_settings(), problems, outside_models(["one", "two"]))
-    if split:
-        content = file.manifest.model_dump(mode="json")
-        for table in task_tables(content).values():
-            table["split"] = split
+    if content:
         file = replace(
             file, manifest=load_manifest(content, built_in_settings(), problems).manifest
         )
-    if files := files_named(file.manifest):
-        observer.tell(f"Running the Python that {file.name} names: {', '.join(files)}.")
     sweep = await prepare(file, problems)
     problems.raise_if_any()
     return sweep
@@ -68,20 +63,18 @@ def outside_models(names: Iterable[str]) -> Mapping[str, Any]:
     }
 
 
-async def prompts_of(block: Block, arm: Arm, index: int) -> list[Prompt]:
-    """Raises `NeedsReplies` if what the strategy asks depends on what it is told."""
-    prompts = []
+async def prompts_of(block: Block, arm: Arm, index: int) -> dict[str, Asked]:
+    """By id, which holds a hash of the text, so that no reply is scored against another prompt."""
+    prompts = {}
     for asked in await listed(block.task, arm, case_of(block, index)):
-        content = ascii((block.series.labels, tuple(asked)))
-        digest = hashlib.sha256(content.encode()).hexdigest()[:12]
-        prompts.append(Prompt(f"{block.task.name}-{index}-{digest}", *asked))
+        digest = hashlib.sha256(ascii((block.series.labels, tuple(asked))).encode()).hexdigest()
+        prompts[f"{block.task.name}-{index}-{digest[:12]}"] = asked
     return prompts
 
 
 async def write_cases(grid: Grid, out: Path, task: str | None, strategy: str | None) -> int:
     """Gives the number of lines written."""
-    lines = 0
-    chosen = _chosen(grid, task, strategy)
+    lines, chosen = 0, _chosen(grid, task, strategy)
     _check_may_write(out)
     with store_errors(out), replacing(out) as scratch, scratch.open("wb") as file:
         async for line in _lines(chosen):
@@ -133,8 +126,8 @@ async def _lines(chosen: list[tuple[Block, Arm]]) -> AsyncIterator[dict[str, Any
                     "another of the manifest's strategies with --strategy."
                 ) from None
             case, labels = case_of(block, index), block.series.labels
-            for prompt in prompts:
+            for name, asked in prompts.items():
                 with blaming_code(block.task):
-                    target, facts = described(case, labels, index, arm, prompt.step, prompt.text)
-                line = block.task.name, prompt.id, prompt.text, target, facts
+                    target, facts = described(case, labels, index, arm, asked)
+                line = block.task.name, name, asked.text, target, facts
                 yield dict(zip(_KEYS, line, strict=True))

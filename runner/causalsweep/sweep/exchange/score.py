@@ -14,7 +14,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 import zstandard
@@ -22,7 +22,7 @@ import zstandard
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.files import MEGABYTE, open_text, read_text
 from causalsweep.core.text import count
-from causalsweep.manifest.load import ManifestSource, load_manifest
+from causalsweep.manifest.load import ManifestSource
 from causalsweep.providers.batches import batch_wire_for
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.payloads import WRONG_SHAPE, tokens
@@ -32,25 +32,26 @@ from causalsweep.store.replies import CacheRow, Effort, StoredReply, pack
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.exchange.cases import (
     OUTSIDE,
-    NeedsReplies,
-    Prompt,
     load_without_models,
     outside_models,
+    prepared,
     prompts_of,
 )
 from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.grid import Grid
-from causalsweep.sweep.prepare import Sweep, prepare
+from causalsweep.sweep.prepare import Sweep
+from causalsweep.sweep.problems import Asked, NeedsReplies
 from causalsweep.sweep.running import Options, Ready
-from causalsweep.task_api.catalog import built_in_settings, task_tables
+from causalsweep.task_api.catalog import task_tables
 from causalsweep.task_api.layout import BASELINE
 from causalsweep.task_api.records import read_records, stop_if_many
 
 Replies = Mapping[str, Mapping[tuple[str, int], Completion]]
 """By id, and then by model and repeat."""
+Given = tuple[str, str, str, int, Completion]
+"""A reply, after its place in the file, its id, its model and its repeat."""
 
 _REPLACED = ("strategies", "stop", "reask")
-
 _FIELDS = ("id", "model", "reply")
 _MOST_LOG_BYTES = 1024 * MEGABYTE
 _ZSTANDARD = 93
@@ -74,7 +75,9 @@ async def ready_to_score(
         )
     sweep = await _narrowed(whole, replies, strategies, name)
     folder = results / sweep.file.manifest.name
-    _check_may_replace(folder)
+    with RunStore(folder) as store:
+        if store.has_fact("models") and store.facts()["models"][0]["provider"] != OUTSIDE:
+            raise InputError(f"{folder} holds a run that made its own calls. Give --name another.")
     wanted = len(prompts) * len(sweep.grid.targets) * sweep.grid.repeats
     if missing := wanted - sum(map(len, replies.values())):
         observer.tell(f"Warning: {path} lacks a reply {missing:,} times. Those trials are failed.")
@@ -83,20 +86,19 @@ async def ready_to_score(
 
 
 def _read(path: Path) -> Replies:
+    """Requests that ended in an error are left out."""
     replies: dict[str, dict[tuple[str, int], Completion]] = {}
-    problems = Problems()
-    for given in read_replies(path):
-        if isinstance(given, str):
-            problems.add(f"{path}, {given}")
-        elif (model := given.model).strip().lower() in ("", BASELINE):
-            problems.add(f"{path}, {given.place}: {model!r} can't name a model. Choose another.")
-        elif (model, given.repeat) in replies.setdefault(given.id, {}):
+    problems, is_log = Problems(), path.suffix.lower() == ".eval" or _is_json_log(path)
+    for place, given, model, repeat, reply in (
+        _inspect_log(path) if is_log else _table(path, problems)
+    ):
+        if model.strip().lower() in ("", BASELINE):
+            problems.add(f"{path}, {place}: {model!r} can't name a model. Choose another.")
+        elif replies.setdefault(given, {}).setdefault((model, repeat), reply) is not reply:
             problems.add(
-                f"{path}, {given.place}: a second reply of {model!r} to {given.id!r}. Keep one, "
+                f"{path}, {place}: a second reply of {model!r} to {given!r}. Keep one, "
                 "or give the second another model name."
             )
-        else:
-            replies[given.id][model, given.repeat] = given.completion
         stop_if_many(problems, path)
     problems.raise_if_any()
     if not replies:
@@ -104,21 +106,19 @@ def _read(path: Path) -> Replies:
     return replies
 
 
-async def _matched(grid: Grid, replies: Replies) -> tuple[dict[str, Prompt], dict[str, list[int]]]:
+async def _matched(grid: Grid, replies: Replies) -> tuple[dict[str, Asked], dict[str, list[int]]]:
     """The prompts of the strategies that the replies answer, and their positions by task."""
-    prompts: dict[str, Prompt] = {}
+    prompts: dict[str, Asked] = {}
     strategies: dict[str, list[int]] = {}
     for task in grid.tasks:
         blocks = [block for block in grid.blocks if block.task is task]
-        own: list[tuple[int, dict[str, Prompt]]] = []
+        own: list[tuple[int, dict[str, Asked]]] = []
         for position, arm in enumerate(blocks[0].arms):
             with suppress(NeedsReplies):
-                asked = {
-                    prompt.id: prompt
-                    for block in blocks
-                    for index in range(len(block.series))
-                    for prompt in await prompts_of(block, arm, index)
-                }
+                asked: dict[str, Asked] = {}
+                for block in blocks:
+                    for index in range(len(block.series)):
+                        asked |= await prompts_of(block, arm, index)
                 own.append((position, asked))
         # A vote shares a sample with its base, and counts only if it has replies of its own.
         for position, asked in sorted(own, key=lambda pair: len(pair[1])):
@@ -147,23 +147,14 @@ async def _narrowed(
     # Other replies under the same name are then a changed run, whose trials are scored again.
     content["cache_tag"] = hashlib.sha256(ascii(replies).encode()).hexdigest()[:16]
     content["name"] = name or content["name"]
-    problems = Problems()
-    file = load_manifest(content, built_in_settings(), problems)
-    sweep = await prepare(replace(whole.file, manifest=file.manifest), problems)
+    sweep = await prepared(whole.file, content)
     if judged := [task.name for task in sweep.grid.tasks if task.judge]:
-        problems.add(f"{judged[0]} needs a judge, and `score` makes no call. Use `run`.")
-    problems.raise_if_any()
+        raise InputError(f"{judged[0]} needs a judge, and `score` makes no call. Use `run`.")
     return sweep
 
 
-def _check_may_replace(folder: Path) -> None:
-    with RunStore(folder) as store:
-        if store.has_fact("models") and store.facts()["models"][0]["provider"] != OUTSIDE:
-            raise InputError(f"{folder} holds a run that made its own calls. Give --name another.")
-
-
 def _rows(
-    grid: Grid, prompts: Mapping[str, Prompt], replies: Replies, observer: Observer
+    grid: Grid, prompts: Mapping[str, Asked], replies: Replies, observer: Observer
 ) -> Iterator[CacheRow]:
     targets, now = {target.model.id: target for target in grid.targets}, time.time()
     first: dict[bytes, str] = {}
@@ -185,47 +176,32 @@ def _rows(
         )
 
 
-class Given(NamedTuple):
-    place: str
-    id: str
-    model: str
-    completion: Completion
-    repeat: int = 0
-
-
-def read_replies(path: Path) -> Iterator[Given | str]:
-    """Each reply, or what is wrong with its row. Requests that ended in an error are left out."""
-    if path.suffix.lower() == ".eval" or _is_json_log(path):
-        yield from _inspect_log(path)
-        return
+def _table(path: Path, problems: Problems) -> Iterator[Given]:
+    """Rows of our own fields, or the lines of a batch's output."""
     for place, row in read_records(path, _FIELDS):
         if "custom_id" in row and row.keys() & {"response", "result", "error"}:
-            yield from _batch_line(place, row)
+            endpoint = resolve_endpoint("anthropic" if "result" in row else "openai", None)
+            try:
+                name, result = batch_wire_for(endpoint).result(endpoint, orjson.dumps(row))
+                if isinstance(result, Completion) and not result.came_as_error:
+                    yield place, name, result.served_model or "", 0, result
+            except (Fault, orjson.JSONEncodeError):
+                problems.add(f"{path}, {place}: not a line of a batch's output. Download it again.")
         elif missing := [field for field in _FIELDS if field not in row]:
             raise InputError(
                 f"{path}, {place}: there is no field `{missing[0]}`. Give each row the `id` that "
                 "`causalsweep cases` wrote, your name for the `model`, and the `reply`."
             )
         elif wrong := [field for field in _FIELDS if not isinstance(row[field], str)]:
-            yield f"{place}: give `{wrong[0]}` as text, or remove the row."
+            problems.add(f"{path}, {place}: give `{wrong[0]}` as text, or remove the row.")
         else:
-            completion = Completion(_valid(row["reply"]), "ok", Usage())
-            yield Given(place, str(row["id"]), str(row["model"]), completion)
+            reply = Completion(_valid(row["reply"]), "ok", Usage())
+            yield place, str(row["id"]), str(row["model"]), 0, reply
+        stop_if_many(problems, path)
 
 
 def _valid(text: str) -> str:
     return text.encode(errors="replace").decode()
-
-
-def _batch_line(place: str, row: Json) -> Iterator[Given | str]:
-    endpoint = resolve_endpoint("anthropic" if "result" in row else "openai", None)
-    try:
-        name, result = batch_wire_for(endpoint).result(endpoint, orjson.dumps(row))
-    except (Fault, orjson.JSONEncodeError):
-        yield f"{place}: not a line of a batch's output. Download the file again."
-    else:
-        if isinstance(result, Completion) and not result.came_as_error:
-            yield Given(place, name, result.served_model or "", result)
 
 
 def _is_json_log(path: Path) -> bool:
@@ -276,4 +252,4 @@ def _samples(header: Json, samples: Any) -> Iterator[Given]:
         finish = _FINISHES.get(choice.get("stop_reason"), "ok")
         completion = Completion(_valid(text), finish, usage, str(output["model"]))
         name, epoch = str(sample["id"]), int(sample["epoch"])
-        yield Given(f"sample {name}", name, str(header["eval"]["model"]), completion, epoch - 1)
+        yield f"sample {name}", name, str(header["eval"]["model"]), epoch - 1, completion

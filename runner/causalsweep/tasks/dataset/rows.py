@@ -1,4 +1,4 @@
-"""Checks a file's rows and renders their prompts, in one pass, into a temporary file."""
+"""Reads a row's fields, checks them and renders its prompt, in one pass, into a temporary file."""
 
 import re
 import tempfile
@@ -11,18 +11,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+import jinja2
 import orjson
+from jinja2 import nodes
+from jinja2.meta import find_undeclared_variables
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from causalsweep.core.errors import InputError, Problems, located
+from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.files import MEGABYTE, read_text
 from causalsweep.manifest.schema import resolve_path
 from causalsweep.task_api.answer_types import YES_NO, plain
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.records import Cell, read_records, stop_if_many
 from causalsweep.task_api.task import Context
-from causalsweep.tasks.dataset.fields import Prompt, Selector, field_of, nested
-from causalsweep.tasks.dataset.settings import DatasetSettings
-from causalsweep.tasks.dataset.targets import (
+from causalsweep.tasks.dataset.settings import (
+    DatasetSettings,
     as_text,
     as_written,
     options_and_target,
@@ -33,6 +36,158 @@ ROWS_CHECKED_FOR_TARGET = 100
 _BOOLEANS = {"true": True, "false": False}
 # As numbers, 007 and 1.10 would lose a zero, and join the groups 7 and 1.1.
 _CODE = re.compile(r"0\d.*|.*[.,]\d*[1-9]0+|.*%")
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """A field named `items` or `values` comes before the method of that name."""
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+def _not_null(value: Any) -> Any:
+    if value is None:
+        raise ValueError("a field that it shows is null")
+    return value
+
+
+_JINJA = _Environment(
+    undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_not_null
+)
+
+
+class Prompt:
+    def __init__(self, source: str, place: str) -> None:
+        try:
+            self.variables = find_undeclared_variables(_JINJA.parse(source))
+            self._template = _JINJA.from_string(source)
+        except jinja2.TemplateSyntaxError as error:
+            raise InputError(
+                f"{place}, line {error.lineno}: {str(error.message).rstrip('.')}. Write a field as "
+                '{{ name }}, or as {{ row["odd name"] }} if its name has a space or a sign.'
+            ) from None
+        if not self.variables:
+            raise InputError(f"{place} is the same for every row. Put {{{{ FIELD }}}} in it.")
+        self._template.globals = dict(_JINJA.globals)  # Jinja's own chain of them is slow to copy
+
+    def render(self, row: Row) -> str:
+        try:
+            return self._template.render({"row": row, **row}).strip()
+        except Exception as error:  # a template is a small program, and can raise anything
+            raise _failure("the prompt", error, row) from None
+
+
+class Selector:
+    """The name of a field or, in a row that has no such field, a Jinja expression."""
+
+    def __init__(self, source: str, key: str) -> None:
+        self.source, self._key = source, key
+        self._fields: set[tuple[Any, ...]] = set()
+        self._expression = None
+        code = source.strip().removeprefix("{{").removesuffix("}}")
+        try:
+            self._fields = set(_fields_in(_JINJA.parse(f"{{{{ {code} }}}}")))
+            self._expression = _JINJA.compile_expression(code, undefined_to_none=False)
+        except jinja2.TemplateSyntaxError as error:
+            self._mistake = str(error.message).rstrip(".")
+
+    @property
+    def headings(self) -> list[str]:
+        """The columns that it may stand for."""
+        return [self.source, *(str(path[0]) for path in self._fields if path)]
+
+    def value(self, row: Row) -> Any:
+        if all(map(str.isidentifier, self.source.split("."))) or self.source in _names(row):
+            return field_of(row, self.source)
+        if self._expression is None:
+            raise InputError(
+                f"`{self._key}` is neither a field nor an expression ({self._mistake}). "
+                f"{did_you_mean(self.source, _names(row))}"
+            )
+        try:
+            value: Any = self._expression({"row": row, **row})
+            if isinstance(value, jinja2.Undefined):
+                str(value)  # raises, and says what is undefined
+            is_lazy = isinstance(value, Iterable) and not isinstance(value, str | dict)
+            return list(value) if is_lazy else value
+        except Exception as error:
+            raise _failure(f"`{self._key}`", error, row) from None
+
+    def with_another_value(self, row: Row) -> Row:
+        """The row with other text where this finds its value, to see whether a prompt changes.
+
+        A value that is worked out from several fields stands nowhere, so that row stays as it is.
+        """
+        paths = {(self.source,)} if self.source in row else self._fields
+        if len(paths) != 1:
+            return row
+        changed: Row = _changed(row, min(paths), self.value(row))
+        return changed
+
+
+def _fields_in(node: nodes.Node) -> Iterable[tuple[Any, ...]]:
+    """The path of each field that an expression reads, such as ("meta", "answer")."""
+    path: list[Any] = []
+    inner = node
+    while isinstance(inner, nodes.Getattr) or (
+        isinstance(inner, nodes.Getitem) and isinstance(inner.arg, nodes.Const)
+    ):
+        path.insert(0, inner.attr if isinstance(inner, nodes.Getattr) else inner.arg.as_const())
+        inner = inner.node
+    if isinstance(inner, nodes.Name):
+        return [tuple(path) if inner.name == "row" else (inner.name, *path)]
+    return [found for child in node.iter_child_nodes() for found in _fields_in(child)]
+
+
+def _changed(value: Any, path: tuple[Any, ...], target: Any) -> Any:
+    if isinstance(value, dict):
+        if path and path[0] in value:
+            return value | {path[0]: _changed(value[path[0]], path[1:], target)}
+        return dict.fromkeys(value, "?")  # scores by option: the options may be shown
+    if isinstance(value, list) and path and path[0] in range(-len(value), len(value)):
+        return [*value[: path[0]], "?", *value[path[0] :][1:]]
+    if isinstance(value, str) and isinstance(target, str | int | float):
+        before, found, after = value.rpartition(str(target).strip() or "\0")
+        # A target that was converted, as from "1,000" to 1000, is taken to stand at the end.
+        return f"{before}?!{after}" if found else f"{value.rstrip()}?!"
+    return "?"
+
+
+def nested(row: Row) -> Row:
+    """The row, in which a flat column `meta.rung` is also the field `rung` of `meta`."""
+    whole = dict(row)
+    for name in (name for name in row if "." in name and name.partition(".")[0] not in row):
+        *parents, last = name.split(".")
+        inner: Any = whole
+        for parent in parents:
+            inner = inner.setdefault(parent, {}) if isinstance(inner, dict) else None
+        if isinstance(inner, dict):
+            inner[last] = row[name]
+    return whole
+
+
+def field_of(row: Row, name: str) -> Any:
+    if name in row:
+        return row[name]
+    value: Any = row
+    for part in name.split("."):
+        if not isinstance(value, dict) or part not in value:
+            raise InputError(f"there is no field {name!r}. {did_you_mean(name, _names(row))}")
+        value = value[part]
+    return value
+
+
+def _names(row: Row) -> list[str]:
+    inner = (f"{name}.{key}" for name in row if isinstance(row[name], dict) for key in row[name])
+    return [*row, *inner]
+
+
+def _failure(place: str, error: Exception, row: Row) -> InputError:
+    if not isinstance(error, jinja2.UndefinedError):
+        return InputError(f"in {place}, {error}. Mend the row or {place}.")
+    name = str(error).split("'")[-2] if "'" in str(error) else ""
+    return InputError(f"in {place}, {error}. {did_you_mean(name, _names(row))}")
 
 
 class Spool:
@@ -71,7 +226,9 @@ def _unpacked(packed: list[bytes]) -> Spool:
 def checked_rows(settings: DatasetSettings, context: Context) -> Iterator[bytes]:
     """The JSON of what each case is made from. The rows' problems are raised together."""
     path = resolve_path(context.folder, settings.dataset)
-    prompt, target = _prompt(settings, context), Selector(settings.target, "target")
+    file = settings.template and resolve_path(context.folder, settings.template)
+    source = read_text(file, max_bytes=MEGABYTE) if file else settings.prompt or ""
+    prompt, target = Prompt(source, str(file or "prompt")), Selector(settings.target, "target")
     choices = Selector(settings.choices, "choices") if isinstance(settings.choices, str) else None
     wanted = [*prompt.variables, *target.headings, *(choices.headings if choices else ())]
     wanted += filter(None, (*settings.by, settings.cluster))
@@ -111,25 +268,14 @@ def check_hides_target(what: str, render: Callable[[Row], str], row: Row, target
 def _check_layout(first: Row, wanted: list[str]) -> None:
     """Says what the settings lack, if the first row has none of the fields that they name."""
     for key, rows in first.items():
-        if (
-            isinstance(rows, list)
-            and rows
-            and isinstance(rows[0], dict)
-            and rows[0].keys() & wanted
-        ):
-            raise InputError(f'its rows seem to be under {key!r}. Add rows = "{key}".')
+        match rows:
+            case [dict(row), *_] if row.keys() & wanted:
+                raise InputError(f'its rows seem to be under {key!r}. Add rows = "{key}".')
     if all(isinstance(value, Cell) for value in first.values()):
         raise InputError(
             f"its header is {', '.join(map(repr, first)):.200}, with none of the fields that "
             'the task names. If it has no header, name its columns: columns = ["q", "a"].'
         )
-
-
-def _prompt(settings: DatasetSettings, context: Context) -> Prompt:
-    if not settings.template:
-        return Prompt(settings.prompt or "", "prompt")
-    path = resolve_path(context.folder, settings.template)
-    return Prompt(read_text(path, max_bytes=MEGABYTE), str(path))
 
 
 def _entry(

@@ -23,12 +23,11 @@ from causalsweep.task_api.layout import Row
 from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import Context, TextCase
 from causalsweep.tasks.dataset.rows import Spool, checked_rows
-from causalsweep.tasks.dataset.settings import DatasetSettings
-from causalsweep.tasks.dataset.targets import (
+from causalsweep.tasks.dataset.settings import (
+    DatasetSettings,
     Written,
     as_text,
     scorer_for,
-    shared_options,
     target_of,
 )
 from causalsweep.tasks.splits import side_of
@@ -90,7 +89,7 @@ class DatasetSeries:
     kinds: Mapping[str, type]
     """The type of each field in `by` and `cluster`."""
     distinct: Mapping[str, int]
-    """How many values each has, up to `_MOST_VALUES_COUNTED`."""
+    """How many values each has in the file, up to `_MOST_VALUES_COUNTED`."""
     majority: Any
     labels: Row = field(default_factory=dict)
 
@@ -105,7 +104,7 @@ class DatasetSeries:
             kind = self.kinds[name]
             typed = None if value is None else as_text(written) if kind is str else kind(value)
             fields[column_of(name)] = typed
-        options = entry["options"] or shared_options(self.settings)
+        options = entry["options"] or self.settings.shared_options
         parse, expects, schema = _answering(
             self.scorer, self.scale, target, options, are_listed=bool(self.settings.choices)
         )
@@ -167,8 +166,8 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
     with located(str(path)):
         scorer = settings.named_scorer or scorer_for(_written(spool))
         scale = _scale(spool) if scorer == "number" else "any"
-    problems, kinds = Problems(), defaultdict[str, set[type]](set)
-    targets, has_labels = Counter[str](), False
+    kinds, values = defaultdict[str, set[type]](set), defaultdict[str, set[Any]](set)
+    problems, targets, has_labels = Problems(), Counter[str](), False
     digest = hashlib.sha256(b"shuffled" * bool(settings.shuffle or settings.stop))
     for entry in map(orjson.loads, spool):
         with problems.at(f"{path}, {entry['place']}"):
@@ -178,6 +177,8 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
         stop_if_many(problems, path)
         for name, (value, _) in entry["groups"].items():
             kinds[name].add(type(value))
+            if len(values[name]) < _MOST_VALUES_COUNTED:
+                values[name].add(value)
         has_labels |= bool(entry.get("labelled"))
         digest.update(orjson.dumps(entry | {"place": None}))
     problems.raise_if_any()
@@ -187,11 +188,6 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
     sample = Spool(_sample(spool, settings, context.seed))
     if not len(sample):
         raise InputError(f"{path}: no row is in the {settings.split} split. Add rows or clusters.")
-    values = defaultdict[str, set[Any]](set)
-    for line in sample:
-        for name, (value, _) in orjson.loads(line)["groups"].items():
-            if len(values[name]) < _MOST_VALUES_COUNTED:
-                values[name].add(value)
     for name in settings.by:
         with located(f"{path}, field {name!r}"):
             check_one_spelling(sorted(value for value in values[name] if isinstance(value, str)))
@@ -217,19 +213,15 @@ def _sample(spool: Spool, settings: DatasetSettings, seed: int) -> Iterator[byte
         draws = iter(Random(f"{seed}/dataset").random, None)
         order = np.fromiter(draws, float, len(spool)).argsort(kind="stable")
     entries = (orjson.loads(spool[int(index)]) for index in order)
-    kept = (
-        entry for entry in entries if not settings.split or _side(entry, settings) == settings.split
-    )
-    for entry in islice(kept, settings.cases):
+
+    def is_kept(entry: Row) -> bool:
+        """Rows of one cluster, or else with one prompt, are never on both sides."""
+        unit = entry["groups"][settings.cluster][0] if settings.cluster else entry["prompt"]
+        return side_of(as_text(unit)) == settings.split
+
+    for entry in islice(filter(is_kept, entries) if settings.split else entries, settings.cases):
         del entry["place"]  # it changes with how the file was saved
         yield orjson.dumps(entry)
-
-
-def _side(entry: Row, settings: DatasetSettings) -> str:
-    """Rows of one cluster, or else with one prompt, are never on both sides."""
-    return side_of(
-        as_text(entry["groups"][settings.cluster][0] if settings.cluster else entry["prompt"])
-    )
 
 
 def _written(spool: Spool) -> Iterator[Written]:

@@ -1,14 +1,34 @@
-"""A `[tasks.NAME]` table that has a `dataset` key."""
+"""A dataset's table, a row's options and target, and the scorer that fits all the targets."""
 
-from typing import Annotated, Literal, Self
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from string import ascii_uppercase
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import orjson
 from pydantic import Field, field_validator, model_validator
 
-from causalsweep.core.errors import did_you_mean
+from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.manifest.base import Axis, Count, Label, SplitSettings
+from causalsweep.task_api import answer_types
+from causalsweep.task_api.answer_types import YES_NO, plain
+from causalsweep.task_api.records import Cell
 from causalsweep.task_api.user_code import file_of
 
 SCORERS = ("exact", "yes_no", "choice", "number", "set", "judge")
+
+_WANTED = {
+    "exact": "text or a number",
+    "yes_no": "yes, no, true, false, 1 or 0",
+    "choice": "an option's letter or text. See `choices`, and `first_choice` for positions",
+    "number": 'a number. To compare targets as text, set scorer = "exact"',
+    "set": "a list, such as [] or a, b",
+}
+_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
+_LETTER = re.compile(r"[A-J]|\([A-Z]\)")
 
 
 class DatasetSettings(SplitSettings):
@@ -56,6 +76,11 @@ class DatasetSettings(SplitSettings):
             return "choice"
         return self.scorer or ("judge" if self.judge else "number" if self.tolerance else None)
 
+    @property
+    def shared_options(self) -> dict[str, str]:
+        """The options of rows that list none of their own."""
+        return dict.fromkeys(self.choices or ascii_uppercase, "")
+
     @field_validator("scorer")
     @classmethod
     def _is_known(cls, scorer: str | None) -> str | None:
@@ -85,3 +110,165 @@ class DatasetSettings(SplitSettings):
                 "and `human_label`, the field with that mark"
             )
         return self
+
+
+class Written(NamedTuple):
+    """A target before the scorer is known."""
+
+    value: Any
+    number: float | None
+    """Its value as a number. Only the table that it came from knows the decimal mark."""
+
+    @property
+    def text(self) -> str:
+        return " ".join(as_text(self.value).split())
+
+
+def whole_if_it_is(value: Any) -> Any:
+    """A column of whole numbers with gaps is often saved as floats."""
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else value
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return str(value)
+    return orjson.dumps(whole_if_it_is(value), str).decode()
+
+
+def literal(text: str) -> Any:
+    """The value of JSON, or of a list of texts as pandas writes it to a CSV file. Else None."""
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(text)
+    if re.fullmatch(rf"\[\s*(?:{_QUOTED}(?:\s*,)?\s*)+\]", text):  # NumPy prints no commas
+        with suppress(SyntaxError):
+            return [ast.literal_eval(item) for item in re.findall(_QUOTED, text)]
+    return None
+
+
+def options_and_target(listed: Any, target: Any) -> tuple[dict[str, str], Any]:
+    """A row's options by their labels. A target that scores each option becomes the best one."""
+    if isinstance(listed, str):
+        listed = literal(str(listed))
+    # As in BIG-bench, the options may be the keys of their scores, which must not be shown.
+    if _are_scores(listed) and (listed == target or max(map(len, listed)) > 1):
+        listed = list(listed)
+    if isinstance(listed, dict):
+        listed = {label: text for label, text in listed.items() if text is not None}
+    elif isinstance(listed, list) and len(listed) <= len(ascii_uppercase):
+        listed = dict(zip(ascii_uppercase, listed, strict=False))
+    if (
+        not isinstance(listed, dict)
+        or len(listed) < 2
+        or any(isinstance(text, list | dict) for text in listed.values())
+    ):
+        raise InputError('give the options as a list of 2 to 26 texts, such as ["up", "down"].')
+    options = {label: as_text(text) for label, text in listed.items()}
+    if _are_scores(target):
+        top = max(target.values())
+        best = [f"{label}. {text}" for label, text in options.items() if target.get(text) == top]
+        if len(best) != 1:
+            raise InputError(f"{len(best)} options have the top score. Keep one right option.")
+        target = best[0]
+    return options, target
+
+
+def _are_scores(value: Any) -> bool:
+    scores = value.values() if isinstance(value, dict) else ()
+    return bool(scores) and all(isinstance(s, int | float) and 0 <= s <= 1 for s in scores)
+
+
+def as_written(value: Any, settings: DatasetSettings) -> tuple[Any, float | None]:
+    """The parts of a `Written`, as JSON can carry them."""
+    number = None
+    if settings.named_scorer in (None, "number") and not isinstance(value, list | dict):
+        if isinstance(value, Cell) and not value.lstrip("-").isdigit():
+            number = value.number()
+        with suppress(ValueError):
+            number = answer_types.number(as_text(value)) if number is None else number
+    return value, number
+
+
+def scorer_for(targets: Iterable[Written]) -> str:
+    """The scorer of the kind that every target has, or that of numbers if most are numbers."""
+    kinds: Counter[str] = Counter()
+    numbers: set[float | None] = set()
+    for target in targets:
+        kinds[_kind(target)] += 1
+        if len(numbers) < 3:
+            numbers.add(target.number)
+    if numbers == {0, 1}:
+        raise InputError(
+            "every target is 0 or 1, which may be no and yes, positions or numbers. "
+            'Set scorer = "yes_no" or "number", or give `choices` and `first_choice`.'
+        )
+    if "code" in kinds:  # such as 007
+        return "exact"
+    if len(kinds) == 1:
+        return min(kinds)
+    # Comparing as text would mark 0.50 wrong against 0.5, so the odd rows are reported instead.
+    return "number" if 2 * kinds["number"] > kinds.total() else "exact"
+
+
+def _kind(target: Written) -> str:
+    text = target.text
+    if target.number is not None:
+        return "code" if re.fullmatch(r"0\d+", text) else "number"
+    if text.startswith("[") and isinstance(literal(text), list):
+        return "set"
+    return "yes_no" if plain(text) in YES_NO else "choice" if _LETTER.fullmatch(text) else "exact"
+
+
+def target_of(
+    written: Written, options: dict[str, str] | None, scorer: str, settings: DatasetSettings
+) -> Any:
+    """The target in the form that answers are compared with."""
+    try:
+        if written.value is None or not written.text:
+            raise ValueError
+        return _read(written, options or settings.shared_options, scorer, settings.first_choice)
+    except InputError:
+        raise
+    except (ValueError, ArithmeticError, LookupError):
+        raise InputError(
+            f"the target {settings.target!r} is {orjson.dumps(written.value).decode():.60}, but "
+            f"should be {_WANTED.get(scorer, 'filled in')}."
+        ) from None
+
+
+def _read(written: Written, options: dict[str, str], scorer: str, first: int | None) -> Any:
+    text = written.text
+    numeral = text.removesuffix(".0")  # as a column of floats is saved in a CSV file
+    match scorer:
+        case "yes_no":
+            return {"1": "yes", "0": "no"}.get(numeral) or YES_NO[plain(text)]
+        case "choice" if first is not None:
+            return dict(enumerate(options, first))[int(numeral)]
+        case "choice":
+            return _option(options, text)
+        case "number" if written.number is not None:
+            return written.number
+        case "set":
+            listed = literal(text)
+            return answer_types.members(as_text(listed) if isinstance(listed, list) else text)
+        case "exact" if not isinstance(written.value, list | dict):
+            return text
+        case "number" | "exact":
+            raise ValueError
+    return written.value
+
+
+def _option(options: dict[str, str], target: str) -> str:
+    """Options may be variables named A, B and C, in another order than their letters."""
+    for label, text in options.items():
+        if target.split() == f"{label}. {text}".split():
+            return label
+    label = answer_types.choice(options, target)
+    named = [key for key, text in options.items() if text and plain(text) == plain(target)]
+    if named and label not in named:
+        raise InputError(
+            f"the target {target!r} is one option's letter and another's text. Give both, as "
+            f'"{label}. {options[label]}" or "{named[0]}. {options[named[0]]}", or give positions '
+            "and `first_choice`."
+        )
+    return label

@@ -1,4 +1,4 @@
-"""Builds the task of a dataset from its settings and its file."""
+"""The task of a dataset, and how its answers are scored: by rule, by Python or by a judge."""
 
 import inspect
 import math
@@ -7,23 +7,25 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import orjson
+
+from causalsweep.core.asking import Ask, NoAnswer, Placeholder, Reply
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.manifest.schema import resolve_path
-from causalsweep.task_api import user_code
-from causalsweep.task_api.answer_types import plain
+from causalsweep.task_api import task, user_code
+from causalsweep.task_api.answer_types import plain, yes_no
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Axis, Metric, Row
+from causalsweep.task_api.reading import read_answer
 from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import AnyTask, Context, Task
-from causalsweep.tasks.dataset import judge
-from causalsweep.tasks.dataset.fields import Selector
-from causalsweep.tasks.dataset.rows import ROWS_CHECKED_FOR_TARGET, check_hides_target
+from causalsweep.tasks.dataset.rows import ROWS_CHECKED_FOR_TARGET, Selector, check_hides_target
 from causalsweep.tasks.dataset.series import DatasetCase, DatasetSeries, column_of, read_series
-from causalsweep.tasks.dataset.settings import DatasetSettings
-from causalsweep.tasks.dataset.targets import as_text
+from causalsweep.tasks.dataset.settings import DatasetSettings, as_text
 
 _MOST_VALUES_DRAWN = 12
 _ERROR = Metric("absolute_error", bounds=(0, None), better="lower", digits=3)
+_LABELS = {"human_label": bool, "judge_label": bool}
 _MEANINGS = {
     "precision": "Of the trials that gave this answer, the share that were right.",
     "recall": "Of the trials with this target, the share that were right.",
@@ -71,20 +73,13 @@ def build(settings: DatasetSettings, context: Context, *, run_code: bool) -> Any
     return replace(
         task,
         judge=settings.judge,
-        verdict=judge.verdict,
-        score=judge.score,
+        verdict=_verdict,
+        score=_judged_score,
         scores_unanswered=True,
-        explain=judge.explain,
-        columns={**task.columns, **(judge.LABEL_COLUMNS if settings.human_label else {})},
+        explain=_judged_explain,
+        columns={**task.columns, **(_LABELS if settings.human_label else {})},
         scoring_note="The model {judge} judged each answer against the target.",
     )
-
-
-def build_gradable(settings: DatasetSettings, context: Context) -> AnyTask:
-    """For `problems`, whose keys `GRADER` scores."""
-    if settings.judge or user_code.file_of(settings.scorer or ""):
-        raise InputError("a key is graded with no model and no code of yours. Change `scorer`.")
-    return build(settings, context, run_code=False)
 
 
 def _only(
@@ -154,3 +149,53 @@ def _check_templates(series: DatasetSeries, context: Context) -> None:
 
 def _rendered(case: DatasetCase, template: str, row: Row) -> str:
     return replace(case, row=row).render(template)
+
+
+async def _verdict(case: DatasetCase, answer: object, settings: DatasetSettings, ask: Ask) -> bool:
+    """Raises `InputError` if the judge gives none, so that the trial is unfinished, not wrong."""
+    prompt = case.templates.render(
+        "text/judge",
+        question=_quoted(case.prompt),
+        reference=_quoted(case.target),
+        response=_quoted(answer),
+        rubric=settings.rubric,
+    )
+    talk = ask.conversation()
+    try:
+        reply = await talk(prompt, step="judge")
+        try:
+            return _says_yes(reply)
+        except NoAnswer:
+            return _says_yes(await talk(case.render("reask"), step="judge/reask"))
+    except NoAnswer as lost:
+        remedy = "Raise its `max_tokens`" if lost.status == "truncated" else "Give it a `cache_tag`"
+        raise InputError(
+            f"the judge {settings.judge!r} gave no verdict ({lost.status}). {remedy} to ask "
+            "again, or choose another judge."
+        ) from None
+
+
+def _quoted(value: object) -> str:
+    """On one line, so that nothing in it can pass for a part of our prompt."""
+    return orjson.dumps(" ".join(as_text(value).split())).decode()
+
+
+def _says_yes(reply: Reply) -> bool:
+    return isinstance(reply, Placeholder) or read_answer(reply, yes_no) == "yes"
+
+
+def _judged_score(case: DatasetCase, outcome: Outcome, settings: DatasetSettings) -> Row:
+    row: Row = {"correct": False}
+    if outcome.status == "ok":  # A trial that was only timed has no verdict.
+        row = {"correct": outcome.notes.get("verdict"), "predicted": as_text(outcome.answer)}
+    if case.labelled:
+        row |= {"human_label": case.labelled[1], "judge_label": outcome.notes.get("judge_label")}
+    return row
+
+
+def _judged_explain(case: DatasetCase, outcome: Outcome, settings: DatasetSettings) -> list[str]:
+    lines = task.explain(case, outcome, settings)
+    if "verdict" in outcome.notes:
+        found = "right" if outcome.notes["verdict"] else "wrong"
+        lines.append(f"The judge, {settings.judge}, finds the answer {found}.")
+    return lines

@@ -18,7 +18,7 @@ from causalsweep.strategies.reasking import mark_unreadable
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.discovery.reading import as_probability, read_probabilities, schema_key
-from causalsweep.tasks.discovery.samples import CaseRecords, unpacked
+from causalsweep.tasks.discovery.records import CaseRecords, unpacked
 from causalsweep.tasks.discovery.scoring import Truth
 from causalsweep.tasks.graph_task import GraphCase
 
@@ -66,9 +66,7 @@ class DiscoveryCase(GraphCase):
             "density": len(truth.edges) / (size * (size - 1) / 2),
             "edge_probability": truth.edge_probability,
             "hinted_edges": len(truth.hinted),
-            "colliders": sum(
-                parents > 1 for parents in Counter(b for _, b in truth.edges).values()
-            ),
+            "colliders": sum(n > 1 for n in Counter(effect for _, effect in truth.edges).values()),
             "most_neighbours": max(Counter(chain(*truth.edges)).values(), default=0),
         }
 
@@ -135,14 +133,11 @@ class DiscoveryCase(GraphCase):
         Agreement is the share of answers that lean the way the vote does, averaged over pairs.
         """
         ballots = [self.answer(answer) for answer in answers]
-        lost = sorted({status for ballot in ballots for status in ballot["lost_calls"]})
+        lost = sum((Counter(ballot["lost_calls"]) for ballot in ballots), Counter[str]())
         voted = Answer(
             p_edge=_medians(ballot["p_edge"] for ballot in ballots),
             p_no_edge=_medians(ballot["p_no_edge"] for ballot in ballots),
-            lost_calls={
-                status: sum(ballot["lost_calls"].get(status, 0) for ballot in ballots)
-                for status in lost
-            },
+            lost_calls=dict(sorted(lost.items())),
         )
         leanings = _leanings(voted)
         agreement = fmean(

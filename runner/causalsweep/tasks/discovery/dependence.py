@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import norm, power_divergence
+from scipy.stats import chi2, norm
 
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.tasks.discovery.records import ABSENT, MAX_NUMERIC_STATES, Column, Records
@@ -92,10 +92,8 @@ def _stratified(codes: Codes) -> float:
     strata = np.zeros_like(codes[0])
     for given in codes[:-2]:
         strata = np.unique(strata * (given.max() + 1) + given, return_inverse=True)[1]
-    cells = np.vstack([strata, codes[-2:]])
-    table = np.zeros(cells.max(axis=1) + 1, np.int64)
-    np.add.at(table, tuple(cells), 1)
-    return float(_chi_squared(table[None])[1][0])
+    ((_, table),) = _crosstabs(np.vstack([strata, codes[-2:]]), np.array([[0, 1, 2]]))
+    return float(_chi_squared(table)[1][0])
 
 
 def _has_many_values(column: Column) -> bool:
@@ -178,10 +176,5 @@ def _chi_squared(tables: Codes) -> tuple[Floats, Floats]:
     expected = rows * columns / rows.sum(axis=2, keepdims=True).clip(1)
     free_rows, free_columns = ((side > 0).sum(axis=(2, 3)) - 1 for side in (rows, columns))
     freedom = (free_rows.clip(0) * free_columns.clip(0)).sum(axis=1)
-    # Cells where the two agree add nothing to the statistic, so ones stand in for impossible cells.
-    seen, due = (
-        np.where(expected > 0, counts, 1.0).reshape(len(tables), -1)
-        for counts in (tables, expected)
-    )
-    test = power_divergence(seen, due, ddof=seen.shape[1] - 1 - freedom, axis=1)
-    return test.statistic, np.where(freedom > 0, test.pvalue, np.nan)
+    statistic = ((tables - expected) ** 2 / np.where(expected > 0, expected, 1)).sum(axis=(1, 2, 3))
+    return statistic, chi2.sf(statistic, freedom)  # which is NaN with no freedom

@@ -1,27 +1,29 @@
-"""A trial's measures from its stored probabilities, and the trial in words and as a drawing."""
+"""A trial's columns, from its stored probabilities, and the trial in words and as a drawing."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from statistics import fmean
 from typing import NamedTuple, get_args
 
 from causalsweep.core.text import count
 from causalsweep.graphs.algorithms.dag import Dag, Edge
 from causalsweep.task_api.case import MOST_NODES_DRAWN, Drawing, EdgeMark, Outcome, compared
-from causalsweep.task_api.layout import Row
+from causalsweep.task_api.layout import Axis, Row
 from causalsweep.tasks.discovery.case import DiscoveryCase
-from causalsweep.tasks.discovery.columns import PAIR_COLUMNS
+from causalsweep.tasks.discovery.evidence import Recipe
 from causalsweep.tasks.discovery.scoring import (
     Counts,
     Decision,
     FalseEdge,
+    Scores,
     Truth,
     decide,
     ratio,
     tally,
 )
 from causalsweep.tasks.discovery.settings import DiscoverySettings
+from causalsweep.tasks.graph_task import GRAPH_COLUMNS
 
 CALIBRATION_BINS = 10
 LOSSES = ("unparsed", "truncated", "refused", "too_long")
@@ -29,6 +31,57 @@ LOSSES = ("unparsed", "truncated", "refused", "too_long")
 MAX_EDGES_LISTED = 50
 DOUBTS_PER_NODE = 2
 """More uncertain pairs than this would hide the graph, so drawings keep to the likeliest."""
+
+_OVERLAP = ("precision", "recall", "f1")
+_USUAL = asdict(Recipe(dropped=0, noise=0))
+EVIDENCE = tuple(_USUAL)
+EVIDENCE_AXES = [Axis(name, report="none", main=False, usual=_USUAL[name]) for name in EVIDENCE]
+
+PAIR_COLUMNS = {
+    "source": str,
+    "target": str,
+    "p_edge": float,
+    "p_no_edge": float,
+    "is_edge": bool,
+    "hinted": bool,
+}
+
+# docs/discovery.md defines each.
+COLUMNS = {
+    **GRAPH_COLUMNS,
+    **dict(zip(EVIDENCE, (str, int, float, float, int), strict=True)),
+    "edges": int,
+    "density": float,  # true edges per unordered pair
+    "edge_probability": float,  # the `density` setting that a random DAG was drawn with
+    "hinted_edges": int,
+    "colliders": int,  # nodes with two parents or more
+    "most_neighbours": int,
+    "has_truth": bool,
+    "treatment": str,
+    "outcome": str,
+    "records_file": str,
+    **dict.fromkeys((counted.name for counted in fields(Counts)), int),
+    "abstained": int,  # ue + un - missing
+    "abstained_share": float,
+    "missing_share": float,
+    "coverage": float,
+    **dict.fromkeys(Scores._fields, float),
+    **{f"{kind}_{name}": float for kind in ("classical", "skeleton") for name in _OVERLAP},
+    "hinted_recall": float,
+    **{f"unhinted_{name}": float for name in _OVERLAP},
+    # These are null, not 0, for a trial with no answer: 0 would be their best value.
+    "shd": int,
+    "acyclic": bool,
+    "sid": int,
+    "aid": int,
+    "optimism": float,
+    "incoherence": float,
+    "brier": float,
+    "calibration_error": float,
+    **{f"fp_{kind}": int for kind in get_args(FalseEdge)},
+    # Calls that left all their pairs missing.
+    **{f"{status}_calls": int for status in LOSSES},
+}
 
 
 class Judged(NamedTuple):
@@ -59,8 +112,8 @@ def score(case: DiscoveryCase, outcome: Outcome, settings: DiscoverySettings) ->
         row["hinted_recall"] = hinted.scores(settings.alpha, settings.beta).recall
     if truth.edges - truth.hinted:
         rest = counts_of([pair for pair in judged if pair.pair not in truth.hinted])
-        precision, recall, f1, _ = rest.scores(settings.alpha, settings.beta)
-        row |= {"unhinted_precision": precision, "unhinted_recall": recall, "unhinted_f1": f1}
+        scores = zip(_OVERLAP, rest.scores(settings.alpha, settings.beta), strict=False)
+        row |= {f"unhinted_{name}": value for name, value in scores}
     if outcome.answer is not None:
         row |= _structure(truth, predicted) | _calibration(judged)
     return row
@@ -188,23 +241,15 @@ def draw(case: DiscoveryCase, outcome: Outcome, settings: DiscoverySettings) -> 
     marks: dict[Edge, EdgeMark] = dict.fromkeys(truth.edges, "")
     if outcome.answer:
         for pair in sorted(judged, key=lambda pair: -(pair.p_edge or 0)):
-            mark = mark_of(pair.decision, pair.is_edge if truth.is_known else None)
-            if mark is not None:
-                marks[pair.pair] = mark
+            if pair.decision in ("uncertain", "missing") and not pair.is_edge:
+                marks[pair.pair] = "uncertain"
+            elif (is_said := pair.decision == "edge") or pair.is_edge:
+                marks[pair.pair] = compared(is_said, pair.is_edge) if truth.is_known else ""
         doubts = [pair for pair, mark in marks.items() if mark == "uncertain"]
         for unlikely in doubts[DOUBTS_PER_NODE * len(label) :]:
             del marks[unlikely]
     edges = [(label[a], label[b], marks[a, b]) for a, b in truth.pairs if (a, b) in marks]
     return Drawing(list(label.values()), edges)
-
-
-def mark_of(decision: Decision, is_edge: bool | None) -> EdgeMark | None:
-    """How a pair is drawn, or None if it is not. `is_edge` is None where the truth is unknown."""
-    if decision in ("uncertain", "missing") and not is_edge:
-        return "uncertain"
-    if is_edge is None:
-        return "" if decision == "edge" else None
-    return compared(decision == "edge", is_edge) or None
 
 
 def _kind(truth: Truth, pair: Judged) -> str | None:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,11 +9,11 @@ from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.spelling import check_one_spelling, listed, name_finder, quoted
 from causalsweep.core.tables import CsvTable, numeral, read_table
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.graphs.formats.draft import MAX_PROBLEMS
 from causalsweep.graphs.formats.metadata import network_of, read_variables
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source, find_network, load_sources
 from causalsweep.manifest.schema import resolve_path
+from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.discovery.evidence import OwnData
 from causalsweep.tasks.discovery.records import ABSENT, MAX_NUMERIC_STATES, Column, Records
@@ -65,7 +64,7 @@ def named_graphs(
                     f"graph {name!r}: discovery needs from 2 to {MAX_NODES} observed variables, "
                     f"and it has {len(nodes):,}. Change it{remedy}."
                 )
-            graph = NamedGraph(entry, source, read_own_data(entry, nodes, context.folder))
+            graph = NamedGraph(entry, source, _own_data(entry, nodes, context.folder))
             if graph.own.records and settings.baselines:
                 with located(str(entry.data)):
                     check_independent_columns(graph.own.records)
@@ -83,14 +82,10 @@ def named_graphs(
 def _sources(
     settings: DiscoverySettings, context: Context, problems: Problems
 ) -> Iterator[tuple[DiscoveryGraph, Source]]:
-    with_source = [entry for entry in settings.graphs if entry.source]
     loaded: list[Source] = []
-    try:
-        # All at once, so that two graphs with one label are refused.
+    with problems.at():  # all at once, so that two graphs with one label are refused
+        with_source = [entry for entry in settings.graphs if entry.source]
         loaded = load_sources(with_source, context.folder, context.seed)
-    except InputError as error:
-        for problem in (*error.problems, *_misplaced_variables(with_source, context.folder)):
-            problems.add(problem)
     taken, rest = {RANDOM, *(source.network.name for source in loaded)}, iter(loaded)
     for entry in settings.graphs:
         if entry.source:
@@ -103,20 +98,6 @@ def _sources(
                 raise InputError(f"the label {network.name!r} is taken. Give the graph a `name`.")
             taken.add(network.name)
             yield entry, Source(network, digest=hashlib.sha256(repr(network).encode()).hexdigest())
-
-
-def _misplaced_variables(entries: list[DiscoveryGraph], folder: Path) -> Iterator[str]:
-    """The remedy for each `source` that is no graph, but can be read as a list of variables."""
-    for entry in entries:
-        try:
-            find_network(entry.source, folder)
-        except InputError:
-            with suppress(InputError):
-                read_variables(resolve_path(folder, entry.source))
-                yield (
-                    f"if {entry.source} only lists variables, whose graph is unknown, give it as "
-                    f'`{{ variables = "{entry.source}" }}` and not as `source`.'
-                )
 
 
 def _variables(entry: DiscoveryGraph, folder: Path) -> Network:
@@ -144,18 +125,13 @@ def _with_effect(network: Network, nodes: tuple[str, ...], *ends: str) -> Networ
     return replace(network, treatment=treatment, outcome=outcome)
 
 
-def read_own_data(graph: DiscoveryGraph, nodes: Sequence[str], folder: Path) -> OwnData:
-    problems, records, p_values = Problems(), None, None
-    if graph.data:
-        with problems.at():
-            records = read_records(resolve_path(folder, graph.data), nodes)
-    if graph.ci_tests:
-        with problems.at():
-            # The file may cover variables that a cut has removed.
-            whole = find_network(graph.source, folder).nodes if graph.source else nodes
-            p_values = read_p_values(resolve_path(folder, graph.ci_tests), whole)
-    problems.raise_if_any()
-    return OwnData(records, p_values)
+def _own_data(graph: DiscoveryGraph, nodes: Sequence[str], folder: Path) -> OwnData:
+    records = read_records(resolve_path(folder, graph.data), nodes) if graph.data else None
+    if not graph.ci_tests:
+        return OwnData(records)
+    # The file may cover variables that a cut has removed.
+    whole = find_network(graph.source, folder).nodes if graph.source else nodes
+    return OwnData(records, read_p_values(resolve_path(folder, graph.ci_tests), whole))
 
 
 def read_records(path: Path, nodes: Sequence[str]) -> Records:
@@ -234,8 +210,7 @@ def read_p_values(path: Path, nodes: Sequence[str]) -> dict[Edge, float]:
                 if (value := table.number(stated)) is None or not 0 <= value <= 1:
                     raise InputError(f"p_value is {quoted(stated)}. Give a number from 0 to 1.")
                 p_values[a, b] = max(value, p_values.get((a, b), 0.0))
-        if len(problems.found) >= MAX_PROBLEMS:
-            break
+        stop_if_many(problems, path)
     problems.raise_if_any()
     if not p_values:
         raise InputError(f"{path}: there is no p-value below the header. Check the file.")

@@ -1,15 +1,24 @@
-"""Observational records, sampled or the user's own, and their controlled decay."""
+"""Observational records, sampled or the user's own: their controlled decay, and their CSV file."""
 
+import base64
+import csv
+import hashlib
+import io
+import re
+import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
-from causalsweep.graphs.algorithms.dag import shuffled
+from causalsweep.core.text import as_cell, csv_text
+from causalsweep.graphs.algorithms.dag import Edge, shuffled
 from causalsweep.graphs.network import Network, sample_rows, state_names, with_random_tables
 
 ABSENT = -1
 MAX_NUMERIC_STATES = 8
 """A number with more values than this is a quantity, and with fewer a set of categories."""
+
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,3 +77,55 @@ def drawn(
             values = [new if luck < noise and old != ABSENT else old for old, luck, new in cells]
         records[node] = Column(states, [values[at] for at in left])
     return records
+
+
+@dataclass(frozen=True, slots=True)
+class CaseRecords:
+    packed: str
+    """The CSV file, compressed, since the case of every level stores its own copy."""
+    learnt: Mapping[str, frozenset[Edge]] = field(default_factory=dict)
+    """The graph that each algorithm found in the records."""
+
+
+def as_csv(records: Records) -> str:
+    """The columns are sorted by name, and an unknown value is blank."""
+    nodes = sorted(records)
+    return csv_text([map(as_cell, nodes), *zip(*(_cells(records[n]) for n in nodes), strict=True)])
+
+
+def from_csv(text: str, nodes: list[str]) -> Records:
+    """What `as_csv` wrote about `nodes`, with only the states that occur."""
+    _, *rows = csv.reader(io.StringIO(text))
+    return dict(zip(sorted(nodes), map(_column, zip(*rows, strict=True)), strict=True))
+
+
+def packed(text: str) -> str:
+    return base64.b64encode(zlib.compress(text.encode())).decode()
+
+
+def unpacked(text: str) -> bytes:
+    return zlib.decompress(base64.b64decode(text))
+
+
+def file_stem(name: str) -> str:
+    """The name if it is safe as a file's, and otherwise a safe form of it with a hash."""
+    safe = re.sub(r"[^\w .-]+", "_", name)[:60].strip(". ")
+    return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _cells(column: Column) -> list[str]:
+    spelt = [
+        as_cell(state) if isinstance(state, str) else repr(state).removesuffix(".0")
+        for state in column.states
+    ]
+    return ["" if value == ABSENT else spelt[value] for value in column.values]
+
+
+def _column(cells: tuple[str, ...]) -> Column:
+    seen = sorted(set(cells) - {""})
+    is_numeric = all(map(_NUMBER.fullmatch, seen))
+    if is_numeric:
+        seen.sort(key=float)
+    code = {cell: index for index, cell in enumerate(seen)}
+    states = tuple(map(float, seen)) if is_numeric else tuple(seen)
+    return Column(states or ("",), [code.get(cell, ABSENT) for cell in cells])

@@ -18,11 +18,20 @@ from causalsweep.graphs.sources import RANDOM, Source
 from causalsweep.manifest.base import Level
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context, Stage
-from causalsweep.tasks.discovery import algorithms, evidence, samples
+from causalsweep.tasks.discovery import algorithms, evidence
 from causalsweep.tasks.discovery.case import DiscoveryCase
 from causalsweep.tasks.discovery.evidence import Observed, OwnData, Recipe
 from causalsweep.tasks.discovery.named_graphs import NamedGraph, named_graphs
-from causalsweep.tasks.discovery.records import MAX_NUMERIC_STATES, size_of, whole_records
+from causalsweep.tasks.discovery.records import (
+    MAX_NUMERIC_STATES,
+    CaseRecords,
+    as_csv,
+    file_stem,
+    from_csv,
+    packed,
+    size_of,
+    whole_records,
+)
 from causalsweep.tasks.discovery.scoring import Truth, without_latents
 from causalsweep.tasks.discovery.settings import DiscoverySettings
 from causalsweep.tasks.graph_series import Pool
@@ -204,7 +213,7 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
         return self, replace(recipe, evidence="none", digits=None), index
 
     def _records_file(self, recipe: Recipe, index: int) -> str:
-        parts = [samples.file_stem(self.name), self.size, f"case{index}", recipe.sample_size]
+        parts = [file_stem(self.name), self.size, f"case{index}", recipe.sample_size]
         decay = {"dropped": recipe.dropped, "noise": recipe.noise}
         parts += [f"{key}{share}" for key, share in decay.items() if share]
         return f"records/{'-'.join(map(str, parts))}.csv"
@@ -230,16 +239,14 @@ def _recipe(view: Row) -> Recipe:
     return Recipe(**{label: value for label, value in view.items() if label != "metadata"})
 
 
-def _sample(graphs: DiscoveryPool, recipe: Recipe, index: int) -> samples.CaseRecords:
+def _sample(graphs: DiscoveryPool, recipe: Recipe, index: int) -> CaseRecords:
     records = graphs.observe(recipe, index).records
-    text = samples.as_csv(records)
+    text = as_csv(records)
     # From the file, so that anyone can repeat it, and the report's hybrids start from the same.
-    records = samples.from_csv(text, list(records))
+    records = from_csv(text, list(records))
     wanted = graphs.settings.baselines if graphs.has_truth else ()
     found = {name: algorithms.learn(name, records) for name in wanted}
-    return samples.CaseRecords(
-        samples.packed(text), {k: v for k, v in found.items() if v is not None}
-    )
+    return CaseRecords(packed(text), {k: v for k, v in found.items() if v is not None})
 
 
 _OBSERVED = Memo(DiscoveryPool.observe, 128)
@@ -247,46 +254,27 @@ _SAMPLES = Memo(_sample, 1024)
 
 
 def notices(series: Sequence[Any]) -> Iterator[str]:
-    for graphs in dict.fromkeys(one.pool for one in series):
-        if graphs.named:
-            if not graphs.has_truth:
-                yield from _unknown_graph(graphs, graphs.named)
-            yield from _own_records(graphs, graphs.named)
-
-
-def _unknown_graph(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
-    name = repr(graphs.name)
-    if named.entry.source:
-        yield (
-            f"The file of graph {name} has no edge, so it is taken as a list of "
-            "variables: it is asked about and not scored."
-        )
-    if named.entry.variables and not named.is_described:
-        yield (
-            f"The models see only the names of the variables of {name}. To describe them, give "
-            f"{named.entry.variables} a column or field `description`."
-        )
-    elif not named.entry.source and named.is_described and "L2" not in graphs.levels:
-        yield (
-            f"The descriptions of the variables of {name} are in no prompt. "
-            'Add "L2" to `metadata` to show them.'
-        )
-
-
-def _own_records(graphs: DiscoveryPool, named: NamedGraph) -> Iterator[str]:
-    if not (records := named.own.records):
-        return
-    file, size = named.entry.data, size_of(records)
-    columns_are_variables = not (named.entry.source or named.entry.variables)
-    for node, column in records.items():
-        counts_up = not column.has_fractions and list(column.values) == list(range(size))
-        if columns_are_variables and size > MAX_NUMERIC_STATES and counts_up:
+    for pool in dict.fromkeys(one.pool for one in series if one.pool.named):
+        entry, name, records = pool.named.entry, repr(pool.name), pool.own.records or {}
+        if entry.source and not pool.has_truth:
+            yield f"The file of graph {name} has no edge, so it is asked about and not scored."
+        if entry.variables and not pool.named.is_described:
             yield (
-                f"Column {quoted(node)} of {file} rises with every record, as an identifier does. "
-                "If it is no variable, remove it, or list the variables in a `variables` file."
+                f"The models see only the names of the variables of {name}. To describe them, give "
+                f"{entry.variables} a column or field `description`."
             )
-    if graphs.settings.baselines and (whole := whole_records(records)) < size * _ENOUGH_KEPT:
-        yield (
-            f"`baselines` use only records with no unknown value: {whole:,} of the {size:,} in "
-            f"{file}. To keep more, leave out the variables that are most often unknown."
-        )
+        elif entry.variables and "L2" not in pool.levels:
+            yield f'The descriptions in {entry.variables} are in no prompt. Add "L2" to `metadata`.'
+        size = size_of(records) if records else 0
+        for node, column in records.items() if not (entry.source or entry.variables) else ():
+            counts_up = not column.has_fractions and list(column.values) == list(range(size))
+            if size > MAX_NUMERIC_STATES and counts_up:
+                yield (
+                    f"Column {quoted(node)} of {entry.data} rises with every record, as an "
+                    "identifier does. If it is no variable, remove it, or give a `variables` file."
+                )
+        if pool.settings.baselines and (whole := whole_records(records)) < size * _ENOUGH_KEPT:
+            yield (
+                f"`baselines` use only records with no unknown value: {whole:,} of the {size:,} in "
+                f"{entry.data}. To keep more, leave out the variables that are most often unknown."
+            )

@@ -18,9 +18,9 @@ from causalsweep.task_api.exhibits import (
 )
 from causalsweep.task_api.layout import BASELINE
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.tasks.discovery.columns import EVIDENCE
 from causalsweep.tasks.discovery.exhibits.comparisons import best_settings
 from causalsweep.tasks.discovery.exhibits.consensus import COLUMNS, OPINIONS, PAIR, decision, roles
+from causalsweep.tasks.discovery.measures import EVIDENCE
 
 _F1, _SCORES = PlotAxis("f1", "F1"), ("n", *with_interval("f1"))
 _METRICS = ("f1", "precision", "accuracy", "recall")

@@ -21,9 +21,8 @@ from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery import algorithms
 from causalsweep.tasks.discovery.algorithms import Arrows, decision_on, informed, oriented
-from causalsweep.tasks.discovery.columns import EVIDENCE
-from causalsweep.tasks.discovery.records import Records
-from causalsweep.tasks.discovery.samples import from_csv
+from causalsweep.tasks.discovery.measures import EVIDENCE
+from causalsweep.tasks.discovery.records import Records, from_csv
 from causalsweep.tasks.discovery.scoring import decide, tally
 from causalsweep.tasks.discovery.settings import Algorithm
 

@@ -26,7 +26,7 @@ from causalsweep.tasks.discovery.exhibits.consensus import (
     OPINIONS,
     PAIR,
 )
-from causalsweep.tasks.discovery.samples import file_stem
+from causalsweep.tasks.discovery.records import file_stem
 
 _MANY = 0.1
 _USES = {ORIENTS: "Orienting PC's undirected edges", INFORMS: "As PC's background knowledge"}

@@ -9,7 +9,6 @@ from causalsweep.stats.means import estimate
 from causalsweep.stats.scores import scores_by, scoring_note
 from causalsweep.task_api.exhibits import ARM, BRACKETS, Exhibit, Finding, Notice, Table
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.tasks.discovery.columns import EVIDENCE
 from causalsweep.tasks.discovery.exhibits.charts import (
     against_truth,
     opinion_charts,
@@ -24,6 +23,7 @@ from causalsweep.tasks.discovery.exhibits.rescoring import (
     without_hints,
 )
 from causalsweep.tasks.discovery.exhibits.unknown_graphs import graph_files, opinion_tables
+from causalsweep.tasks.discovery.measures import EVIDENCE
 from causalsweep.tasks.graph_task import LEVEL
 
 _BY = (*ARM, "graph", "size", "metadata")

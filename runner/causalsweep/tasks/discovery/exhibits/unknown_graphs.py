@@ -25,7 +25,7 @@ from causalsweep.tasks.discovery.exhibits.consensus import (
     nodes_of,
     without_cycles,
 )
-from causalsweep.tasks.discovery.samples import file_stem
+from causalsweep.tasks.discovery.records import file_stem
 
 MOST_TO_REVIEW = 10
 
