@@ -1,13 +1,16 @@
-"""Problems and grades a second on one core, as a trainer would use them."""
+"""Problems and grades a second on one core, and whether the two splits share a structure."""
 
 import subprocess
 import sys
+from itertools import islice
 
 import orjson
 
+import causalsweep as cs
 from benchmarks.markdown import SPREAD, spread, table
 from benchmarks.options import Options
 from benchmarks.processes import BenchmarkError
+from tests.support.structures import TASKS, shared_structures
 
 _LEAST = (100, 2000)
 """Problems and grades a second that 12-node adjustment must reach."""
@@ -43,7 +46,25 @@ def run(options: Options) -> str:
         f"{count:,} hard adjustment problems of 12 nodes, by CPU time. Replies have 1,200 "
         f"characters, half are right, and every grade opens its key anew. {SPREAD}"
     )
-    return table(["Split", "Problems a second", "Grades a second"], rows, note)
+    speed = table(["Split", "Problems a second", "Grades a second"], rows, note)
+    return f"{speed}\n\n{_apart(count)}"
+
+
+def _apart(count: int) -> str:
+    """The seeds differ, and the last column shows that seeds alone would not keep a test apart."""
+    rows = []
+    for task, settings in TASKS.items():
+        train = list(islice(cs.problems(task, split="train", **settings), count))
+        test = islice(cs.problems(task, split="test", seed=1, **settings), count // 4)
+        control = islice(cs.problems(task, split="train", seed=1, **settings), count // 4)
+        if shared := shared_structures(train, test):
+            raise BenchmarkError(f"{task}: {shared} test problems have a structure of training")
+        rows.append([task, settings["sizes"][0], shared, shared_structures(train, control)])
+    note = (
+        f"Of {count // 4} problems, those that are isomorphic to one of {count:,} training "
+        "problems with another seed."
+    )
+    return table(["Task", "Nodes", "In the test split", "In the training split"], rows, note)
 
 
 def _rates(split: str, count: int) -> list[float]:

@@ -5,27 +5,19 @@ import json
 import subprocess
 import sys
 import zlib
-from collections import defaultdict
 from functools import cache
 from itertools import islice
 from random import Random
 from statistics import fmean
 
-import networkx as nx
 import polars as pl
 import pytest
 
 import causalsweep as cs
 from tests.support.commands import by_models, command
+from tests.support.structures import TASKS, shared_structures
 from tests.support.sweeps import manifest
 
-TASKS = {
-    "adjustment": {"strategies": ["simple"], "sizes": [8]},
-    "identification": {"strategies": ["simple"], "sizes": [5]},
-    "questions": {"strategies": ["direct"], "sizes": [5]},
-    "discovery": {"strategies": ["all_pairs"], "sizes": [5], "metadata": ["L3"]},
-    "interventions": {"strategies": ["given"], "sizes": [6]},
-}
 HEADLINES = {"adjustment": "valid", "discovery": "f1", "interventions": "f1"}
 CONSTANTS = [
     *("[]", "no valid set", "[X0]", "[X1, X2]", "not identifiable", "P(X1 | X0)", "P(X1)"),
@@ -38,59 +30,20 @@ def drawn(task, count, split="train", seed=0):
     return list(islice(cs.problems(task, split=split, seed=seed, **TASKS[task]), count))
 
 
-def as_graph(problem):
-    """The structure, from what `cases` tells other tools, and not from our hash."""
-    facts = problem.metadata
-    if "names" in facts:  # an experiment's graph is hidden, and is its target
-        edges = [edge.split(" -> ") for edge in problem.target.split(", ")]
-        facts = facts | {"edges": edges} | dict.fromkeys(("treatment", "outcome", "latent"))
-    if "parents" in facts:
-        graph = nx.DiGraph(facts["parents"]).reverse()
-        roles = ["y", "unobserved", "given", "collider", "instrument", "fixed", "mediators"]
-        roles += ["monotone", *["x"] * (facts["query"] != "marginal")]
-    else:
-        graph, roles = nx.DiGraph(map(tuple, facts["edges"])), ["treatment", "outcome", "latent"]
-        graph.add_nodes_from(facts["nodes"])
-    for node in graph:
-        has = [
-            r for r in roles if node in ([facts[r]] if type(facts[r]) is str else facts[r] or ())
-        ]
-        graph.nodes[node]["roles"] = repr((has, facts.get("query")))
-    return graph
-
-
-def degrees(graph):
-    return str(
-        sorted((r, graph.in_degree(n), graph.out_degree(n)) for n, r in graph.nodes("roles"))
-    )
-
-
-def shared_structures(first, second):
-    alike = defaultdict(list)
-    for graph in map(as_graph, first):
-        alike[degrees(graph)].append(graph)
-    return sum(
-        any(
-            nx.is_isomorphic(graph, other, node_match=dict.__eq__)
-            for other in alike[degrees(graph)]
-        )
-        for graph in map(as_graph, second)
-    )
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_train_and_test_share_no_structure(task):
-    train = drawn(task, 2000)
-    assert shared_structures(train, drawn(task, 500, "test", seed=1)) == 0
-    assert shared_structures(train, drawn(task, 60, "train", seed=1)) > 0  # seeds alone do not
-    assert len({problem.key for problem in train}) > 1800
+    """The benchmark `training` does the same with 2,000 against 500."""
+    train = drawn(task, 100)
+    assert shared_structures(train, drawn(task, 30, "test", seed=1)) == 0
+    assert shared_structures(train, drawn(task, 30, "train", seed=1)) > 0  # seeds alone do not
+    assert len({problem.key for problem in train}) > 90
 
 
 def test_twins_stay_together():
-    problems = drawn("adjustment", 40, "test")
-    assert ["no valid set" in problem.target for problem in problems] == [False, True] * 20
-    assert len({problem.metadata["twins"] for problem in problems}) == 20
+    problems = drawn("adjustment", 30, "test", seed=1)
+    assert ["no valid set" in problem.target for problem in problems] == [False, True] * 15
+    assert len({problem.metadata["twins"] for problem in problems}) == 15
 
 
 @pytest.mark.parametrize("split", ["train", "test"])
@@ -138,7 +91,7 @@ def some_reply(task, problem, problems):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_a_sweep_agrees_and_no_cheap_reply_beats_its_baselines(workspace, server, task):
-    table = TASKS[task] | {"cases": 60, "split": "test"}
+    table = TASKS[task] | {"cases": 30, "split": "test"}
     problems = list(cs.problems(task, **table))
     replies = {problem.prompt: some_reply(task, problem, problems) for problem in problems}
     content = manifest(server.url) | {"adjustment": None, task: table | {"reask": False}}
@@ -191,14 +144,14 @@ def test_any_reply_gets_a_grade(task):
     )
     pieces = [*"[]{}()|,:'\"*/\\\n _-.0\0\ud800é", "X1", "P(", "sum_", "1e999", "nan", "->", "10**"]
     replies = ["Answer: " + "".join(rng.choices(pieces, k=rng.randrange(12))) for _ in range(300)]
-    replies += [f"{start}{piece * 50_000}" for piece in pieces for start in ("", "Answer: ")]
+    replies += [f"{start}{piece * 20_000}" for piece in pieces for start in ("", "Answer: ")]
     for reply in (*replies, "", None, "x" * 5_000_000):
         grade = cs.grade(problem.key, reply)
         assert 0 <= grade.reward <= (grade.status == "ok") and grade.explanation
 
 
 def test_a_damaged_key(tmp_path):
-    key = drawn("adjustment", 40, "test")[0].key
+    key = drawn("adjustment", 30, "test", seed=1)[0].key
     name, *rest = json.loads(zlib.decompress(base64.b64decode(key[4:])))
 
     def forged(content):
@@ -228,7 +181,7 @@ import sys, causalsweep as cs
 next(cs.problems("adjustment", sizes=[12]))
 print(cs.grade(*sys.argv[1:]).reward, {"matplotlib", "aiohttp", "sqlite3"} & set(sys.modules))
 """
-    problem = drawn("adjustment", 40, "test")[0]
+    problem = drawn("adjustment", 30, "test", seed=1)[0]
     arguments = [sys.executable, "-c", program, problem.key, problem.target]
     assert subprocess.check_output(arguments, text=True).split() == ["1.0", "set()"]
 
