@@ -25,7 +25,7 @@ FLAT = [{"q": row["q"], "a": row["a"], "meta.rung": row["meta"]["rung"]} for row
 @pytest.fixture(autouse=True)
 def always_yes(server, monkeypatch):
     server.respond = lambda _: "Answer: yes"
-    monkeypatch.setattr("causalsweep.report.html.write.write_report", lambda *_: None)
+    monkeypatch.setattr("causalsweep.report.publish.build_charts", lambda *_: [])
 
 
 def lines(rows):
