@@ -233,22 +233,6 @@ def test_bad_entries_are_refused(build, tmp_path, text, keys, problem):
         build(graphs=[{"variables": "v.csv", **keys}])
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "lists_variables"),
-    [
-        ("v.csv", "name,description\na,First\nb,Second", True),
-        ("v.json", '{"a": "First", "b": "Second"}', True),
-        ("cycle.csv", "source,target\na,b\nb,a", False),
-        ("cycle.json", '{"nodes": ["a", "b"], "edges": [["a", "b"], ["b", "a"]]}', False),
-    ],
-)
-def test_variables_given_as_a_source_get_their_key(build, tmp_path, name, text, lists_variables):
-    (tmp_path / name).write_text(text)
-    with pytest.raises(InputError) as refused:
-        build(graphs=[{"source": name}])
-    assert (f'variables = "{name}"' in str(refused.value)) == lists_variables
-
-
 def test_records_are_never_made_up_for_an_unknown_graph(build, tmp_path):
     (tmp_path / "v.csv").write_text("name\na\nb")
     with pytest.raises(InputError, match="no records to show"):

@@ -9,6 +9,7 @@ from causalsweep.graphs.algorithms.causal_model import Model
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.graphs.algorithms.formulas.grading import formula_value
 from causalsweep.task_api.case import Outcome
+from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.questions.case import UNDETERMINED
 from causalsweep.tasks.questions.queries import value
 from causalsweep.tasks.questions.task import CHAIN, TASK
@@ -103,12 +104,16 @@ def test_names_in_latex(names, text):
 def test_the_steps_are_read_by_type(cases):
     case, (graph, query, _) = cases[0], CHAIN.steps
     text = ", ".join(rf"\text{{{a}}} \to \text{{{b}}}" for a, b in case.dag.edges())
-    assert graph.is_right(case, graph.read(case, f"Answer: ${text}$"))
-    assert query.read(case, "Answer: ATE (the average effect)") == "ate"
-    assert query.read(case, "Answer: Explaining away") == "explaining_away"
+
+    def read(step, reply):
+        return read_answer(reply, lambda said: step.parse(case, said))
+
+    assert graph.is_right(case, read(graph, f"Answer: ${text}$"))
+    assert read(query, "Answer: ATE (the average effect)") == "ate"
+    assert read(query, "Answer: Explaining away") == "explaining_away"
     for step in graph, query:
         with pytest.raises(NoAnswer):
-            step.read(case, "Answer: ate or ett")
+            read(step, "Answer: ate or ett")
 
 
 def test_an_estimand_may_not_use_an_unobserved_variable():
