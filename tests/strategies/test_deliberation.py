@@ -19,10 +19,10 @@ STEPS = {
     "debate": ["round_1"] * 3 + ["round_2"] * 3 + ["verdict"],
 }
 GOLDEN = {
-    "self_consistency": "8207aee35a09b329",
-    "self_critique": "7ffbcac87bb755c5",
-    "plan_and_solve": "750030eafaa45159",
-    "debate": "5f65c538d8df0e1d",
+    "self_consistency": "ad6e214303c97722",
+    "self_critique": "66b6ed90c67391f8",
+    "plan_and_solve": "6f77c1921dcd19cb",
+    "debate": "42b66846f29da120",
 }
 
 
