@@ -129,7 +129,8 @@ def test_a_lost_worker_costs_its_share_of_the_concurrency(workspace, alone, serv
     results = workspace.run({**content, "budget_usd": 1000}, scheduler=cluster.address)
     assert "is lost" in (results.folder / "run.log").read_text()
     assert len(server.requests) == 160 + 4
-    assert results.provenance["maybe_billed_usd"] == pytest.approx(4 * 0.10)
+    usual_share = (1.1 * 160 * 0.08 + 0.10) / (161 * 0.10)
+    assert results.provenance["maybe_billed_usd"] == pytest.approx(4 * 0.10 * usual_share)
     assert any(killed[0] in cluster.tasks.placed[task] for task in cluster.tasks.finished)
     assert_same_tables(results, alone.run(content))
 
