@@ -188,8 +188,8 @@ def test_agreement_splits_the_score_by_unanimity(tmp_path):
 
 def test_costs_add_up_per_trial_and_leave_batches_out_of_latency(tmp_path):
     calls = [
+        call(0, step="final", latency_s=3.0, paid=False, finished_at=1e9 + 0.5),
         call(0, step="sets", latency_s=1.0),
-        call(0, step="final", latency_s=3.0, paid=False),
         call(1, step="sets", latency_s=9000.0, batch=True),
         call(2, step="sets", latency_s=2.0),
     ]

@@ -49,7 +49,7 @@ def test_the_manuals_example(workspace, server):
     (workspace.folder / "rungs.jsonl").write_text(rows)
     ended = command(workspace.folder, "run", "rungs.toml")
     assert ended.status == 0
-    assert "rungs_by_meta.rung" in workspace.load("rungs").tables
+    assert "rungs_by_meta_rung" in workspace.load("rungs").tables
     trials = by_models(workspace.load("rungs").rungs).filter(strategy="direct")
     assert sorted(trials["meta.rung", "correct"].rows()) == [(1, True), (2, False)]
 

@@ -96,10 +96,12 @@ def _call_tables(task: TaskResults, across: Sequence[str]) -> Iterator[Table]:
     for axis in across:
         by_axis = _per_call(frame, [*ARM, axis])
         yield Table(f"latency_by_{axis}", f"{title}, by {axis}", by_axis, _PER_CALL)
-    # A chain's steps are listed in the order in which it asks them.
+    # Steps go by their stored replies' times, which a replay keeps, as it doesn't the calls' order.
     step = [*ARM, "step"]
-    asked = task.scan("calls").with_row_index().group_by(step).agg(pl.col("index").min()).collect()
-    order = asked.cast({name: frame.schema[name] for name in step}).sort(*ARM, "index")
+    asked = task.scan("calls").group_by(step).agg(pl.min("finished_at")).collect()
+    order = asked.cast({name: frame.schema[name] for name in step}).sort(
+        *ARM, "finished_at", "step"
+    )
     by_step = order.select(step).join(_per_call(frame, step), step, maintain_order="left")
     yield Table("latency_by_step", f"{title}, by step", by_step, _PER_CALL)
 
