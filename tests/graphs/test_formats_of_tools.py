@@ -71,7 +71,7 @@ NODES = "Graph Nodes:\na;b\nGraph Edges:\n"
 REFUSED = [
     (NODES + "1. a o-> b", "line 4: the edge between 'a' and 'b' is undirected"),
     (NODES + "1. a --- b", "undirected"),
-    (NODES + "1. a --> b pd pl", "possibly confounded"),
+    (NODES + "1. a --> b pd pl", "Give a DAG"),
     (NODES + "1. a --> bb", "Did you mean 'b'?"),
     (NODES + "Forbidden:\n1. a --> b", "line 4: can't read"),
     (NODES * 2, "a second graph"),

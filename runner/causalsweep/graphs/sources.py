@@ -124,7 +124,11 @@ class _Search:
         self._ancestors = [1 << node for node in parents]
         for node in TopologicalSorter(parents).static_order():
             self._ancestors[node] |= joined(self._ancestors, dag.parents[node])
-        self._largest = _largest_component(dag)
+        neighbours = list(map(int.__or__, dag.parents, dag.children))
+        left, self._largest = (1 << len(neighbours)) - 1, 0  # the size of its largest component
+        while left:
+            component = reach(neighbours, left & -left)
+            self._largest, left = max(self._largest, component.bit_count()), left & ~component
         self._tries = min(1000, 1 + 100_000 // len(dag.names))
 
     def find(self, size: int, rng: Random) -> int | None:
@@ -162,16 +166,6 @@ class _Search:
                 offered |= self.dag.children[node]
             part = grown
             yield part
-
-
-def _largest_component(dag: Dag) -> int:
-    neighbours = [up | down for up, down in zip(dag.parents, dag.children, strict=True)]
-    left, largest = (1 << len(neighbours)) - 1, 0
-    while left:
-        component = reach(neighbours, left & -left)
-        largest = max(largest, component.bit_count())
-        left &= ~component
-    return largest
 
 
 def _restricted(network: Network, kept: frozenset[str]) -> Network:

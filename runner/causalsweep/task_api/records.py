@@ -11,7 +11,6 @@ from causalsweep.core.errors import InputError, Problems, located
 from causalsweep.core.files import MAX_BYTES, open_text, read_bytes
 from causalsweep.core.spelling import tidy
 from causalsweep.core.tables import CsvTable, as_written, parse_workbook, stream_csv
-from causalsweep.task_api.layout import Row
 
 Records = Iterator[tuple[str, Any]]
 _MOST_PROBLEMS = 10
@@ -26,27 +25,20 @@ class Cell(str):
         return self.table.number(self)
 
 
-def read_records(
-    path: Path, headings: Collection[str], key: str = "", columns: Sequence[str] = ()
-) -> Iterator[tuple[str, Row]]:
-    """Each row, after its place in the file, such as "line 3".
-
-    `headings` help to find a table's header. `key` names the list of rows in a JSON object.
-    `columns` stands for the header of a table that has none.
-    """
-    for place, row in _records(path, headings, key, columns):
-        if not isinstance(row, dict):
-            raise InputError(f"{path}, {place}: each row should be an object, in {{...}}.")
-        yield place, row
-
-
 def stop_if_many(problems: Problems, path: Path) -> None:
     """Ends the reading of a file whose problems would fill the screen."""
     if len(problems.found) >= _MOST_PROBLEMS:
         raise InputError(*problems.found, f"{path}: the later rows were not checked.")
 
 
-def _records(path: Path, headings: Collection[str], key: str, columns: Sequence[str]) -> Records:
+def read_records(
+    path: Path, headings: Collection[str], key: str = "", columns: Sequence[str] = ()
+) -> Records:
+    """Each row, after its place in the file, such as "line 3".
+
+    `headings` help to find a table's header. `key` names the list of rows in a JSON object.
+    `columns` stands for the header of a table that has none.
+    """
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if kind in (".parquet", ".pq"):
         yield from _parquet(path)
@@ -56,10 +48,11 @@ def _records(path: Path, headings: Collection[str], key: str, columns: Sequence[
             yield from _cells([parse_workbook(data, headings, columns, clean=as_written)], headings)
     else:
         with open_text(path) as file, located(str(path)):
-            if kind in (".jsonl", ".ndjson"):
-                yield from _json_lines(file)
-            elif kind == ".json":
-                yield from _json(file, key)
+            if kind in (".jsonl", ".ndjson", ".json"):
+                for place, row in _json(file, key) if kind == ".json" else _json_lines(file):
+                    if not isinstance(row, dict):
+                        raise InputError(f"{place}: each row should be an object, in {{...}}.")
+                    yield place, row
             elif kind in (".csv", ".tsv", ".txt"):
                 yield from _cells(stream_csv(file, headings, columns), headings)
             else:

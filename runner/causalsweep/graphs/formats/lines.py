@@ -131,19 +131,15 @@ def parse_tetrad(text: str) -> Draft:
                 for written in filter(None, map(str.strip, line.split(between))):
                     _tetrad_node(draft, written, must_exist=False)
             elif section == "edges":
-                _tetrad_edge(draft, line, must_exist="nodes" in seen)
+                if (found := _TETRAD_EDGE.fullmatch(line[:1000])) is None:
+                    raise InputError(f"can't read {quoted(line)} as an edge. Write `1. a --> b`.")
+                if "p" in found[4]:
+                    raise InputError("the edge is possibly indirect or confounded. Give a DAG.")
+                a, b = (_tetrad_node(draft, found[at], must_exist="nodes" in seen) for at in (1, 3))
+                draft.add_edge(a, b, arrow_sign(found[2]) or NO_EDGE)
     if "edges" not in seen:
         raise InputError("Tetrad's `Graph Edges:` is missing. Check that the file is whole.")
     return draft
-
-
-def _tetrad_edge(draft: Draft, line: str, *, must_exist: bool) -> None:
-    if (found := _TETRAD_EDGE.fullmatch(line[:1000])) is None:
-        raise InputError(f"can't read {quoted(line)} as a Tetrad edge. Write `1. a --> b`.")
-    if "p" in found[4]:
-        raise InputError("the edge is possibly indirect or possibly confounded. Give a DAG.")
-    source, target = (_tetrad_node(draft, found[end], must_exist=must_exist) for end in (1, 3))
-    draft.add_edge(source, target, arrow_sign(found[2]) or NO_EDGE)
 
 
 def _tetrad_node(draft: Draft, written: str, *, must_exist: bool) -> str:

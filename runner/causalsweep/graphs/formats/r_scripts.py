@@ -5,6 +5,7 @@ A script is read as text and never run, so whatever it computes is refused.
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.spelling import quoted, tidy
@@ -46,7 +47,15 @@ def parse(text: str) -> Draft:
         if found.lastgroup:
             scanner = Scanner(text, _GAP, found.end())
             with scanner.naming_the_line():
-                draft.fields[found["mark"]] = _later_mark(found, scanner)
+                if not (mark := found["mark"]):  # only statements like `latents(g) <- "U"` are read
+                    raise InputError(
+                        f"{quoted(found[0])} changes the graph, and R is not run. "
+                        "Put the change into the graph's own definition."
+                    )
+                tokens = [scanner.require(_TOKEN, "a value")[0]]
+                if tokens[0][0] not in "\"'" and scanner.accept("("):
+                    tokens += ["(", *chain(*_arguments(scanner)), ")"]
+                draft.fields[mark] = _strings(tokens, f"the value of {mark}(...)")
     return draft
 
 
@@ -106,19 +115,6 @@ def _terms(tokens: list[str]) -> list[str]:
     names, signs = tokens[::2], tokens[1::2]
     is_sum = len(names) > len(signs) and set(signs) <= {"+"} and all(map(_NAME.fullmatch, names))
     return list(map(_unquoted, names)) if is_sum else []
-
-
-def _later_mark(found: re.Match[str], scanner: Scanner) -> list[str]:
-    """The nodes of a statement like `latents(g) <- "U"`. Other changes to the graph are refused."""
-    if not found["mark"]:
-        raise InputError(
-            f"{quoted(found[0])} changes the graph, and R is not run. "
-            "Put the change into the graph's own definition."
-        )
-    tokens = [scanner.require(_TOKEN, "a value")[0]]
-    if tokens[0][0] not in "\"'" and scanner.accept("("):
-        tokens += ["(", *(token for item in _arguments(scanner) for token in item), ")"]
-    return _strings(tokens, f"the value of {found['mark']}(...)")
 
 
 def _arguments(scanner: Scanner) -> Iterator[list[str]]:
