@@ -120,12 +120,12 @@ async def _rescore(
     facts, tasks = run.store.facts(), list(run.trials.layouts.values())
     manifest = _with_scoring(facts["manifest"], tasks, scoring)
     changed = [task for task in tasks if not scoring.keys().isdisjoint(task.scoring)]
-    at_hand = {task: _settings(task, manifest) for task in changed if isinstance(task, Task)}
-    replayed = {task.name for task in tasks if run_code or task in set(changed) - set(at_hand)}
+    built_in = {task: _settings(task, manifest) for task in changed if isinstance(task, Task)}
+    replayed = {task.name for task in tasks if run_code or task in set(changed) - set(built_in)}
     notes = []
     with TemporaryDirectory(prefix=".rescore", dir=run.folder) as scratch:
         with run.store.copy_to(Path(scratch)) as copy, copy.rewriting():
-            for task, settings in at_hand.items():
+            for task, settings in built_in.items():
                 _score_answers(run, copy, task, settings)
             if replayed:
                 grid = await _grid(facts, manifest, run.cache, run_code)

@@ -27,9 +27,9 @@ from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.execution.starting import (
     CASES_TO_REPLAY,
     adopt_grid,
-    doubts,
     enter_bill,
     replay_paid_trials,
+    spending_warnings,
 )
 from causalsweep.sweep.folder import RunLog, profiled_usd, remove_old_report
 from causalsweep.sweep.home import CACHE, RESULTS, find_home
@@ -193,10 +193,10 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
             log.log(f"The run ends. {' '.join(stopped)}")
             with suppress(StoreError):  # the disk is full; `stopped` has said so
                 models = [*recorder.models, *recorder.unswept]
-                unsure = list(doubts(store, models, capped=call_store.capped))
-                store.end(start, stopped + unsure)
-                for doubt in unsure:
-                    log.tell(doubt)
+                warnings = list(spending_warnings(store, models, capped=call_store.capped))
+                store.end(start, stopped + warnings)
+                for warning in warnings:
+                    log.tell(warning)
             if cache.connection.is_displaced():
                 rescue(cache, {one.id for one in store.starts()})
             if store.connection.is_displaced():

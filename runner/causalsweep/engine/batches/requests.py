@@ -72,9 +72,9 @@ class BatchApi:
             for name, key in batch.custom_ids().items()
         ]
         if upload_url := self._wire.upload_url(self._endpoint):
-            batch.file_id = await self._patiently(lambda: self._upload(upload_url, lines))
+            batch.file_id = await self._retrying(lambda: self._upload(upload_url, lines))
         body = self._wire.create_body(self._endpoint, lines, batch.file_id)
-        await self._patiently(lambda: self._create(batch, body))
+        await self._retrying(lambda: self._create(batch, body))
 
     async def collect(self, batch: Batch) -> Results:
         """What became of every call, once the batch has ended."""
@@ -91,10 +91,10 @@ class BatchApi:
         )
         missing = Fault("retry", "the batch ended without this request", maybe_billed=True)
         if refusal and not results:
-            missing = self._turned_down(batch, refusal)
+            missing = self._rejection(batch, refusal)
         return {key: results.get(key, missing) for key in batch.items}
 
-    def _turned_down(self, batch: Batch, reason: str) -> Fault:
+    def _rejection(self, batch: Batch, reason: str) -> Fault:
         if len(batch.items) > 1 and any(words in reason.lower() for words in _TOO_MUCH_QUEUED):
             self.most_calls = min(self.most_calls, len(batch.items) // 2)
             self.one_at_a_time = True
@@ -108,19 +108,19 @@ class BatchApi:
         if batch.file_id:
             batch.remote_id = next((b.id for b in listed if b.file_id == batch.file_id), None)
         else:
-            batch.remote_id = await self._holder_among(listed, batch)
+            batch.remote_id = await self._found_by_results(listed, batch)
         if batch.remote_id:
             await self._store.save_batch(batch)
 
     async def _outcome(self, remote_id: str, batch: Batch) -> tuple[Results, str | None]:
         """Wait for the end. Gives the results, and why the batch was turned down if it was."""
-        state, keys = await self._ending(remote_id), batch.custom_ids()
+        state, keys = await self._poll_to_end(remote_id), batch.custom_ids()
         found: dict[str, Completion | Fault] = {}
         # A file cut between two lines looks whole, and what it lacks would be bought again.
         for downloads in range(_DOWNLOADS_IF_SHORT):
             if downloads:
                 await self._context.stop.sleep(backoff_s(downloads))
-            found |= await self._patiently(lambda: self._download(state))
+            found |= await self._retrying(lambda: self._download(state))
             if keys.keys() <= found.keys() or keys.keys().isdisjoint(found):
                 break
         return {keys[name]: found[name] for name in found.keys() & keys.keys()}, state.error
@@ -159,13 +159,13 @@ class BatchApi:
             return found, bool(answer.get("has_more", len(found) == PAGE))
 
         while True:
-            newest_first, has_more = await self._patiently(page)
+            newest_first, has_more = await self._retrying(page)
             fresh = [found for found in newest_first if found.id not in listed]
             listed |= {found.id: found for found in fresh if found.created_at >= moment}
             if not (has_more and fresh and fresh[-1].id in listed):
                 return list(listed.values())
 
-    async def _holder_among(self, listed: list[ListedBatch], batch: Batch) -> str | None:
+    async def _found_by_results(self, listed: list[ListedBatch], batch: Batch) -> str | None:
         """With no file to know it by, only a batch's results show that it is ours."""
         others = remote_ids(self._store.cache)
         for found in sorted(listed, key=lambda found: abs(found.created_at - batch.created_at)):
@@ -174,13 +174,13 @@ class BatchApi:
                 return found.id
         return None
 
-    async def _ending(self, remote_id: str) -> BatchState:
+    async def _poll_to_end(self, remote_id: str) -> BatchState:
         async def poll() -> BatchState:
             answer = await self._transport.fetch(f"{self._url}/{remote_id}")
             return self._wire.state(self._endpoint, parse(answer))
 
         started = now()
-        while not (state := await self._patiently(poll)).ended:
+        while not (state := await self._retrying(poll)).ended:
             gap = max((now() - started) / 4, _FIRST_POLL_GAP_S)
             await self._context.stop.sleep(min(gap, self._endpoint.settings.batch_poll_s))
         return state
@@ -202,7 +202,7 @@ class BatchApi:
             raise Fault("retry", "the results came empty")
         return found
 
-    async def _patiently(self, request: Callable[[], Awaitable[T]]) -> T:
+    async def _retrying(self, request: Callable[[], Awaitable[T]]) -> T:
         started, failures, settings = now(), 0, self._endpoint.settings
         while True:
             self._context.stop.check()
@@ -214,10 +214,10 @@ class BatchApi:
                 delay = max(fault.retry_after or 0, backoff_s(failures))
                 # An API that has answered nothing yet is more likely set up wrongly than away.
                 untried = not self._answered and "max_outage_s" not in settings.model_fields_set
-                hopeless = now() + delay - started > settings.max_outage_s or (
+                gives_up = now() + delay - started > settings.max_outage_s or (
                     untried and fault.kind == "retry" and failures >= _TRIES_IF_NEVER_ANSWERED
                 )
-                if fault.kind not in ("retry", "throttled") or hopeless:
+                if fault.kind not in ("retry", "throttled") or gives_up:
                     raise
                 await self._context.stop.sleep(delay)
             else:

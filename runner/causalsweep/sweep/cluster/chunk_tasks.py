@@ -22,7 +22,7 @@ class ChunkTasks:
         self._preferred: Sequence[str] | None = None
         self._queued: dict[int, Any] = {}
         self._started: dict[int, Any] = {}
-        self._fruitless: set[int] = set()
+        self._without_progress: set[int] = set()
         """Tasks since whose first start nothing has been stored."""
 
     def __contains__(self, number: int) -> bool:
@@ -48,10 +48,10 @@ class ChunkTasks:
     def note_start(self, number: int) -> None:
         if number in self._queued:
             self._started[number] = self._queued.pop(number)
-            self._fruitless.add(number)
+            self._without_progress.add(number)
 
     def note_progress(self) -> None:
-        self._fruitless.clear()
+        self._without_progress.clear()
 
     async def forget_finished(self) -> str | None:
         """Gives a reason to stop the run, if Dask has given up on a task and another won't do."""
@@ -66,7 +66,7 @@ class ChunkTasks:
                 continue
             if not isinstance(error := await future.exception(), KilledWorker):
                 return f"A task failed on the cluster ({error!r}). See the workers' logs."
-            if number in self._fruitless:  # each new worker would buy the same calls again
+            if number in self._without_progress:  # each new worker would buy the same calls again
                 return (
                     "Workers keep dying with no reply stored in between. See their logs and their "
                     "memory limit."

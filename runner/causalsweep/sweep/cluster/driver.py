@@ -24,7 +24,7 @@ from causalsweep.sweep.prepare import Sweep
 
 _LOOK_FOR_WORKERS_S = 1.0
 _LARGEST_CHUNK = 128
-_TIMES_A_WORKER_IS_TAKEN_BACK = 3
+_MOST_REJOINS = 3
 _QUEUED_PER_THREAD = 3  # Dask sends up to two to a thread
 _MOST_QUEUED_AHEAD = 256
 _CARRY_ON = "The same command carries on, with or without a cluster."
@@ -60,7 +60,7 @@ class Driver:
         self._buyers: dict[bytes, Link] = {}
         self._recorder: Recorder
         self._tallies: dict[Link, list[Tally]] = {}
-        self._chances: dict[str, int] = {}
+        self._rejoins_left: dict[str, int] = {}
         self._threads: dict[str, int] = {}
         self._had_workers = True
         self._error: Exception | None = None
@@ -92,7 +92,7 @@ class Driver:
         self._recorder = recorder
         async with asyncio.TaskGroup() as group:
             while not self._halt and not self._is_done():
-                for address in await self._newcomers():
+                for address in await self._new_workers():
                     self._links[address] = Link(self._store, self._buyers, self.halt)
                     group.create_task(self._serve(address, recorder))
                 self._changed.clear()
@@ -130,7 +130,7 @@ class Driver:
             for model in range(len(self._recorder.models))
         )
 
-    async def _newcomers(self) -> list[str]:
+    async def _new_workers(self) -> list[str]:
         try:
             present = self._threads = await self._cluster.workers()
         except Exception as error:  # Dask has no one class for a lost connection
@@ -142,7 +142,7 @@ class Driver:
                 "a time limit, until one joins. Interrupt it to stop."
             )
         self._had_workers = bool(present)
-        free = [a for a in present if a not in self._links and self._chances.get(a, 1) > 0]
+        free = [a for a in present if a not in self._links and self._rejoins_left.get(a, 1) > 0]
         if present and not free and not self._links:
             self.halt("No worker of the cluster can go on with this run; the log says why.")
         return free[: self._most_workers - len(self._links)]
@@ -163,14 +163,14 @@ class Driver:
                 self._record(address, link, report, recorder)
                 await link.serve(report)
                 lost = not report.last
-            self._chances[address] = 0
+            self._rejoins_left[address] = 0
         except StoreError as error:
             self.halt(str(error))
         except InputError as error:
-            self._chances[address] = 0
+            self._rejoins_left[address] = 0
             self._events.tell(f"A worker is left out: {error}")
         except Exception as error:  # whatever Dask or the worker raised, the others carry on
-            self._chances[address] = self._chances.get(address, _TIMES_A_WORKER_IS_TAKEN_BACK) - 1
+            self._rejoins_left[address] = self._rejoins_left.get(address, _MOST_REJOINS) - 1
             self._events.log(f"{address}: {error!r}")
             fate = "is lost. Its trials go to the others" if link.trials else "leaves"
             self._events.tell(f"Worker {address} {fate}.")

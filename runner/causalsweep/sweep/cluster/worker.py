@@ -24,17 +24,17 @@ _IDLE_S = 0.25
 _PATIENCE_S = 1.5
 """How long a task keeps its thread with no word from the driver."""
 
-_shifts: dict[str, "_Shift"] = {}
+_runs: dict[str, "_WorkerRun"] = {}
 
 
 def run_task(run: str, number: int) -> None:
     """A Dask task, in its thread. It lasts until the driver has the trials that it was given."""
     deadline = time.monotonic() + _PATIENCE_S
-    while not (shift := _shifts.get(run)):
+    while not (current := _runs.get(run)):
         if time.monotonic() > deadline:
             raise Reschedule
         time.sleep(_GATHER_S)
-    end = asyncio.run_coroutine_threadsafe(shift.wait_for_trials(number), shift.loop).result()
+    end = asyncio.run_coroutine_threadsafe(current.wait_for_trials(number), current.loop).result()
     if end is None:
         raise Reschedule
     secede()  # the next task may start, so that a chunk's slowest call holds nothing up
@@ -44,23 +44,23 @@ def run_task(run: str, number: int) -> None:
 
 async def begin(run: str, grid: bytes, folder: Path, invocation: str, capped: bool) -> None:
     logging.getLogger("distributed.worker").addFilter(_is_not_about_an_exchange)
-    if run in _shifts:  # the driver had taken this worker for lost
-        _shifts[run].abandon()
-    _shifts[run] = _Shift(
+    if run in _runs:  # the driver had taken this worker for lost
+        _runs[run].abandon()
+    _runs[run] = _WorkerRun(
         run, pickle.loads(grid), folder, RemoteCallStore(invocation, capped=capped)
     )
 
 
 async def exchange(run: str, orders: bytes) -> bytes:
     # Pickled by us: Dask would walk through every row, looking for arrays.
-    return pickle.dumps(await _shifts[run].exchange(pickle.loads(orders)))
+    return pickle.dumps(await _runs[run].exchange(pickle.loads(orders)))
 
 
 def _is_not_about_an_exchange(record: logging.LogRecord) -> bool:
     return record.args != (exchange.__name__,)
 
 
-class _Shift:
+class _WorkerRun:
     """This worker's part in one start of one run."""
 
     def __init__(self, run: str, grid: Grid, folder: Path, store: RemoteCallStore) -> None:
@@ -118,8 +118,8 @@ class _Shift:
         self._work.cancel()
         while self._running:
             self._running.popitem()[1].set_result(False)
-        if _shifts.get(self._run) is self:
-            del _shifts[self._run]
+        if _runs.get(self._run) is self:
+            del _runs[self._run]
 
     def _miss_driver(self) -> None:
         """A killed driver's tasks must not keep the next command's from starting."""

@@ -139,7 +139,9 @@ def enter_bill(store: RunStore, billed: float) -> str:
     return f"The bill is entered: {dollars(store.used_usd())} is used, not {dollars(before)}."
 
 
-def doubts(store: RunStore, models: Sequence[ModelProgress], *, capped: bool) -> Iterator[str]:
+def spending_warnings(
+    store: RunStore, models: Sequence[ModelProgress], *, capped: bool
+) -> Iterator[str]:
     """Sentences for the end of a run, on where its count and the bill may differ."""
     for model in models:
         if (tally := model.tally).overruns:

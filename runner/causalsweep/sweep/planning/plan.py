@@ -169,7 +169,7 @@ class _DryRun:
             for end in (False, True)
         )
         least, most = (total(work for _, work in parts) for parts in (low, high))
-        cheap, dear = _usd(target, low), _usd(target, high)
+        low_usd, high_usd = _usd(target, low), _usd(target, high)
         return ModelPlan(
             target.model.label,
             self._trials,
@@ -178,7 +178,7 @@ class _DryRun:
             cached,
             (round(least.input_tokens), round(most.input_tokens)),
             (round(least.output_tokens), round(most.output_tokens)),
-            None if cheap is None or dear is None else (cheap, dear),
+            None if low_usd is None or high_usd is None else (low_usd, high_usd),
             self._least_reserved,
             (_hours(target, new, least, high=False), _hours(target, most_new, most, high=True)),
             target.batch,
