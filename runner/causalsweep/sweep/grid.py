@@ -169,6 +169,12 @@ class Grid:
         return list(dict.fromkeys(block.task for block in self.blocks))
 
     @property
+    def code(self) -> list[str]:
+        """The user's Python that its trials run."""
+        users: list[AnyTask | Arm] = [*self.tasks, *(a for b in self.blocks for a in b.arms)]
+        return list(dict.fromkeys(origin for user in users for origin in user.code))
+
+    @property
     def size(self) -> int:
         each = sum(len(block.series) * len(block.arms) for block in self.blocks)
         return each * self.repeats * len(self.targets)

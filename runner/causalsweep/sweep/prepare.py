@@ -18,7 +18,6 @@ from causalsweep.strategies import registry
 from causalsweep.sweep.grid import Block, Grid
 from causalsweep.sweep.sections import Section, load_sections
 from causalsweep.sweep.targets import resolve_targets
-from causalsweep.sweep.trial_keys import TrialKeys, trial_keys
 from causalsweep.task_api.case import Series
 from causalsweep.task_api.catalog import BUILT_IN, completed, find_metric, series_of
 from causalsweep.task_api.layout import Metric
@@ -32,14 +31,6 @@ class Sweep:
     grid: Grid
     templates: Templates
     warnings: tuple[str, ...]
-
-    @property
-    def code(self) -> list[str]:
-        """The user's Python that the sweep runs."""
-        return _code_of(self.grid)
-
-    def keys(self) -> TrialKeys:
-        return trial_keys(self.file, self.grid, self.templates)
 
 
 async def prepare(file: ManifestFile, problems: Problems, *, run_code: bool = True) -> Sweep:
@@ -67,12 +58,11 @@ async def prepare(file: ManifestFile, problems: Problems, *, run_code: bool = Tr
     grid = Grid(tuple(blocks), targets, manifest.repeats, unswept)
     with problems.at(file.name):
         await check_prompts(blocks, targets)
-    code = _code_of(grid)
     warnings = (
         *same_requests(grid),
-        *context.templates.unknown_overrides(code_may_name_them=bool(code)),
+        *context.templates.unknown_overrides(code_may_name_them=bool(grid.code)),
     )
-    files = dict.fromkeys(filter(None, map(file_of, code if run_code else ())))
+    files = dict.fromkeys(filter(None, map(file_of, grid.code if run_code else ())))
     grid = replace(grid, code_files=tuple(read_file(file.folder, name) for name in files))
     return Sweep(file, grid, context.templates, warnings)
 
@@ -93,12 +83,6 @@ def _blocks(
             check_stop(settings.stop, task, swept, len(arms))
         return [Block(task, settings, series, arms) for series in found]
     return []
-
-
-def _code_of(grid: Grid) -> list[str]:
-    users: list[AnyTask | registry.Arm] = [*grid.tasks]
-    users += (arm for block in grid.blocks for arm in block.arms)
-    return list(dict.fromkeys(origin for user in users for origin in user.code))
 
 
 def stop_metric(stop: StopSettings, task: AnyTask) -> Metric:

@@ -38,6 +38,7 @@ from causalsweep.sweep.planning.plan import spending_cap
 from causalsweep.sweep.prepare import Sweep, check_judges, check_sampling, prepare
 from causalsweep.sweep.sections import files_named
 from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
+from causalsweep.sweep.trial_keys import trial_keys
 from causalsweep.sweep.weights import with_weights
 from causalsweep.task_api.catalog import built_in_settings
 
@@ -122,7 +123,7 @@ def at_home(sweep: Sweep, options: Options, observer: Observer) -> Options:
 
 
 def notices(sweep: Sweep) -> list[str]:
-    named = [name for name in sweep.code if ".py:" not in name]  # `load_sweep` announces files
+    named = [name for name in sweep.grid.code if ".py:" not in name]  # `load_sweep` announces files
     code = [f"This manifest runs Python code: {', '.join(named)}."] if named else []
     warnings = list(sweep.warnings)
     for task in sweep.grid.tasks:
@@ -149,7 +150,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
                 connect(options.scheduler, sweep.grid.all_targets)
             )
         was_killed = any(start.ended_at is None for start in store.starts()[-1:])
-        keys = sweep.keys()
+        keys = trial_keys(sweep.file, sweep.grid, sweep.templates)
         changed = adopt_grid(store, sweep, keys, options.cache, replace=options.replace)
         start = store.begin()
         used = store.used_usd() + profiled_usd(ready.folder)

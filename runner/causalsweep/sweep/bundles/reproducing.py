@@ -183,8 +183,8 @@ async def _ready(index: Index, out: Path, run_code: bool) -> Ready:
     with_paths(index.manifest, file.folder, check_inside)
     sweep = await prepare(file, problems, run_code=run_code)
     only_code = all("--run-code" in problem for problem in problems.found)
-    if not run_code and (sweep.code or problems.found) and only_code:
-        code = ", ".join(files_named(file.manifest) or sweep.code or file.manifest.tasks)
+    if not run_code and (sweep.grid.code or problems.found) and only_code:
+        code = ", ".join(files_named(file.manifest) or sweep.grid.code or file.manifest.tasks)
         raise NeedsCode(f"the bundle runs Python ({code}). If you trust it, add --run-code.")
     problems.raise_if_any()
     ready = Ready(sweep, Options(out / "results", out / "cache", index.limit, offline=True), None)
