@@ -5,7 +5,8 @@ from typing import Any
 
 import orjson
 
-from causalsweep.core.asking import Message, Schema, ToolCall
+from causalsweep.core.asking import Schema
+from causalsweep.core.turns import Message, ToolCall
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.faults import reply_or_raise
