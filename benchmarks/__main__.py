@@ -20,6 +20,7 @@ from benchmarks.parts import (
     memory,
     peers,
     report,
+    reruns,
     scale,
     sizes,
     slots,
@@ -36,6 +37,7 @@ PARTS = {
     "limiters": limiters,
     "soak": soak,
     "scale": scale,
+    "reruns": reruns,
     "memory": memory,
     "inflight": inflight,
     "andes": andes,
@@ -66,6 +68,7 @@ def main() -> int:
                 tuple(given.servers),
                 given.seconds,
                 given.side_by_side,
+                given.calls,
             )
             try:
                 result = PARTS[name].run(options)
@@ -89,6 +92,7 @@ def _arguments() -> argparse.Namespace:
     add("parts", nargs="*", metavar="PART", help="default: all")
     add("--rounds", type=int, default=3, help="of each short run (default: 3)")
     add("--long-rounds", type=int, default=1, help="of each run of a minute or more (default: 1)")
+    add("--calls", type=int, help="in the largest run of `scale`, `memory` and `soak`")
     add("--quick", action="store_true", help="small sizes, to see that everything works")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="whom to install (default: all)")
     add = parser.add_argument_group("the limits part").add_argument

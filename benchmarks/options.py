@@ -14,6 +14,10 @@ class Options:
     servers: tuple[str, ...] = ()
     seconds: float | None = None
     side_by_side: int = 12
+    calls: int | None = None
 
     def size(self, full: int, *, quick: int) -> int:
         return quick if self.quick else full
+
+    def most_calls(self, full: int, *, quick: int) -> int:
+        return self.calls or self.size(full, quick=quick)

@@ -66,9 +66,14 @@ def number_reply(seed: int) -> str:
     return f"{reasoned_reply(seed, ())}\nAnswer: {Random(seed).random():.2f}"
 
 
+def edges_reply(seed: int) -> str:
+    return "{}\nAnswer: {} -> {}".format(reasoned_reply(seed, ()), *Random(seed).sample(NODES, 2))
+
+
 WRITERS: dict[str, Callable[[int], str]] = {
     "reasoned": reasoned_reply,
     "probability": probability_reply,
     "pairs": pairs_reply,
     "number": number_reply,
+    "edges": edges_reply,
 }

@@ -44,7 +44,7 @@ _NO_PROMPT = b'{"error":{"message":"There is no message.","code":"invalid_reques
 @dataclass(frozen=True)
 class Behaviour:
     latency_s: float = 0.02
-    replies: Literal["reasoned", "probability", "pairs", "number"] = "reasoned"
+    replies: Literal["reasoned", "probability", "pairs", "number", "edges"] = "reasoned"
     requests_per_minute: float | None = None
     tokens_per_minute: float | None = None
     tells: Literal["headers", "whole_seconds", "fractional_seconds", "nothing"] = "headers"

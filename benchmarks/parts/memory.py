@@ -1,4 +1,4 @@
-"""Peak memory of every task over a million calls. It takes over an hour."""
+"""Memory and CPU of every task over a million calls and a tenth of that. It takes hours."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -45,8 +45,18 @@ _WORK = (
     ),
     _Work(
         "Adjustment, hard cases",
-        '[adjustment]\nstrategies = ["simple", "cot"]\nsizes = [8]\nsampling = "hard"\ncases = {0}',
+        '[adjustment]\nstrategies = ["simple", "cot"]\nsizes = [12]\ncases = {0}',
         Behaviour(),
+    ),
+    _Work(
+        "Adjustment, a search of sizes",
+        '[adjustment]\nstrategies = ["simple", "cot"]\nsizes = {{from = 6, to = 50}}\ncases = {0}',
+        Behaviour(),
+    ),
+    _Work(
+        "Interventions",
+        '[interventions]\nstrategies = ["explore", "given"]\nsizes = [8]\ncases = {0}',
+        Behaviour(replies="edges"),
     ),
     _Work(
         "A dataset",
@@ -64,15 +74,22 @@ _WORK = (
 
 
 def run(options: Options) -> str:
-    calls = options.size(1_000_000, quick=4800)
+    calls = options.most_calls(1_000_000, quick=24_000)
     with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-        runs = pool.map(partial(_run, calls, options.scratch), _WORK)
+        small, large = (
+            pool.map(partial(_run, size, options.scratch), _WORK) for size in (calls // 10, calls)
+        )
         rows = [
-            [work.title, f"{done.calls:,}", f"{done.usage.peak_mb:,.0f}"]
-            for work, done in zip(_WORK, runs, strict=True)
+            [
+                work.title,
+                " and ".join(f"{done.calls:,}" for done in runs),
+                " and ".join(f"{done.usage.cpu_s:,.1f}" for done in runs),
+                " and ".join(f"{done.usage.peak_mb:,.0f}" for done in runs),
+            ]
+            for work, *runs in zip(_WORK, small, large, strict=True)
         ]
     note = f"Whole runs of {_MODELS} models, with their tables."
-    return table(["Task", "Calls", "Peak memory, MB"], rows, note)
+    return table(["Task", "Calls", "CPU, s", "Peak memory, MB"], rows, note)
 
 
 def _run(calls: int, scratch: Path, work: _Work) -> Run:

@@ -107,7 +107,7 @@ class _Model:
 
 
 def run(options: Options) -> str:
-    calls, kills = options.size(50_000, quick=2000), options.size(20, quick=4)
+    calls, kills = options.most_calls(50_000, quick=2000), options.size(20, quick=4)
     soaks = []
     for seed, budget in product(range(options.long_rounds), _BUDGETS):
         progress(f"Round {seed + 1}, {'with' if budget else 'without'} a budget")

@@ -132,11 +132,11 @@ def line_up(
     asked = [cluster_column(trials), "case_id", *["case"] * ("case" in trials.columns), *matched]
     labels, arm = groups(trials, arms)
     questions, question = groups(trials, list(dict.fromkeys(asked)))
-    cells = trials.select(metrics).group_by(pl.Series(" cell", arm * questions.height + question))
-    means, scores = cells.mean(), {}
+    cell, shape, scores = arm * questions.height + question, (labels.height, questions.height), {}
     for metric in metrics:
-        scores[metric] = np.full((labels.height, questions.height), np.nan)
-        scores[metric].flat[means[" cell"].to_numpy()] = values(means, metric)
+        known = ~np.isnan(score := values(trials, metric))
+        total, count = (np.bincount(cell[known], w, np.prod(shape)) for w in (score[known], None))
+        scores[metric] = (total / np.where(count, count, np.nan)).reshape(shape)
     return Arms(labels.to_dicts(), questions, scores, spans or {}, SEQUENTIAL in trials.columns)
 
 
