@@ -1,10 +1,10 @@
-"""Writes the tables of reference.md from the code. `make reference` runs it through cog."""
+"""Writes the lists of reference.md from the code. `make reference` runs it through cog."""
 
 import ast
 import inspect
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -29,12 +29,6 @@ from causalsweep.tasks.discovery.settings import DiscoveryGraph
 SHARED_FLAGS = ("--results", "--cache", "--json")
 
 
-def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    cells = [[*header], *([cell.replace("|", "\\|") for cell in row] for row in rows)]
-    lines = [f"| {' | '.join(row)} |" for row in cells]
-    return "\n".join([lines[0], "|---" * len(cells[0]) + "|", *lines[1:]])
-
-
 def _summary(docstring: str | None) -> str:
     return " ".join(inspect.cleandoc(docstring or "").partition("\n\n")[0].split())
 
@@ -48,22 +42,22 @@ def _field_docstrings(table: type[BaseModel]) -> dict[str, str]:
     return found
 
 
-def _rows(table: type[BaseModel]) -> Iterator[tuple[str, str, str]]:
+def _entries(table: type[BaseModel]) -> Iterator[str]:
     """A key with no docstring raises `KeyError`, so that none goes unexplained."""
     meanings = _field_docstrings(table)
     for name, field in table.model_fields.items():
         default = field.get_default(call_default_factory=True)
         if field.is_required():
-            yield f"`{name}`", "Required", meanings[name]
+            yield f"- `{name}` (required): {meanings[name]}"
         elif default in (None, (), {}, ""):
-            yield f"`{name}`", "", meanings[name]
+            yield f"- `{name}`: {meanings[name]}"
         else:
-            yield f"`{name}`", f"`{json.dumps(default)}`", meanings[name]
+            yield f"- `{name} = {json.dumps(default)}`: {meanings[name]}"
 
 
 def keys(table: type[BaseModel], *shared: type[BaseModel]) -> str:
-    listed = {row for other in shared for row in _rows(other)}
-    return _table(("Key", "Default", "Meaning"), (row for row in _rows(table) if row not in listed))
+    listed = {row for other in shared for row in _entries(other)}
+    return "\n".join(entry for entry in _entries(table) if entry not in listed)
 
 
 def manifest() -> str:
@@ -96,6 +90,10 @@ def _commands(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, command
 
 
+def _usage(option: Any) -> str:
+    return f"{'/'.join(option.opts)} {option.metavar or ''}".rstrip()
+
+
 def commands() -> str:
     rows = []
     for name, command in _commands(typer.main.get_command(app)):
@@ -104,13 +102,13 @@ def commands() -> str:
             param.metavar or param.name.upper() for param in command.params if param not in options
         ]
         flags = (
-            f"`{' '.join(filter(None, ['/'.join(option.opts), option.metavar]))}`: {option.help}"
+            f"  - `{_usage(option)}`: {option.help}"
             for option in options
             if option.opts[0] not in SHARED_FLAGS
         )
         usage = " ".join([name, *arguments])
-        rows.append((f"`{usage}`", _summary(command.help), "<br>".join(flags)))
-    return _table(("Command", "Does", "Flags"), rows)
+        rows += [f"- `{usage}`: {_summary(command.help)}", *flags]
+    return "\n".join(rows)
 
 
 def _call(name: str, value: Any) -> str:
@@ -123,8 +121,9 @@ def _call(name: str, value: Any) -> str:
 
 def names() -> str:
     values = {name: getattr(cs, name) for name in cs.__all__}
-    rows = ((_call(name, value), _first_sentence(value)) for name, value in values.items())
-    return _table(("Name", "What it is"), rows)
+    return "\n".join(
+        f"- {_call(name, value)}: {_first_sentence(value)}" for name, value in values.items()
+    )
 
 
 def _first_sentence(value: Any) -> str:
