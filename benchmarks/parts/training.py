@@ -59,7 +59,8 @@ def _apart(count: int) -> str:
         control = islice(cs.problems(task, split="train", seed=1, **settings), count // 4)
         if shared := shared_structures(train, test):
             raise BenchmarkError(f"{task}: {shared} test problems have a structure of training")
-        rows.append([task, settings["sizes"][0], shared, shared_structures(train, control)])
+        figures = settings["sizes"][0], shared, shared_structures(train, control)
+        rows.append([task, *map(str, figures)])
     note = (
         f"Of {count // 4} problems, those that are isomorphic to one of {count:,} training "
         "problems with another seed."

@@ -185,9 +185,8 @@ def _problem(name: str, task: AnyTask, scoring: Row, one: Any, index: int, arm: 
     target, metadata = described(case, one.labels, index, arm, asked)
     record = case.grading() if name == _DATASET else case.record()
     packed = zlib.compress(orjson.dumps([name, task.headline.column, scoring, record]))
-    return Problem(
-        str(asked.text), target, _KEY_FORMAT + base64.b64encode(packed).decode(), metadata
-    )
+    key = _KEY_FORMAT + base64.b64encode(packed).decode()
+    return Problem(str(asked.text), target, key, metadata)
 
 
 def grade(key: str, reply: str | None) -> Grade:

@@ -33,7 +33,6 @@ from causalsweep.task_api.layout import Row
 from causalsweep.task_api.user_code import files_used
 
 _RERUN = "Run its manifest again, and then bundle it."
-
 _SHORTEST_SECRET = 8
 
 
@@ -52,11 +51,10 @@ class Privacy:
             if (name in named or SECRET_NAME.search(name)) and len(value) >= _SHORTEST_SECRET
         }
         # A run stores no header's value and no query, so what stands beside them is looked for.
-        self._settings = {
-            f"the header {name}": name for one in providers for name in one["headers"]
-        }
-        for address, mark, _ in ((one["base_url"] or "").partition("?") for one in providers):
-            self._settings |= {f"the query of {address}": f"{address}?"} if mark else {}
+        self._settings = {f"the header {h}": h for table in providers for h in table["headers"]}
+        for table in providers:
+            if address := re.match(r"[^?]*\?", table["base_url"] or ""):
+                self._settings[f"{address[0]} with its query"] = address[0]
 
     def shortened(self, text: str) -> str:
         """With the manifest's folder as `.`, and the home folder as `~`."""

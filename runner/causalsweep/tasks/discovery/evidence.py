@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations, product
 from math import comb
+from typing import Any
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import csv_text
@@ -56,18 +57,13 @@ def recipes(settings: DiscoverySettings, own: OwnData, *, keep_records: bool) ->
     sizes = settings.sample_size or [size_of(own.records) if own.records else DEFAULT_SAMPLE_SIZE]
     has_fractions = any(column.has_fractions for column in (own.records or {}).values())
     for kind in settings.evidence:
-        if kind == "none" and keep_records:
-            for size, dropped, noise in product(sizes, settings.dropped, settings.noise):
-                yield Recipe(kind, size, dropped, noise)
-        elif kind == "none":
-            yield Recipe()
-        elif kind == "ci_tests" and own.p_values is not None:
-            for dropped, places in product(settings.dropped, settings.digits):
-                yield Recipe(kind, dropped=dropped, digits=places)
-        else:
-            digits = settings.digits if kind != "rows" or has_fractions else [None]
-            for point in product(sizes, settings.dropped, settings.noise, digits):
-                yield Recipe(kind, *point)
+        is_given = kind == "ci_tests" and own.p_values is not None
+        has_records = not is_given and (kind != "none" or keep_records)
+        has_digits = kind != "none" and (kind != "rows" or has_fractions)
+        axes: Any = sizes, settings.dropped, settings.noise, settings.digits
+        matter = has_records, has_records or is_given, has_records, has_digits
+        points = product(*(axis if on else [None] for axis, on in zip(axes, matter, strict=True)))
+        yield from (Recipe(kind, *point) for point in points)
 
 
 def check_size(recipe: Recipe, variables: int, own: OwnData) -> None:

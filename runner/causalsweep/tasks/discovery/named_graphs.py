@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, located
@@ -16,67 +16,37 @@ from causalsweep.manifest.schema import resolve_path
 from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.discovery.evidence import OwnData
-from causalsweep.tasks.discovery.records import ABSENT, MAX_NUMERIC_STATES, Column, Records
-from causalsweep.tasks.discovery.scoring import without_latents
+from causalsweep.tasks.discovery.records import MAX_NUMERIC_STATES, Column, Records
 from causalsweep.tasks.discovery.settings import DiscoveryGraph, DiscoverySettings
 
 MAX_NODES = 500
-
 MAX_STATES = 30
 _NO_VALUE = frozenset({"", "na", "<na>", "n/a", "#n/a", "nan", "null", "?", "-", "–", "—", "."})
 _TEST_HEADINGS = ("node_i", "node_j", "p_value")
 
 
-@dataclass(frozen=True, slots=True)
-class NamedGraph:
-    entry: DiscoveryGraph
-    source: Source
-    own: OwnData
-
-    @property
-    def has_truth(self) -> bool:
-        """A file with no edge only lists variables: against it, no answer could score above 0."""
-        return bool(self.source.network.edges)
-
-    @property
-    def is_described(self) -> bool:
-        variables = self.source.network.metadata.variables.values()
-        return any(one.label or one.role or one.description for one in variables)
-
-    @property
-    def observed(self) -> Source:
-        return replace(self.source, network=without_latents(self.source.network)[0])
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(repr((self.source.digest, self.own)).encode()).hexdigest()[:16]
-
-
 def named_graphs(
     settings: DiscoverySettings, context: Context, problems: Problems
-) -> Iterator[NamedGraph]:
+) -> Iterator[tuple[Source, DiscoveryGraph, OwnData]]:
     for entry, source in _sources(settings, context, problems):
         with problems.at():
-            name, nodes = source.network.name, without_latents(source.network)[0].nodes
-            remedy = " or its `cut_to`" if entry.source else ""
+            network = source.network
+            name, nodes = (
+                network.name,
+                [node for node in network.nodes if node not in network.latent],
+            )
             if not 2 <= len(nodes) <= MAX_NODES:
                 raise InputError(
                     f"graph {name!r}: discovery needs from 2 to {MAX_NODES} observed variables, "
-                    f"and it has {len(nodes):,}. Change it{remedy}."
+                    f"and it has {len(nodes):,}. Change its file, or a source's `cut_to`."
                 )
-            graph = NamedGraph(entry, source, _own_data(entry, nodes, context.folder))
-            if graph.own.records and settings.baselines:
+            own = _own_data(entry, nodes, context.folder)
+            if own.records and settings.baselines:
                 with located(str(entry.data)):
-                    check_independent_columns(graph.own.records)
-            if graph.has_truth and (entry.treatment or entry.outcome):
-                raise InputError(
-                    f"graph {name!r}: `treatment` and `outcome` are for a graph whose edges are "
-                    "unknown. Remove them. `causalsweep graph` gives its adjustment sets."
-                )
+                    check_independent_columns(own.records)
             if entry.treatment and entry.outcome:
-                network = _with_effect(source.network, nodes, entry.treatment, entry.outcome)
-                graph = replace(graph, source=replace(source, network=network))
-            yield graph
+                network = _with_effect(network, nodes, entry.treatment, entry.outcome)
+            yield replace(source, network=network), entry, own
 
 
 def _sources(
@@ -114,7 +84,12 @@ def _variables(entry: DiscoveryGraph, folder: Path) -> Network:
     return network_of(path, ((f"line {table.header_line}", name) for name in table.header if name))
 
 
-def _with_effect(network: Network, nodes: tuple[str, ...], *ends: str) -> Network:
+def _with_effect(network: Network, nodes: list[str], *ends: str) -> Network:
+    if network.edges:
+        raise InputError(
+            f"graph {network.name!r}: `treatment` and `outcome` are for a graph whose edges are "
+            "unknown. Remove them. `causalsweep graph` gives its adjustment sets."
+        )
     treatment, outcome = found = list(map(name_finder(nodes), ends))
     if None in found:
         given = ends[found.index(None)]
@@ -151,11 +126,8 @@ def read_records(path: Path, nodes: Sequence[str]) -> Records:
         problems.add(f"{path}: there is no record below the header. Check the file.")
     problems.raise_if_any()
     # A row with no value for any variable, such as a note in another column, is no record.
-    filled = (
-        row
-        for row in table.rows
-        if any(row.cells[position].casefold() not in _NO_VALUE for position in positions.values())
-    )
+    used = positions.values()
+    filled = (row for row in table.rows if {row.cells[at].casefold() for at in used} - _NO_VALUE)
     table = replace(table, rows=tuple(filled))
     records = {}
     for node in sorted(nodes):
@@ -219,31 +191,22 @@ def read_p_values(path: Path, nodes: Sequence[str]) -> dict[Edge, float]:
 
 def _column(table: CsvTable, position: int) -> Column:
     cells = [row.cells[position] for row in table.rows]
-    numbers = {
-        cell: table.number(cell)
-        for cell in dict.fromkeys(cells)
-        if cell.casefold() not in _NO_VALUE
-    }
-    if not numbers:
+    given = [cell for cell in dict.fromkeys(cells) if cell.casefold() not in _NO_VALUE]
+    if not given:
         raise InputError("it holds no value. Fill it in, or remove the variable from the graph.")
-    words = [cell for cell, number in numbers.items() if number is None]
-    if not words:
-        values = {cell: number for cell, number in numbers.items() if number is not None}
-        states = tuple(sorted(set(values.values())))
-        code = {state: index for index, state in enumerate(states)}
-        return Column(states, [code[values[cell]] if cell in values else ABSENT for cell in cells])
+    numbers = {cell: number for cell in given if (number := table.number(cell)) is not None}
+    if not (words := [cell for cell in given if cell not in numbers]):
+        return Column.of(map(numbers.get, cells))
     # Spellings that differ only in case are taken as the first of them.
-    spellings = {cell.casefold(): cell for cell in reversed(numbers)}
-    names = tuple(spellings[key] for key in sorted(spellings))
-    has_fractions = any(number and not number.is_integer() for number in numbers.values())
-    is_quantity = has_fractions or len(numbers) - len(words) > MAX_NUMERIC_STATES
-    if len(names) > MAX_STATES or is_quantity:
+    names = {cell.casefold(): cell for cell in reversed(given)}
+    has_fractions = not all(number.is_integer() for number in numbers.values())
+    if len(names) > MAX_STATES or has_fractions or len(numbers) > MAX_NUMERIC_STATES:
         raise InputError(
             f"line {table.rows[cells.index(words[0])].line} has {quoted(words[0])}, which is not a "
             f"number. A column holds only numbers, or up to {MAX_STATES} named states; leave a "
             "cell empty if its value is unknown. "
             "Remove a column that is no variable, such as one of identifiers."
         )
-    check_one_spelling(names)
-    index = {name.casefold(): index for index, name in enumerate(names)}
-    return Column(names, [index.get(cell.casefold(), ABSENT) for cell in cells])
+    column = Column.of((names.get(cell.casefold()) for cell in cells), str.casefold)
+    check_one_spelling(list(map(str, column.states)))
+    return column

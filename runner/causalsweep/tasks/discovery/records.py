@@ -6,9 +6,10 @@ import hashlib
 import io
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
+from typing import Any
 
 from causalsweep.core.text import as_cell, csv_text
 from causalsweep.graphs.algorithms.dag import Edge, shuffled
@@ -27,6 +28,14 @@ class Column:
     """Names, or numbers in rising order."""
     values: Sequence[int]
     """Each record's position in `states`, or `ABSENT`."""
+
+    @classmethod
+    def of(cls, cells: Iterable[Any], order: Any = None) -> "Column":
+        """With the states that occur, sorted by the key `order`. None is an unknown value."""
+        values = list(cells)
+        states = sorted(set(values) - {None}, key=order)
+        code = {state: index for index, state in enumerate(states)}
+        return cls(tuple(states) or ("",), [code.get(value, ABSENT) for value in values])
 
     @property
     def is_numeric(self) -> bool:
@@ -122,10 +131,5 @@ def _cells(column: Column) -> list[str]:
 
 
 def _column(cells: tuple[str, ...]) -> Column:
-    seen = sorted(set(cells) - {""})
-    is_numeric = all(map(_NUMBER.fullmatch, seen))
-    if is_numeric:
-        seen.sort(key=float)
-    code = {cell: index for index, cell in enumerate(seen)}
-    states = tuple(map(float, seen)) if is_numeric else tuple(seen)
-    return Column(states or ("",), [code.get(cell, ABSENT) for cell in cells])
+    kind = float if all(map(_NUMBER.fullmatch, set(cells) - {""})) else str
+    return Column.of(kind(cell) if cell else None for cell in cells)

@@ -105,7 +105,10 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """Ordered pairs by decision and truth. Missing pairs are also in `ue` and `un`."""
+    """Ordered pairs by decision and truth, or polars columns of such counts.
+
+    Missing pairs are also in `ue` and `un`.
+    """
 
     tp: int
     fp: int
@@ -126,7 +129,14 @@ class Counts:
         return ratio(decided, decided + self.ue + self.un)
 
     def scores(self, alpha: float, beta: float) -> Scores:
-        return adjusted_scores(self.tp, self.fp, self.fn, self.tn, self.ue, self.un, alpha, beta)
+        """Uncertainty costs `alpha` of an error on a non-edge, and `beta` of one on a true edge."""
+        tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
+        precision = ratio(tp, tp + fp + alpha * self.un)
+        recall = ratio(tp, tp + fn + beta * self.ue)
+        accuracy = ratio(tp + tn, tp + tn + fp + fn + alpha * self.un + beta * self.ue)
+        return Scores(
+            precision, recall, ratio(2 * precision * recall, precision + recall), accuracy
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,19 +177,6 @@ def score_discovery(
         for pair in permutations(dag, 2)
     )
     return DiscoveryScore(**asdict(counts), **counts.scores(alpha, beta)._asdict())
-
-
-def adjusted_scores(
-    tp: Any, fp: Any, fn: Any, tn: Any, ue: Any, un: Any, alpha: float, beta: float
-) -> Scores:
-    """Uncertainty costs `alpha` of an error on a non-edge, and `beta` of one on a true edge.
-
-    The counts are numbers, or arrays with an entry for each trial.
-    """
-    precision = ratio(tp, tp + fp + alpha * un)
-    recall = ratio(tp, tp + fn + beta * ue)
-    accuracy = ratio(tp + tn, tp + tn + fp + fn + alpha * un + beta * ue)
-    return Scores(precision, recall, ratio(2 * precision * recall, precision + recall), accuracy)
 
 
 def decide(p_edge: float | None, p_no_edge: float | None, threshold: float) -> Decision:

@@ -1,8 +1,9 @@
 """The `[discovery]` table as pools of graphs."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from itertools import product
 from random import Random
@@ -21,7 +22,7 @@ from causalsweep.task_api.task import Context, Stage
 from causalsweep.tasks.discovery import algorithms, evidence
 from causalsweep.tasks.discovery.case import DiscoveryCase
 from causalsweep.tasks.discovery.evidence import Observed, OwnData, Recipe
-from causalsweep.tasks.discovery.named_graphs import NamedGraph, named_graphs
+from causalsweep.tasks.discovery.named_graphs import named_graphs
 from causalsweep.tasks.discovery.records import (
     MAX_NUMERIC_STATES,
     CaseRecords,
@@ -33,7 +34,7 @@ from causalsweep.tasks.discovery.records import (
     whole_records,
 )
 from causalsweep.tasks.discovery.scoring import Truth, without_latents
-from causalsweep.tasks.discovery.settings import DiscoverySettings
+from causalsweep.tasks.discovery.settings import DiscoveryGraph, DiscoverySettings
 from causalsweep.tasks.graph_series import Pool
 
 _SHOW_DATA = 'Add evidence = "rows", or metadata = "L3" for hints, or name a network in `graphs`.'
@@ -46,27 +47,32 @@ _ENOUGH_KEPT = 0.9
 class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
     """A named graph's draws, or the random DAGs of one size. All levels and evidence share it."""
 
-    named: NamedGraph | None = None
+    entry: DiscoveryGraph | None = None
     """None for random DAGs."""
+    own: OwnData = field(default_factory=OwnData)
 
     most_kept = 4  # a case holds its evidence
 
     @classmethod
     def on_graphs(cls, settings: Any, context: Context, problems: Problems) -> Iterator[Self]:
-        for named in named_graphs(settings, context, problems):
-            yield cls(settings, context, len(named.observed.network.nodes), named.source, named)
+        for source, entry, own in named_graphs(settings, context, problems):
+            size = len(source.network.nodes) - len(source.network.latent)
+            yield cls(settings, context, size, source, entry, own)
 
     @cached_property
     def digest(self) -> str:
-        return self.named.digest if self.named else ""
-
-    @property
-    def own(self) -> OwnData:
-        return self.named.own if self.named else OwnData()
+        files = self.source and repr((self.source.digest, self.own))
+        return hashlib.sha256(files.encode()).hexdigest()[:16] if files else ""
 
     @property
     def has_truth(self) -> bool:
-        return self.named is None or self.named.has_truth
+        """A file with no edge only lists variables: against it, no answer could score above 0."""
+        return not self.source or bool(self.source.network.edges)
+
+    @property
+    def is_described(self) -> bool:
+        variables = self.source.network.metadata.variables.values() if self.source else ()
+        return any(one.label or one.role or one.description for one in variables)
 
     @property
     def keeps_records(self) -> bool:
@@ -76,9 +82,9 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
     @property
     def levels(self) -> tuple[Level, ...]:
         """Bare variables allow no hints, and no L2 unless they are described."""
-        if self.named is None or self.named.entry.source:
+        if not self.entry or self.entry.source:
             return self.settings.metadata
-        highest: Level = "L2" if self.named.is_described else "L1"
+        highest: Level = "L2" if self.is_described else "L1"
         return tuple(dict.fromkeys(min(level, highest) for level in self.settings.metadata))
 
     @cached_property
@@ -92,22 +98,23 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
             yield {"metadata": level, **asdict(recipe)}
 
     def levels_shown(self) -> Iterator[tuple[Source, Any]]:
-        if self.named:
-            yield from ((self.named.observed, level) for level in self.levels)
+        if self.source:
+            observed = replace(self.source, network=without_latents(self.source.network)[0])
+            yield from ((observed, level) for level in self.levels)
 
     def check(self) -> None:
         problems, sizes = Problems(), {point.sample_size for point in self.recipes}
         if not self.recipes:
             problems.add('it has no records to show. Give it `data`, or add "none" to `evidence`.')
         # A view that says nothing may still be the control for one that does.
-        if self.named:
+        if self.source:
             tells = self.has_truth or set(self.levels) != {"L0"}
         else:
             tells = "L3" in self.levels and self.settings.hint_share > 0
         if self.recipes and not tells and {point.evidence for point in self.recipes} == {"none"}:
             problems.add(
                 "no prompt would say anything about the edges, so every answer would be a guess. "
-                + (_SHOW_NAMES if self.named else _SHOW_DATA)
+                + (_SHOW_NAMES if self.source else _SHOW_DATA)
             )
         if any(sizes) and not self.own.records:
             with problems.at():
@@ -254,11 +261,11 @@ _SAMPLES = Memo(_sample, 1024)
 
 
 def notices(series: Sequence[Any]) -> Iterator[str]:
-    for pool in dict.fromkeys(one.pool for one in series if one.pool.named):
-        entry, name, records = pool.named.entry, repr(pool.name), pool.own.records or {}
+    for pool in dict.fromkeys(one.pool for one in series if one.pool.entry):
+        entry, name, records = pool.entry, repr(pool.name), pool.own.records or {}
         if entry.source and not pool.has_truth:
             yield f"The file of graph {name} has no edge, so it is asked about and not scored."
-        if entry.variables and not pool.named.is_described:
+        if entry.variables and not pool.is_described:
             yield (
                 f"The models see only the names of the variables of {name}. To describe them, give "
                 f"{entry.variables} a column or field `description`."

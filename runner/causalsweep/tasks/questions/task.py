@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from causalsweep.core.asking import Ask, Strategy
+from causalsweep.core.asking import Ask
 from causalsweep.core.spelling import Names
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, formula_value
 from causalsweep.task_api.answer_types import choice, edges
@@ -85,13 +85,6 @@ CHAIN = Chain(
     last="number",
     column="{}_right",
 )
-
-STRATEGIES: dict[str, Strategy] = {
-    "simple": from_template("questions/simple"),
-    "direct": direct,
-    "cot": from_template("questions/cot"),
-    "multi_step": multi_step,
-}
 
 
 COLUMNS = {
@@ -232,7 +225,12 @@ TASK: Task[QuestionCase, QuestionSettings] = GraphTask(
     title="Questions",
     settings=QuestionSettings,
     series=QuestionPool.series,
-    strategies=STRATEGIES,
+    strategies={
+        "simple": from_template("questions/simple"),
+        "direct": direct,
+        "cot": from_template("questions/cot"),
+        "multi_step": multi_step,
+    },
     bases={"self_consistency": "cot"},
     score=score,
     scoring=("tolerance",),

@@ -11,7 +11,7 @@ from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery.exhibits.consensus import DECISIONS, decision
 from causalsweep.tasks.discovery.measures import CALIBRATION_BINS
-from causalsweep.tasks.discovery.scoring import POLICIES, adjusted_scores
+from causalsweep.tasks.discovery.scoring import POLICIES, Counts
 
 _COUNTS = ("tp", "fp", "fn", "tn", "ue", "un")
 _TENTHS = [step / 10 for step in range(11)]
@@ -105,9 +105,9 @@ def calibration(task: TaskResults) -> Table:
 
 def _scores(alpha: Any, beta: Any) -> list[pl.Expr]:
     """The task's metrics, from the columns that count a trial's pairs."""
-    tp, fp, fn, tn, ue, un = (pl.col(name).cast(pl.Float64) for name in _COUNTS)
-    scores: Row = adjusted_scores(tp, fp, fn, tn, ue, un, alpha, beta)._asdict()
-    scores["coverage"] = (tp + fp + fn + tn) / (tp + fp + fn + tn + ue + un)
+    columns: Row = {name: pl.col(name).cast(pl.Float64) for name in _COUNTS}
+    counts = Counts(**columns, missing=0)
+    scores: Row = counts.scores(alpha, beta)._asdict() | {"coverage": counts.coverage}
     return [scores[n].alias(n) for n in ("precision", "recall", "f1", "coverage", "accuracy")]
 
 
