@@ -9,8 +9,7 @@ import pytest
 from scipy import stats
 
 import causalsweep as cs
-from causalsweep.graphs.algorithms.linear_system import LEAST_EFFECT
-from causalsweep.graphs.algorithms.order_search import Experiment, search, undirected
+from causalsweep.graphs.algorithms.linear_system import LEAST_EFFECT, Experiment, search, undirected
 from causalsweep.tasks.interventions.problem import draw_problem
 from causalsweep.tasks.interventions.series import InterventionSettings
 

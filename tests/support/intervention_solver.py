@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from causalsweep.graphs.algorithms.order_search import Experiment, search
+from causalsweep.graphs.algorithms.linear_system import Experiment, search
 from causalsweep.tasks.interventions.problem import next_experiment, solution
 from tests.support.server_script import Reply
 

@@ -20,7 +20,7 @@ from causalsweep.core.asking import Status
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.text import count
 from causalsweep.display import Display
-from causalsweep.report.trial_text import exchange_lines, heading, labels_of, result_lines
+from causalsweep.report.trials import exchange_lines, heading, labels_of, result_lines
 from causalsweep.sweep.execution.progress import on_new_loop
 
 if TYPE_CHECKING:

@@ -11,9 +11,8 @@ from causalsweep.core.text import count, printable
 from causalsweep.manifest.models import as_written
 from causalsweep.report.exported import layouts_of
 from causalsweep.report.results import Results
-from causalsweep.report.tables.latex import escaped
 from causalsweep.report.tables.loading import scan_task
-from causalsweep.report.tables.write import markdown_text
+from causalsweep.report.tables.write import escaped, markdown_text
 from causalsweep.task_api.catalog import task_tables
 from causalsweep.task_api.exhibits import IS_MODEL
 from causalsweep.task_api.layout import Layout, Row

@@ -9,8 +9,7 @@ import polars as pl
 
 from causalsweep.core.text import count, printable
 from causalsweep.report.tables.table import display
-from causalsweep.report.trial_text import exchange_lines, heading, result_lines
-from causalsweep.report.trials import Exchange, TrialView
+from causalsweep.report.trials import Exchange, TrialView, exchange_lines, heading, result_lines
 from causalsweep.task_api.exhibits import Table
 
 Block = str | Table

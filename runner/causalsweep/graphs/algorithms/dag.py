@@ -49,6 +49,10 @@ class Dag:
         """The nodes of `mask` and all their descendants."""
         return reach(self.children, mask)
 
+    def has_cycle(self) -> bool:
+        """The edges of a model's answer may form one."""
+        return any(self.descendants(below) >> node & 1 for node, below in enumerate(self.children))
+
 
 def members(mask: int) -> Iterator[int]:
     while mask:

@@ -164,12 +164,11 @@ def _structure(truth: Truth, predicted: set[Edge]) -> Row:
     import gadjid
     import numpy as np
 
-    dag = Dag.of(truth.nodes, predicted)
     kinds = Counter(map(truth.kind_of, predicted - truth.edges))
     row: Row = {
         "shd": len(_skeleton(predicted ^ truth.edges)),
         "optimism": len(predicted) / len(truth.edges) if truth.edges else None,
-        "acyclic": not any(dag.descendants(own) >> at & 1 for at, own in enumerate(dag.children)),
+        "acyclic": not Dag.of(truth.nodes, predicted).has_cycle(),
         **{f"fp_{kind}": kinds[kind] for kind in get_args(FalseEdge)},
     }
     if row["acyclic"]:

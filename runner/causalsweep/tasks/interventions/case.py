@@ -169,10 +169,10 @@ class InterventionCase(GraphCase):
 
     @classmethod
     def restore(cls, record: Row) -> "InterventionCase":
-        from causalsweep.tasks.interventions.problem import Problem
+        from causalsweep.tasks.interventions.problem import restore
 
         suggested = record["suggested"] and tuple(map(tuple, record["suggested"]))
-        return cls(Problem.restore(record["problem"]), tuple(record["nodes"]), suggested=suggested)
+        return cls(restore(record["problem"]), tuple(record["nodes"]), suggested=suggested)
 
     def export(self) -> Exported:
         return Exported(written(self.truth), {"nodes": list(self.nodes)} | self.features)

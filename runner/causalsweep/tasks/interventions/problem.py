@@ -10,6 +10,7 @@ from random import Random
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.offload import Memo, SecondProcess
@@ -19,21 +20,18 @@ from causalsweep.graphs.algorithms.linear_system import (
     MOST_EFFECT,
     MOST_RANDOM_PARENTS,
     Arrow,
-    System,
-    confounded_pairs,
-    path_sums,
-    random_structure,
-    system_on,
-)
-from causalsweep.graphs.algorithms.order_search import (
     Experiment,
     Regressions,
+    System,
+    confounded_pairs,
     in_order,
+    path_sums,
+    random_structure,
     search,
+    system_on,
     undirected,
 )
 from causalsweep.graphs.network import Network
-from causalsweep.task_api.layout import Row
 
 Design = tuple[tuple[int, ...], ...]
 """The variables that each experiment randomises."""
@@ -56,14 +54,6 @@ class Problem:
     """The treatment and the outcome, if the question is an effect."""
 
     least_effect, most_effect = LEAST_EFFECT, MOST_EFFECT
-
-    @classmethod
-    def restore(cls, record: Row) -> "Problem":
-        own = record["system"]
-        effects, ends = tuple(map(tuple, own["effects"])), record["ends"]
-        system = System(tuple(own["names"]), effects, tuple(own["noise"]), own["seed"])
-        fields: Row = record | {"system": system, "ends": ends and tuple(ends)}
-        return cls(**fields)
 
     @property
     def tolerance(self) -> float:
@@ -97,6 +87,9 @@ class Problem:
         if process:
             await _SOLVED.prepare(process, self, design)
         return _SOLVED(self, design)
+
+
+restore = TypeAdapter(Problem).validate_python
 
 
 def draw_problem(rng: Random, graph: int | Network, settings: Any) -> Problem:
