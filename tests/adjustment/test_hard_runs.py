@@ -3,8 +3,8 @@
 import polars as pl
 
 from causalsweep.report.findings import findings
+from causalsweep.report.first_screen import warnings
 from causalsweep.report.tables.build import build_tables
-from causalsweep.report.warnings import warnings
 from tests.support.sweeps import faultless, manifest
 
 

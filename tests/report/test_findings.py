@@ -5,9 +5,8 @@ from random import Random
 import pytest
 
 from causalsweep.report.findings import CLEAR, CLOSE, TIE, findings
-from causalsweep.report.first_screen import ranking
+from causalsweep.report.first_screen import ranking, warnings
 from causalsweep.report.tables.build import build_tables
-from causalsweep.report.warnings import warnings
 from tests.support.result_folders import discovery_trial, skilled_run, trial, write_run
 
 BASELINE = {("baseline", "always_empty"): (0.3, 0)}

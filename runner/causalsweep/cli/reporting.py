@@ -111,10 +111,9 @@ def compare(
 
 def print_results(published: "Published", as_json: bool) -> None:
     from causalsweep.report.findings import findings
-    from causalsweep.report.first_screen import first_screen
+    from causalsweep.report.first_screen import first_screen, warnings
     from causalsweep.report.publish import REPORT_NAME
     from causalsweep.report.tables.build import tasks_in
-    from causalsweep.report.warnings import warnings
 
     results, tables = published.results, published.tables
     cautions = warnings(results, tables)

@@ -4,18 +4,22 @@ import asyncio
 import hashlib
 import re
 import secrets
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import lru_cache, partial
 from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from causalsweep.core.errors import InputError
-from causalsweep.report.html.clipping import encoded
+from causalsweep.core.text import dollars, duration
+from causalsweep.report.html.clipping import Json, encoded, lines
 from causalsweep.report.html.page import page
-from causalsweep.view.run import Page, Search
-from causalsweep.view.runs import Runs
+from causalsweep.report.run import newest_first, summary
+from causalsweep.store.folder import run_folders
+from causalsweep.view.run import Paced, Page, RunView, Search
 
 _ADDRESS = "127.0.0.1"
 # With any port, since a tunnel may change it. Another name could be a site's that points here.
@@ -51,7 +55,10 @@ async def serving(results: Path, port: int) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-def _application(runs: Runs, token: str) -> web.Application:
+_RUNS_IN_MEMORY = 4
+
+
+def _application(runs: "Runs", token: str) -> web.Application:
     shell = page("Runs", {})
 
     async def front_end(_: web.Request) -> web.Response:
@@ -126,3 +133,59 @@ def _number(text: str) -> int:
     if not _WHOLE.fullmatch(text):
         raise web.HTTPBadRequest(text=f"{text!r} is not a whole number.")
     return int(text)
+
+
+class Runs:
+    def __init__(self, results: Path) -> None:
+        self._results = results
+        self._view = lru_cache(_RUNS_IN_MEMORY)(RunView)
+        self._summaries = defaultdict[Path, Paced[Json]](Paced)
+
+    def run(self, name: str) -> RunView:
+        for folder in run_folders(self._results):
+            if folder.name == name:
+                self._refuse_links(folder)
+                return self._view(folder)
+        raise InputError(f"There is no run named {name!r} in {self._results}.")
+
+    def listed(self) -> Json:
+        known = [
+            self._summaries[folder].get(partial(self._summary, folder))
+            for folder in run_folders(self._results)
+        ]
+        return {"folder": str(self._results), "runs": list(map(_row, newest_first(known)))}
+
+    def _summary(self, folder: Path) -> Json:
+        try:
+            self._refuse_links(folder)
+        except InputError as error:
+            return {"name": folder.name, "state": "unreadable", "error": str(error)}
+        return summary(folder)
+
+    def _refuse_links(self, folder: Path) -> None:
+        for path in (folder, *folder.glob("*")):
+            if not path.resolve().is_relative_to(self._results.resolve()):
+                raise InputError(f"{path} links outside {self._results}, so it is not served.")
+
+
+def _row(run: Json) -> Json:
+    named = {"name": run["name"], "state": run["state"]}
+    if "trials" not in run:
+        return named | {"done": 0, "totals": {}, "lines": [run.get("error", "")]}
+    trials, left = run["trials"], run["seconds_left"]
+    totals = {
+        "Trials": f"{trials['done']:,} of {trials['planned']:,}",
+        "Spent": run["spent"],
+        "Last start (UTC)": run["started"][:16].replace("T", " "),
+    }
+    if left:
+        totals["Time left"] = f"about {duration(left)}"
+    if unsure := run["maybe_billed_usd"]:
+        totals["Perhaps also billed"] = f"up to {dollars(unsure)}"
+    return named | {
+        "stopped": lines(run["troubles"] if run["state"] == "running" else run["stopped"]),
+        "command": run["command"],
+        "done": trials["done"] / max(1, trials["planned"]),
+        "totals": totals,
+        "lines": ["{task}: best {metric} {shown}".format_map(arm) for arm in run["best"]],
+    }

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from causalsweep.core.text import dollars
 from causalsweep.report.exported import Export
 from causalsweep.report.findings import CLEAR, findings
-from causalsweep.report.first_screen import ranking
+from causalsweep.report.first_screen import ranking, warnings
 from causalsweep.report.html.clipping import Json, clipped, lines
 from causalsweep.report.html.grids import grid, link_counts, ranked
 from causalsweep.report.html.listing import Listing, filters
 from causalsweep.report.run_status import Provenance, RunStatus, spent
 from causalsweep.report.tables.build import Tables, tasks_in
 from causalsweep.report.tables.write import FORMATS
-from causalsweep.report.warnings import warnings
 from causalsweep.task_api.exhibits import Chart, File
 
 Drawn = Sequence[tuple[Chart, Mapping[str, bytes]]]
