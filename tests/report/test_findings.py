@@ -79,6 +79,12 @@ def test_every_kind_of_trouble_is_warned_of_once(tmp_path):
     assert "n-1" not in text
 
 
+def test_the_follow_ups_that_change_a_score_most_are_named(tmp_path):
+    first = {"reasks": 1, "status_without_reask": "unparsed", "f1_without_reask": 0.0}
+    rows = [trial(0, score, model=model, **first) for model, score in (("saved", 1.0), ("z", 0.0))]
+    assert has(said(write_run(tmp_path, adjustment=rows))[0][-1], "saved", "1.00", "0.00")
+
+
 def test_a_running_sweep_is_not_told_to_run_again(tmp_path):
     running = {"complete": False, "stopped": ["The run is still going."]}
     assert "again" not in " ".join(said(write_run(tmp_path, provenance=running))[1])

@@ -218,6 +218,13 @@ def test_the_frontier_drops_what_is_dearer_and_no_better(tmp_path):
     assert frame["on_cost_frontier"].to_list() == [True, False, True]
 
 
+def test_an_arm_that_never_answered_is_on_no_frontier(tmp_path):
+    rows = [trial(0), trial(0, 0.0, strategy="cot", status="truncated")]
+    calls = [call(0), call(1, strategy="cot", latency_s=0.1)]
+    frame = build(tmp_path, adjustment=rows, calls=calls)["frontier"].frame
+    assert frame["on_latency_frontier"].to_list() == [True, None]
+
+
 def test_the_timeline_counts_bought_calls_and_shows_an_outage(tmp_path):
     calls = [call(0, attempts=3, throttled=1), call(0, paid=False), call(1, finished_at=1e9 + 9e4)]
     frame = build(tmp_path, adjustment=[trial(0), trial(1)], calls=calls)["timeline"].frame

@@ -28,6 +28,7 @@ _SUMS = {
     "dataset": "sums.jsonl",
     "prompt": "Add {{ sum }}.",
     "target": "total",
+    "scorer": "exact",
     "by": ["odd"],
     "strategies": ["direct", "cot"],
 }

@@ -37,7 +37,7 @@ def test_the_shipped_study_states_the_planted_effect_first(workspace, server):
     effect = effects.filter(level="high", metric="exact").row(0, named=True)
     assert effect["difference_low"] < 0.25 < effect["difference_high"]
     assert all(word in first for word in ("reasoning_effort", "high is", "ahead of low"))
-    assert f"{effect['difference']:+.2f} exact" in first and "more than chance" in first
+    assert f"{effect['difference']:.2f} ahead" in first and "more than chance" in first
     assert by_models(results.adjustment)["reasoning_effort"].n_unique() == 3
     assert len(text.splitlines()) < 25
 

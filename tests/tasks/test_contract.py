@@ -108,7 +108,7 @@ def test_an_unbounded_metric_that_is_better_when_lower(ran):
     frontier = results.table("frontier").filter(task="chains", on_token_frontier=True)
     assert "cot" in frontier["strategy"] and "debate" not in frontier["strategy"]
     said = "\n".join(report["findings"])
-    assert "m with cot (absolute error 0.00) is 3.00 ahead of m with direct" in said
+    assert re.search(r"m with cot \(absolute error 0.00.* ties with", said)
 
 
 def test_generic_code_names_no_task():

@@ -26,6 +26,8 @@ class Manifest(Settings):
     """A folder of templates that replace the shipped ones of the same name."""
     cache_tag: Label | None = None
     """Replies are reused only under the same tag, so a new tag buys them afresh."""
+    export: tuple[str, ...] = ()
+    """Further figures that the report writes, by name."""
     providers: dict[AnyCase, ProviderSettings] = {}
     """Servers of your own, and changes to presets, by name."""
     models: tuple[ModelSettings, ...] = Field(min_length=1)

@@ -155,7 +155,10 @@ def _follow_ups(task: TaskResults) -> Iterator[str]:
     metric = task.layout.headline
     columns = (metric.column, metric.column + WITHOUT_REASK)
     if "reask" in task and columns[1] in task["reask"]:
-        for row in task["reask"].drop_nulls(columns).sort("reasked_share").tail(1).to_dicts():
+        change = (pl.col(columns[0]) - pl.col(columns[1])).abs()
+        for row in (
+            task["reask"].drop_nulls(columns).sort(change, "reasked_share").tail(1).to_dicts()
+        ):
             including, without = (metric.shown(row[column]) for column in columns)
             yield (
                 f"{arm_name(row)} needed a follow-up in {percent(row['reasked_share'])} of its "

@@ -45,23 +45,27 @@ def publish(results: Export, tasks: Sequence[Layout], trials: TrialReader | None
                 files += layout.files(task) if layout.files else ()
             write_files(folder, f".{layout.name}-files", _placed(layout, files))
         if trials:
-            charts = [chart for chart in build_charts(results, tables) if chart.leading]
-            drawn = [(chart, figure_formats(chart)) for chart in charts]
+            charts, asked = (
+                build_charts(results, tables),
+                results.provenance["manifest"].get("export", ()),
+            )
+            drawn = [(chart, figure_formats(chart)) for chart in charts if chart.leading]
             kept = ((f"{c.name}.{end}", own[end]) for c, own in drawn for end in ("pdf", "png"))
-            write_figures(folder, kept)
+            write_figures(folder, [*kept, *every_format(c for c in charts if c.name in asked)])
             with replacing(folder / REPORT_NAME) as path:
                 path.write_bytes(report_page(results, tables, drawn, trials))
     return tables
 
 
 def _table_files(tables: Tables) -> Files:
-    """Every table once, in an archive. The few that a task opens with are also there to be read."""
+    """Every table once, in an archive. The few that most readers want are also loose files."""
     archive = io.BytesIO()
     with ZipFile(archive, "w") as zipped:
         for name, table in tables.items():
             zipped.writestr(ZipInfo(f"{name}.parquet"), FORMATS["parquet"](table))
-            is_main = table.task is not None and name == f"{table.task.name}_main"
-            for end in ["csv"] * table.leading + ["tex"] * is_main:
+            suffix = name.removeprefix(table.task.name) if table.task else name
+            is_loose = table.leading or suffix in ("", "_overall")
+            for end in FORMATS if suffix.endswith("_main") else ["csv"] * is_loose:
                 yield f"{name}.{end}", FORMATS[end](table)
     yield ARCHIVE, archive.getvalue()
 

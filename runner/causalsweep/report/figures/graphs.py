@@ -1,7 +1,7 @@
 """Draws a graph in layers for each model of a chart. Its data has a row for each ordered pair.
 
 With the column `is_edge` the true graph is known, and `result` is text for a panel's title. `role`
-marks a row's `source` as the treatment, the outcome or a member of the adjustment set.
+marks a row's `source` as the treatment, the outcome or a node to adjust for.
 """
 
 from math import ceil

@@ -6,7 +6,15 @@ import polars as pl
 
 from causalsweep.stats.means import estimate
 from causalsweep.stats.scores import on_shared_cases
-from causalsweep.task_api.exhibits import ARM, BRACKETS, IS_MODEL, Table, with_interval
+from causalsweep.task_api.exhibits import (
+    ARM,
+    BRACKETS,
+    IS_MODEL,
+    Finding,
+    Table,
+    share_of,
+    with_interval,
+)
 from causalsweep.task_api.task_results import TaskResults
 
 _TRUTH, _SAID, _RIGHT = pl.col("truth"), pl.col("predicted"), pl.col("correct")
@@ -72,7 +80,7 @@ def _balanced(trials: pl.DataFrame, by_class: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def judge_agreement(task: TaskResults) -> Iterator[Table]:
+def judge_agreement(task: TaskResults) -> Iterator[Table | Finding]:
     """Each labelled answer counts once, however many trials its case has."""
     if not task.layout.judge or "human_label" not in task.layout.columns:
         return
@@ -91,3 +99,5 @@ def judge_agreement(task: TaskResults) -> Iterator[Table]:
     frame = estimate(rows, ["judge"], [agrees.alias("agrees")]).hstack(more)
     note = "Brackets hold a 95% interval; n counts the answers that a person has labelled."
     yield task.table("judge", "the judge against human labels", frame, note, leading=True)
+    agreed = share_of(frame.row(0, named=True), "agrees")
+    yield Finding(f"The judge agrees with the human labels on {agreed} of {rows.height:,} answers.")

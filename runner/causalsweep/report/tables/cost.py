@@ -165,11 +165,11 @@ def judging(results: Export) -> Table:
 def frontier(layout: Layout, scores: pl.DataFrame, costs: pl.DataFrame) -> Table:
     metric = layout.headline
     amounts = {"cost": "usd_per_trial", "token": "tokens_per_trial", "latency": "latency_p50_s"}
-    frame = scores.select(*ARM, "n", *with_interval(metric.column)).join(
-        costs.select(*ARM, *amounts.values()), ARM, maintain_order="left"
-    )
+    scores = scores.join(costs.select(*ARM, *amounts.values()), ARM, maintain_order="left")
+    frame = scores.select(*ARM, "n", *with_interval(metric.column), *amounts.values())
     for name, amount in amounts.items():
-        points = pl.col(metric.column) * metric.sign + 0 * pl.col(amount)
+        is_placed = pl.lit(scores["ok_trials"] > 0) & pl.col(amount).is_not_null()
+        points = pl.when(is_placed).then(pl.col(metric.column) * metric.sign)
         frame = frame.with_columns(
             _on_frontier(points, pl.col(amount)).alias(f"on_{name}_frontier")
         )

@@ -72,7 +72,7 @@ def _twins(task: TaskResults) -> Iterator[Exhibit]:
     for row in task["twins"].filter(model=best["model"], strategy=best["strategy"]).to_dicts():
         yield Finding(
             f"{arm_name(best)} answers both twins validly in {share_of(row, 'both_valid')} of "
-            f"{count(row['pairs'], 'pair')}. A pair counts as one case in every test."
+            f"{count(row['n'], 'pair')}."
         )
 
 

@@ -72,12 +72,11 @@ def _losses(task: TaskResults, own: str, name: str) -> Iterator[Exhibit]:
     # An arm that chose its own experiments says more than one that was given them.
     ranked = task.ranking().select(ARM).join(task["losses"], ARM, maintain_order="left")
     row = ranked.sort(pl.col("strategy") == "given", maintain_order=True).row(0, named=True)
-    costs = " and ".join(
-        f"poor {words} cost it {_shown(row, key)}" for key, words in _COSTS.items()
-    )
+    costs = " and ".join(f"{_shown(row, key)} to its {words}" for key, words in _COSTS.items())
+    gain = " A negative part is a gain." * any(row[key] < 0 for key in _COSTS)
     yield Finding(
-        f"{arm_name(row)} has {name} {row[own]:.2f} where planned_design has {row['planned']:.2f}: "
-        f"{costs}. It used {percent(row['budget_used'])} of its experiments."
+        f"{arm_name(row)} has {name} {row[own]:.2f} where planned_design has {row['planned']:.2f}. "
+        f"Of the gap it owes {costs}.{gain} It used {percent(row['budget_used'])} of its experiments."
     )
 
 
