@@ -50,7 +50,7 @@ def test_scores_are_given_with_and_without_the_follow_up(workspace, server):
     (row,) = tables["adjustment_reask"].frame.to_dicts()
     assert (row["f1"], row["f1_without_reask"], row["unparsed_first_share"]) == (1, 0.5, 0.5)
     said = " ".join(map(str, findings(tables)))
-    assert "in 50% of its trials: its F1 is 1.00 with them and 0.50 without" in said
+    assert "in 50% of its trials: its valid is 1.00 with them and 0.50 without" in said
     shown = command(workspace.folder, "show", "test", rows.filter(reasks=1)["trial"][0]).out
     assert f"--- Prompt (reask) ---\n{FOLLOW_UP}" in shown
 

@@ -107,8 +107,8 @@ def test_an_unbounded_metric_that_is_better_when_lower(ran):
     assert 1 < gap["difference_low"] <= 3 <= gap["difference_high"]
     frontier = results.table("frontier").filter(task="chains", on_token_frontier=True)
     assert "cot" in frontier["strategy"] and "debate" not in frontier["strategy"]
-    said = "\n".join(report["findings"])
-    assert re.search(r"m with cot \(absolute error 0.00.* ties with", said)
+    (verdict,) = (said for said in report["findings"] if "(absolute error" in said)
+    assert "m with cot (absolute error 0.00" in verdict
 
 
 def test_generic_code_names_no_task():

@@ -76,7 +76,8 @@ def _losses(task: TaskResults, own: str, name: str) -> Iterator[Exhibit]:
     gain = " A negative part is a gain." * any(row[key] < 0 for key in _COSTS)
     yield Finding(
         f"{arm_name(row)} has {name} {row[own]:.2f} where planned_design has {row['planned']:.2f}. "
-        f"Of the gap it owes {costs}.{gain} It used {percent(row['budget_used'])} of its experiments."
+        f"Of the gap it owes {costs}.{gain} "
+        f"It used {percent(row['budget_used'])} of its experiments."
     )
 
 
