@@ -167,20 +167,19 @@ def frontier(layout: Layout, scores: pl.DataFrame, costs: pl.DataFrame) -> Table
     amounts = {"cost": "usd_per_trial", "token": "tokens_per_trial", "latency": "latency_p50_s"}
     scores = scores.join(costs.select(*ARM, *amounts.values()), ARM, maintain_order="left")
     frame = scores.select(*ARM, "n", *with_interval(metric.column), *amounts.values())
+    score = scores.select(pl.when(pl.col("ok_trials") > 0).then(metric.column)).to_series()
     for name, amount in amounts.items():
-        is_placed = pl.lit(scores["ok_trials"] > 0) & pl.col(amount).is_not_null()
-        points = pl.when(is_placed).then(pl.col(metric.column) * metric.sign)
-        frame = frame.with_columns(
-            _on_frontier(points, pl.col(amount)).alias(f"on_{name}_frontier")
-        )
+        is_on = _on_frontier(score.cast(float) * metric.sign, frame[amount].cast(float))
+        frame = frame.with_columns(is_on.alias(f"on_{name}_frontier"))
     return Table("frontier", "Score against cost and latency", frame, _FRONTIER)
 
 
-def _on_frontier(score: pl.Expr, cost: pl.Expr) -> pl.Expr:
-    """A row has the best score for its cost or less, and the least cost for that score."""
-    return (score == score.cum_max().over(order_by=[cost, -score])) & (
-        cost == cost.min().over(score)
-    )
+def _on_frontier(scores: pl.Series, costs: pl.Series) -> pl.Series:
+    """Null for a row that lacks either."""
+    score, cost = scores.to_numpy(), costs.to_numpy()
+    is_as_good = (score[:, None] >= score) & (cost[:, None] <= cost)  # NaN is never that
+    is_beaten = (is_as_good & ~is_as_good.T).any(axis=0)
+    return pl.Series(~is_beaten).set(scores.is_null() | costs.is_null(), None)
 
 
 def timeline(results: Export) -> Table:
