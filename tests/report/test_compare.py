@@ -70,7 +70,7 @@ def test_all_arms_are_ranked_on_the_shared_cases(tmp_path):
     rows += [trial(case, score=0.5, strategy="cot") for case in range(40)]
     first = write_run(tmp_path / "a", adjustment=rows)
     second = run(tmp_path / "b", range(20), {"model": "n"}, {"model": "o", "score": 0.5})
-    ranking = compare([first, second])[-1].frame
+    ranking = compare([first, second])[-2].frame
     assert ranking["rank", "run", "model", "n", "difference"].rows() == [
         (1, "b", "n", 20, None),
         (2, "a", "m", 20, -0.5),
@@ -78,3 +78,17 @@ def test_all_arms_are_ranked_on_the_shared_cases(tmp_path):
         (4, "a", "m", 20, -0.75),
     ]
     assert ranking["p_adjusted"][3] == pytest.approx(6 * ranking["p"][3])
+
+
+def test_a_task_with_no_shared_case_is_named_and_no_table_is_empty(tmp_path):
+    tables = compare([run(tmp_path / name, range(6), {}) for name in "ab"])
+    assert tables[-1].frame.to_dicts() == [{"task": "discovery"}]
+    assert all(table.frame.height for table in tables)
+
+
+def test_a_run_with_no_clusters_is_paired_by_those_of_the_other(tmp_path):
+    old = run(tmp_path / "old", range(12), {"score": 0.5})
+    rows = [trial(case, cluster_id=f"shape {case // 2}") for case in range(12)]
+    new = write_run(tmp_path / "new", adjustment=rows)
+    assert differences(old, new)[0][-2:] == (6, -0.5)
+    assert differences(new, old)[0][-2:] == (6, 0.5)

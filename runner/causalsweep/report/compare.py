@@ -36,6 +36,7 @@ _USAGE = {
     "seconds_per_trial": LATENCY,
 }
 _FRESH = "Set `cache_tag` to buy fresh replies."
+_SHARING = "Runs share cases when they have the same task, seed and settings of its cases."
 _COSTS = (
     "Means per trial on the cases that both met, from the original calls. The change is the mean "
     "less that of versus, with its 95% interval. What is unknown has no row."
@@ -55,12 +56,13 @@ def compare(runs: Sequence[Export]) -> list[Table]:
     for name, run in named.items():
         for layout in layouts_of(run):
             tasks.setdefault(layout.name, {})[name] = layout
-    tables = [table for layouts in tasks.values() for table in _compare_task(layouts, named)]
-    if not tables:
-        raise InputError(
-            f"The runs {', '.join(named)} share no scored case. Runs share cases when they have "
-            "the same task, seed and settings of its cases."
-        )
+    made = (table for layouts in tasks.values() for table in _compare_task(layouts, named))
+    if not (tables := [table for table in made if not table.frame.is_empty()]):
+        raise InputError(f"The runs {', '.join(named)} share no scored case. {_SHARING}")
+    compared = {table.task.name for table in tables if table.task}
+    if left := [name for name in tasks if name not in compared]:
+        title = "Not compared: the runs share no scored case"
+        tables.append(Table("not_compared", title, pl.DataFrame({"task": left}), _SHARING))
     return tables
 
 
@@ -91,12 +93,16 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
         return
     axes = [a for a in first.axes if all(a.column in each.conditions for each in layouts.values())]
     layout = replace(first, metrics=metrics, axes=axes)
-    rows = pl.concat(
-        _with_usage(runs[name], layout)
+    parts = (
+        _with_usage(runs[name], replace(layout, cluster=own.cluster))
         .with_columns(run=pl.lit(name, pl.Enum(list(layouts))))
         .drop_nulls(layout.headline.column)
-        for name in layouts
+        for name, own in layouts.items()
     )
+    rows = pl.concat(parts, how="diagonal")
+    if "cluster" in rows.collect_schema():  # which must be the same in each run, to pair a case
+        known = pl.when(pl.col("cluster") != pl.col("case_id")).then("cluster")
+        rows = rows.with_columns(cluster=pl.coalesce(known.max().over("case_id"), "case_id"))
     trials = with_stopping(compact(rows, layout), layout, runs.values())
     models = trials.filter(IS_MODEL)
     present = models["run"].unique().sort()
@@ -148,9 +154,8 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
         f"{same}{PAIRED} A family is the rows of one run and model.{caveats}",
         layout,
     )
-    if not (costs := _costs(trials.filter(IS_MODEL), matched, layout.unit)).is_empty():
-        note = same + _COSTS
-        yield Table(f"{layout.name}_run_costs", f"{title}: cost and latency", costs, note, layout)
+    costs, note = _costs(trials.filter(IS_MODEL), matched, layout.unit), same + _COSTS
+    yield Table(f"{layout.name}_run_costs", f"{title}: cost and latency", costs, note, layout)
     ranking, note = _ranking(paired, trials.filter(IS_MODEL)), same + _RANKING + caveats
     yield Table(f"{layout.name}_run_ranking", f"{title}: ranking", tidy(ranking), note, layout)
 
@@ -169,9 +174,8 @@ def _by_breakdown(
         ("ranking", "ranking by breakdown size", scores, note),
         ("ratios", "ratios of breakdown sizes", ratio_rows(found), same + RATIOS),
     ):
-        if not frame.is_empty():
-            name = f"{layout.name}_run_{suffix}"
-            yield Table(name, f"{layout.title}: {title}", tidy(frame), said, ranked)
+        name = f"{layout.name}_run_{suffix}"
+        yield Table(name, f"{layout.title}: {title}", tidy(frame), said, ranked)
 
 
 def _ranking(layout: Layout, trials: pl.DataFrame) -> pl.DataFrame:
