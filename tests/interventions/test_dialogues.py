@@ -87,6 +87,13 @@ def test_a_bad_move_is_corrected_and_costs_no_experiment(workspace, server, bad)
     assert not experiments(text_of(server.requests[1]))
 
 
+@pytest.mark.parametrize(("bad", "reasks"), [("Hm, let me see.", 2), ("Experiment: X9", 0)])
+def test_the_correction_of_an_unreadable_reply_is_a_follow_up(workspace, server, bad, reasks):
+    row = trial(workspace, server, bad, bad, "Answer: none")
+    assert (row["status"], row["bad_moves"], row["reasks"]) == ("ok", 2, reasks)
+    assert row["status_without_reask"] == ("unparsed" if reasks else "ok")
+
+
 def test_the_treatment_can_not_be_randomised(workspace, server):
     def respond(request):
         treatment = re.search(r"total effect of (\S+)", text_of(request))[1]

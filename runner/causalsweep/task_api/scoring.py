@@ -31,13 +31,14 @@ def scored(task: AnyTask, case: Any, outcome: Outcome, settings: Any, labels: Ro
         row["tool_calls"] = tool_calls
     if reask := outcome.notes.get("reask") if settings.reask else None:
         first = row
-        if "without" in reask:
-            before = Outcome(**reask["without"])
+        corrected = outcome.notes.get("unreadable_corrected", 0)  # by the strategy's own follow-up
+        if corrected or "without" in reask:
+            before = Outcome("unparsed") if corrected else Outcome(**reask["without"])
             if transcript := outcome.notes.get("transcript"):
                 before = replace(before, notes={**before.notes, "transcript": transcript})
             first = {"status": before.status, **own_columns(task, case, before, settings)}
         row |= {name + WITHOUT_REASK: first.get(name) for name in ("status", *task.scores)}
-        row["reasks"] = reask["follow_ups"]
+        row["reasks"] = reask["follow_ups"] + corrected
     return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 
 

@@ -24,6 +24,7 @@ _REQUEST = re.compile(r"^\W{0,6}experiment[*_]{0,2}:", re.I | re.M)
 async def explore(case: InterventionCase, ask: Ask) -> Any:
     """A dialogue, in which each reply ends with an experiment or with the answer."""
     lab, dialogue, turns = case.lab(ask), ask.conversation(), count(1)
+    unreadable = count(1)
     template, news, is_ready = "interventions/explore", "", False
     while True:
         left = 0 if is_ready else lab.left
@@ -42,6 +43,7 @@ async def explore(case: InterventionCase, ask: Ask) -> Any:
         except NoAnswer:
             if not left or not reply.strip():  # hosts refuse a dialogue with an empty turn
                 raise
+            ask.note(unreadable_corrected=next(unreadable))
             news = lab.correct("I could not read your reply as exactly one experiment or answer")
             continue
         if is_ready or not lab.has_patience:
