@@ -111,6 +111,8 @@ def _fill_facts(connection: sqlite3.Connection) -> None:
     for table in (*built_in, *manifest.get("tasks", {}).values()):
         table.setdefault("reask", False)
         table.pop("answer_line", None)
+    if manifest.get("adjustment"):
+        manifest["adjustment"]["headline"] = "f1"
     facts["models"] = [{"varied": {}, "base": m["name"], **m} for m in facts.get("models", ())]
     rows = [(name, orjson.dumps(value)) for name, value in facts.items()]
     connection.executemany("REPLACE INTO facts VALUES (?, ?)", rows)

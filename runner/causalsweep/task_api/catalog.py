@@ -90,7 +90,7 @@ def stored_layouts(manifest: Mapping[str, Any], stored: Iterable[Row]) -> list[L
         task = renamed(built_in(kind).for_table(table), name)
         if own := layouts.get(name):  # ranked and clustered as when its rows were written
             task = with_headline(replace(task, cluster=own["cluster"]), own["metrics"][0]["column"])
-        found.append(task)
+        found.append(task if own else with_headline(task, table.get("headline")))
     return found
 
 
