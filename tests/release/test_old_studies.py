@@ -70,6 +70,8 @@ def test_every_row_prompt_and_reply_is_kept(study, released):
     assert results.complete
     assert_same_rows(results, released)
     assert_same_exchanges(results, study)
+    scores = command(study, "status", "study", "--json").json["scores"]
+    assert {arm["metric"] for arm in scores if arm["task"] == "adjustment"} == {"F1"}
     assert command(study, "status", "study", "--json").json["trials"]["done"] == TRIALS[study.name]
     assert len(command(study, "show", "study", "--all", "--json").json) == TRIALS[study.name]
 
@@ -102,8 +104,8 @@ def test_its_export_holds_every_reply_of_its_cache(study):
 def test_a_start_that_can_buy_nothing_loses_no_trial(study, released):
     command(study, "run", "study.toml", "--offline", "--no-report")
     results = cs.load(study / RUN)
-    assert results.provenance["trials"]["done"] == TRIALS[study.name]
-    assert 0 < results.provenance["stale_trials"] <= TRIALS[study.name]
+    done, stale = results.provenance["trials"]["done"], results.provenance["stale_trials"]
+    assert stale and done + stale == TRIALS[study.name]
     assert not results.complete
     was = pl.read_parquet(released / RUN / "adjustment.parquet")
     kept = results.adjustment.drop_nulls("trial")

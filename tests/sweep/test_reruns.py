@@ -148,21 +148,30 @@ def test_a_finished_model_stays_whole_when_the_budget_ends_on_another(workspace,
     assert trials(second).filter(model="m").drop("trial").equals(was)
 
 
-def test_a_stale_trial_stays_until_its_replacement_is_stored(workspace, server):
-    was = trials(workspace.run(manifest(server.url)))
+def test_stale_trials_stay_until_their_task_has_a_new_answer(workspace, server):
+    was = workspace.run(manifest(server.url)).adjustment
     server.respond = lambda request: Error(400, "Bad request.")
-    stale = workspace.run(manifest(server.url, seed=1))
+    stale = workspace.run(manifest(server.url, seed=1, adjustment={"cases": 8}))
     assert (stale.complete, stale.provenance["stale_trials"]) == (False, 6)
-    assert trials(stale).equals(was)
+    assert stale.provenance["trials"] == {"planned": 8, "done": 0, "failed": 0}
+    assert stale.adjustment.equals(was)  # with the baselines of the same cases
     assert stale.trial(0).prompts[0] in server.prompts[:6]
 
     server.respond = faultless
     half = workspace.run(manifest(server.url, seed=1), limit=2)
-    assert (half.provenance["stale_trials"], trials(half).height) == (4, 6)
-    assert half.adjustment.filter(model="baseline").select("case", "strategy").is_unique().all()
+    assert (half.provenance["stale_trials"], half.provenance["trials"]["done"]) == (0, 2)
+    assert (trials(half).height, half.adjustment["case_id"].n_unique()) == (2, 2)
     whole = workspace.run(manifest(server.url, seed=1))
     assert whole.complete
     assert whole.adjustment.equals(clean(workspace, manifest(server.url, seed=1)).adjustment)
+
+
+def test_a_changed_model_is_not_paired_with_new_trials_of_another(workspace, server):
+    content = with_models(manifest(server.url), "a", "b")
+    workspace.run(content)
+    content["models"][0]["temperature"] = content["models"][1]["temperature"] = 0.5
+    server.respond = lambda r: faultless(r) if r.body["model"] == "a" else Error(400, "Bad.")
+    assert set(trials(workspace.run(content)).filter(status="ok")["model"]) == {"a"}
 
 
 def test_paid_trials_are_shown_under_a_new_label_though_the_server_is_down(workspace, server):
@@ -233,11 +242,14 @@ def test_the_best_model_meets_a_new_rival_and_the_beaten_stay_stopped(workspace,
     assert had == {"best": best[2], "never": never[2], "first": first[2]}
 
 
-def test_a_stop_is_decided_again_if_its_scores_change(workspace, server):
+@pytest.mark.parametrize("pilot", [False, True])
+def test_a_stop_is_decided_again_if_its_scores_change(workspace, server, pilot):
     content = contest(server, workspace.folder, ("first", "best"))
     workspace.run(content)
     template = workspace.folder / "first.j2"
     template.write_text(template.read_text().replace("first", "never"))
+    if pilot:
+        workspace.run(content, limit=2)
     results = workspace.run(content)
     again = cs.run(
         workspace.folder / "test.toml",

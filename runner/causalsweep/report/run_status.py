@@ -30,7 +30,7 @@ class RunStatus(TypedDict):
     """Why it is not complete, a sentence each."""
     trials: TrialCounts
     stale_trials: int
-    """Of those done, the ones made with earlier settings or code, and not yet replaced."""
+    """Those made with earlier settings or code. They are shown, but are not done."""
     trials_by_model: dict[str, dict[str, int]]
     starts: list[dict[str, str | None]]
     budget_usd: float | None
@@ -65,7 +65,8 @@ def run_status(
 ) -> RunStatus:
     """`counts`, by model and status, saves reading every trial."""
     facts, starts = store.facts(), store.starts()
-    counts = store.counts() if counts is None else counts
+    stale = sum(store.stale().values())
+    counts = store.counts() if counts is None or stale else counts
     labels = [model["name"] for model in facts["models"]]
     stopped_early, saved = facts["stopped_early"], Counter[str]()
     for stop in chain.from_iterable(stopped_early.values()):
@@ -80,7 +81,6 @@ def run_status(
     }
     failed = sum(n for (_, status), n in counts.items() if status == "failed")
     done = sum(counts.values()) - failed
-    stale = store.stale()
     complete = done == planned and not stale
     stopped = list(starts[-1].stopped)
     if running:

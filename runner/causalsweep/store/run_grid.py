@@ -7,7 +7,7 @@ import orjson
 
 from causalsweep.store.cache import Cache
 from causalsweep.store.run_rows import SERIES_BITS, CaseRow, Cell, TrialRow, stored_case_number
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import OUTDATED, RunStore
 from causalsweep.store.writer import Writer, insert
 
 NumberOf = Callable[[int, int, int], int | None]
@@ -28,6 +28,7 @@ _INSERT_TRIALS = """INSERT INTO trials VALUES {rows} ON CONFLICT (number) DO UPD
     SET (cell, case_number, status, lost_a_call, record) = (excluded.cell, excluded.case_number,
         excluded.status, excluded.lost_a_call, excluded.record)
     WHERE excluded.status != 'failed' OR status = 'failed'"""
+_DELETE_STALE = f"DELETE FROM trials WHERE cell IN ({OUTDATED} AND task IN (VALUES {{rows}}))"
 _DELETE_TRIALS = "DELETE FROM trials WHERE number IN (VALUES {rows})"
 
 
@@ -51,15 +52,12 @@ def regrid(store: RunStore, cells: Sequence[Cell], number_of: NumberOf) -> int:
     connection.create_function("renumbered", 4, renumbered)
     new = "renumbered(number, cell, case_number, repeat)"
     for statement in (
-        "DELETE FROM trials WHERE status = 'failed' AND cell IN "
-        "(SELECT id FROM cells WHERE NOT current)",
+        f"DELETE FROM trials WHERE status = 'failed' AND cell IN ({OUTDATED})",
         # By way of negative numbers, since no two rows may have the same at any moment.
         f"UPDATE trials SET number = {new} WHERE number != {new}",
         f"DELETE FROM trials WHERE number <= {_REMOVED}",
         "UPDATE trials SET number = -1 - number WHERE number < 0",
         "DELETE FROM cases WHERE number NOT IN (SELECT case_number FROM trials)",
-        "DELETE FROM cells WHERE NOT current AND id NOT IN (SELECT cell FROM trials)",
-        "DELETE FROM series WHERE id NOT IN (SELECT series FROM cells)",
     ):
         connection.execute(statement)
     (after,) = connection.execute(f"SELECT count(*) {_FINISHED} AND current").fetchone()
@@ -81,8 +79,7 @@ def _mark_current(store: RunStore, cells: Sequence[Cell]) -> None:
 
 def delete_stale(store: RunStore) -> bool:
     """Gives whether there was a stale trial."""
-    stale = "DELETE FROM trials WHERE cell IN (SELECT id FROM cells WHERE NOT current)"
-    return store.connection.execute(stale).rowcount > 0
+    return store.connection.execute(f"DELETE FROM trials WHERE cell IN ({OUTDATED})").rowcount > 0
 
 
 def cases_reached(store: RunStore) -> int:
@@ -126,6 +123,7 @@ class GridWriter:
         ids = {row[2:]: row[:2] for row in store.query(_CELLS)}
         self._ids: list[tuple[int, int]] = [ids[cell] for cell in cells]
         self._cases = {number for (number,) in store.query("SELECT number FROM cases")}
+        self._stale = store.stale()
 
     def case_records(self, cell: int) -> Iterator[tuple[int, dict[str, Any]]]:
         """The stored cases of the cell's series, each with its index."""
@@ -142,6 +140,12 @@ class GridWriter:
             self._writer.add(self._store, _INSERT_CASES, (number, self._packed(row)))
 
     def add_trial(self, cell: int, index: int, repeat: int, row: TrialRow) -> None:
+        """A task never holds two experiments: its first new answer ends all its stale trials."""
+        if row.task in self._stale:
+            if row.status == "failed":
+                return
+            del self._stale[row.task]
+            self._writer.add(self._store, _DELETE_STALE, (row.task,))
         cell_id, series_id = self._ids[cell]
         place = row.number, cell_id, stored_case_number(series_id, index), repeat
         stored = (*place, row.status, row.lost_a_call, self._packed(row))

@@ -35,6 +35,7 @@ _IN_CELLS = "trials CROSS JOIN cells ON cells.id = cell CROSS JOIN series ON ser
 _TRIALS = f"SELECT number, task, model, status, case_number, cells.current, record FROM {_IN_CELLS}"
 _IN_SERIES = f"cases CROSS JOIN series ON id = number % {1 << SERIES_BITS}"
 _CASES = f"SELECT number, task, record FROM {_IN_SERIES}"
+OUTDATED = "SELECT cells.id FROM cells JOIN series ON series.id = series WHERE NOT cells.current"
 
 Packed = tuple[Any, ...]
 """A trial as it is stored. Its number comes first, and its compressed record last."""
@@ -118,24 +119,26 @@ class RunStore(Store):
             self.set_facts({f"billed {billed}": True})
 
     def counts(self) -> dict[tuple[str, str], int]:
-        """Trials by model and status."""
+        """Trials that are not stale, by model and status."""
         counts = Counter[tuple[str, str]]()
         query = (
             "SELECT model, status, count(*) FROM trials JOIN cells ON id = cell "
-            f"WHERE number >= ?1 AND number < ?1 + {_SCAN_ROWS} GROUP BY 1, 2"
+            f"WHERE current AND number >= ?1 AND number < ?1 + {_SCAN_ROWS} GROUP BY 1, 2"
         )
         for first in range(0, self.last_trial() + 1, _SCAN_ROWS):
             for model, status, number in list(self.query(query, first)):
                 counts[model, status] += number
         return dict(sorted(counts.items()))
 
-    def stale(self) -> int:
-        """How many trials are stale."""
-        cells = "SELECT id FROM cells WHERE NOT current"
-        if not list(self.query(f"{cells} LIMIT 1")):
-            return 0
-        ((stale,),) = self.query(f"SELECT count(*) FROM trials WHERE cell IN ({cells})")
-        return int(stale)
+    def stale(self) -> dict[str, int]:
+        """How many trials are stale, for each task that has any."""
+        query = f"SELECT task, count(*) FROM {_IN_CELLS} WHERE cell IN ({OUTDATED}) GROUP BY 1"
+        return dict(self.query(query)) if list(self.query(f"{OUTDATED} LIMIT 1")) else {}
+
+    def changed_arms(self, task: str) -> set[tuple[str, str]]:
+        """The models and strategies that have ever had their trials outdated."""
+        query = f"SELECT model, strategy FROM cells WHERE id IN ({OUTDATED} AND task = ?)"
+        return set(self.query(query, task))
 
     def last_trial(self) -> int:
         """The highest number of a finished trial, or -1."""
@@ -168,12 +171,12 @@ class RunStore(Store):
         raise self._damaged(f"case {number >> SERIES_BITS} of a series")
 
     def cases(self, task: str | None = None) -> Iterator[CaseRow]:
-        """Each case of the grid once, without the stale ones that have been drawn again."""
+        """Those that have a trial."""
         query = (
-            f"SELECT number, max(current) FROM {_IN_SERIES} WHERE coalesce(task = ?, true) "
-            f"GROUP BY number >> {SERIES_BITS}, task, labels ORDER BY 1"
+            f"SELECT number FROM {_IN_SERIES} WHERE coalesce(task = ?, true) "
+            "AND number IN (SELECT case_number FROM trials) ORDER BY 1"
         )
-        return map(self.case, [number for number, _ in self.query(query, task)])
+        return map(self.case, [number for (number,) in self.query(query, task)])
 
     def reply_keys(self) -> Iterator[bytes]:
         for calls in (trial.calls for trial in self.trials()):

@@ -229,11 +229,11 @@ class EarlyStopping:
         return groups
 
     def _resume(self, task: str, store: RunStore, is_done: Callable[[int], bool]) -> None:
-        for row in store.trials(task):
+        for arm in store.changed_arms(task):
+            if own := self._groups.get((task, arm)):
+                own.stale.add(arm)
+        for row in (row for row in store.trials(task) if not row.stale):
             group, arm, end, score = self._read(row)
-            if row.stale:
-                group.stale.add(arm)
-                continue
             group.reached[arm] = max(group.reached[arm], end)
             if is_done(row.number):
                 group.finished[end, arm] += 1
@@ -297,5 +297,5 @@ class EarlyStopping:
         while end <= columns["case"]:
             end = next_look(end)
         owner = columns["case_id"] if columns.get(cluster) is None else columns[cluster]
-        scores = [] if score is None or row.stale else [(owner, arm, float(score))]
+        scores = [] if score is None else [(owner, arm, float(score))]
         return self._groups[row.task, arm], arm, end, scores
