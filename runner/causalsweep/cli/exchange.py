@@ -39,7 +39,7 @@ def cases(
     ] = None,
 ) -> None:
     """Write every case's prompt and target, with no call."""
-    from causalsweep.sweep.exchange.cases import load_without_models, write_cases
+    from causalsweep.sweep.exchange import load_without_models, write_cases
 
     async def work() -> int:
         sweep = await load_without_models(manifest, Display(), split)
@@ -67,7 +67,7 @@ def score(
 ) -> None:
     """Score replies that were made elsewhere, as an ordinary run."""
     from causalsweep.sweep.commands import run_ready
-    from causalsweep.sweep.exchange.score import ready_to_score
+    from causalsweep.sweep.exchange import ready_to_score
 
     async def work() -> "Published":
         ready = await ready_to_score(manifest, expanded(replies), results, name, Display())

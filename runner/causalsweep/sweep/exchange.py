@@ -1,7 +1,7 @@
-"""Makes an ordinary run of replies that were made elsewhere.
+"""Writes a manifest's prompts for other tools, and makes an ordinary run of their replies.
 
-They go into a cache of the run's own, from which it is run offline. So no other run can ever take
-them for a provider's replies.
+The replies go into a cache of the run's own, from which it is run offline. So no other run can
+ever take them for a provider's.
 """
 
 import hashlib
@@ -9,7 +9,7 @@ import json
 import re
 import time
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -19,32 +19,34 @@ from typing import Any
 import orjson
 import zstandard
 
-from causalsweep.core.errors import InputError, Problems
-from causalsweep.core.files import MEGABYTE, open_text, read_text
+from causalsweep.core.errors import InputError, Problems, did_you_mean
+from causalsweep.core.files import MEGABYTE, open_text, read_text, replacing
 from causalsweep.core.text import count
-from causalsweep.manifest.load import ManifestSource
+from causalsweep.manifest.load import ManifestFile, ManifestSource, load_manifest
 from causalsweep.providers.batches import batch_wire_for
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.payloads import WRONG_SHAPE, tokens
 from causalsweep.providers.types import Completion, Fault, Finish, Json, Question, Usage
 from causalsweep.store.cache_files import add_replies
+from causalsweep.store.database import store_errors
 from causalsweep.store.replies import CacheRow, Effort, StoredReply, pack
 from causalsweep.store.run_store import RunStore
-from causalsweep.sweep.exchange.cases import (
-    OUTSIDE,
-    load_without_models,
-    outside_models,
-    prepared,
-    prompts_of,
-)
+from causalsweep.strategies.registry import Arm
 from causalsweep.sweep.execution.progress import Observer
-from causalsweep.sweep.grid import Grid
-from causalsweep.sweep.prepare import Sweep
-from causalsweep.sweep.problems import Asked, NeedsReplies
+from causalsweep.sweep.grid import Block, Grid
+from causalsweep.sweep.prepare import Sweep, prepare
+from causalsweep.sweep.problems import Asked, NeedsReplies, described, listed
 from causalsweep.sweep.running import Options, Ready
-from causalsweep.task_api.catalog import task_tables
-from causalsweep.task_api.layout import BASELINE
+from causalsweep.sweep.sections import files_named
+from causalsweep.sweep.trial import OUTSIDE_URL, case_of
+from causalsweep.task_api.catalog import built_in_settings, task_tables
+from causalsweep.task_api.layout import BASELINE, Row
 from causalsweep.task_api.records import read_records, stop_if_many
+from causalsweep.task_api.user_code import blaming_code
+
+OUTSIDE = "outside"
+"""The provider of replies that were made elsewhere. Its address is never called."""
+_KEYS = ("task", "id", "input", "target", "metadata")
 
 Replies = Mapping[str, Mapping[tuple[str, int], Completion]]
 """By id, and then by model and repeat."""
@@ -60,6 +62,110 @@ _FINISHES: dict[str, Finish] = {
     "model_length": "truncated",
     "content_filter": "refused",
 }
+
+
+async def load_without_models(
+    source: ManifestSource, observer: Observer, split: str | None = None
+) -> Sweep:
+    """The manifest's tasks, with this `split`. Its models play no part, and it need have none."""
+    file = load_manifest(source, built_in_settings(), Problems(), _outside_models(["one", "two"]))
+    content = file.manifest.model_dump(mode="json")
+    for table in task_tables(content).values() if split else ():
+        table["split"] = split
+    if files := files_named(file.manifest):
+        observer.tell(f"Running the Python that {file.name} names: {', '.join(files)}.")
+    return await _prepared(file, content if split else None)
+
+
+async def _prepared(file: ManifestFile, content: Row | None) -> Sweep:
+    """The file's sweep, or that of other content in its place."""
+    problems = Problems()
+    if content:
+        file = replace(
+            file, manifest=load_manifest(content, built_in_settings(), problems).manifest
+        )
+    sweep = await prepare(file, problems)
+    problems.raise_if_any()
+    return sweep
+
+
+def _outside_models(names: Iterable[str]) -> Mapping[str, Any]:
+    return {
+        "providers": {OUTSIDE: {"base_url": OUTSIDE_URL}},
+        "models": [{"provider": OUTSIDE, "id": name} for name in names],
+        "budget_usd": None,
+        "repeats": 1,
+    }
+
+
+async def _prompts_of(block: Block, arm: Arm, index: int) -> dict[str, Asked]:
+    """By id, which holds a hash of the text, so that no reply is scored against another prompt."""
+    prompts = {}
+    for asked in await listed(block.task, arm, case_of(block, index)):
+        digest = hashlib.sha256(ascii((block.series.labels, tuple(asked))).encode()).hexdigest()
+        prompts[f"{block.task.name}-{index}-{digest[:12]}"] = asked
+    return prompts
+
+
+async def write_cases(grid: Grid, out: Path, task: str | None, strategy: str | None) -> int:
+    """Gives the number of lines written."""
+    lines, chosen = 0, _chosen(grid, task, strategy)
+    _check_may_write(out)
+    with store_errors(out), replacing(out) as scratch, scratch.open("wb") as file:
+        async for line in _lines(chosen):
+            file.write(orjson.dumps(line, str, orjson.OPT_APPEND_NEWLINE))
+            lines += 1
+    return lines
+
+
+def _check_may_write(out: Path) -> None:
+    """A slip of the hand must not cost the dataset, the manifest or a file of replies."""
+    if out.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx", ".gz"):
+        raise InputError(f"{out}: cases are written as JSON Lines. End the name with .jsonl.")
+    if not out.is_file():
+        return
+    with store_errors(out), out.open("rb") as file:
+        first = file.readline()
+    with suppress(orjson.JSONDecodeError, TypeError):
+        if not first or tuple(orjson.loads(first)) == _KEYS:
+            return
+    raise InputError(f"{out} exists, and is not a file of cases. Give --out another name.")
+
+
+def _chosen(grid: Grid, task: str | None, strategy: str | None) -> list[tuple[Block, Arm]]:
+    blocks = [block for block in grid.blocks if task in (None, block.task.name)]
+    if task and not blocks:
+        names = (task.name for task in grid.tasks)
+        raise InputError(f"the manifest has no task {task!r}. {did_you_mean(task, names)}")
+    chosen = [
+        (block, arm)
+        for block in blocks
+        for arm in (block.arms if strategy else block.arms[:1])
+        if strategy in (None, arm.label)
+    ]
+    if strategy and not chosen:
+        labels = (arm.label for block in blocks for arm in block.arms)
+        raise InputError(f"no task has the strategy {strategy!r}. {did_you_mean(strategy, labels)}")
+    return chosen
+
+
+async def _lines(chosen: list[tuple[Block, Arm]]) -> AsyncIterator[dict[str, Any]]:
+    """Every series' first case comes first, so that a loader meets all keys early."""
+    for index in range(max(len(block.series) for block, _ in chosen)):
+        for block, arm in (pair for pair in chosen if index < len(pair[0].series)):
+            try:
+                prompts = await _prompts_of(block, arm, index)
+            except NeedsReplies as reason:
+                raise InputError(
+                    f"{block.task.name}: {arm.label} can't be written out, since {reason}. Choose "
+                    "another of the manifest's strategies with --strategy."
+                ) from None
+            case, labels = case_of(block, index), block.series.labels
+            for name, asked in prompts.items():
+                with blaming_code(block.task):
+                    target, facts = described(case, labels, index, arm, asked)
+                line = block.task.name, name, asked.text, target, facts
+                yield dict(zip(_KEYS, line, strict=True))
 
 
 async def ready_to_score(
@@ -118,7 +224,7 @@ async def _matched(grid: Grid, replies: Replies) -> tuple[dict[str, Asked], dict
                 asked: dict[str, Asked] = {}
                 for block in blocks:
                     for index in range(len(block.series)):
-                        asked |= await prompts_of(block, arm, index)
+                        asked |= await _prompts_of(block, arm, index)
                 own.append((position, asked))
         # A vote shares a sample with its base, and counts only if it has replies of its own.
         for position, asked in sorted(own, key=lambda pair: len(pair[1])):
@@ -143,11 +249,11 @@ async def _narrowed(
         table["reask"] = False  # There is no model to ask.
         table.update({"strategies": given["strategies"]} if "strategies" in given else {})
     models, repeats = zip(*(key for by in replies.values() for key in by), strict=True)
-    content |= {**outside_models(dict.fromkeys(models)), "repeats": max(repeats) + 1}
+    content |= {**_outside_models(dict.fromkeys(models)), "repeats": max(repeats) + 1}
     # Other replies under the same name are then a changed run, whose trials are scored again.
     content["cache_tag"] = hashlib.sha256(ascii(replies).encode()).hexdigest()[:16]
     content["name"] = name or content["name"]
-    sweep = await prepared(whole.file, content)
+    sweep = await _prepared(whole.file, content)
     if judged := [task.name for task in sweep.grid.tasks if task.judge]:
         raise InputError(f"{judged[0]} needs a judge, and `score` makes no call. Use `run`.")
     return sweep
