@@ -158,7 +158,7 @@ def _is_whole(path: Path) -> bool:
 
 def _batches(trials: Iterable[Packed]) -> Iterator[list[Packed]]:
     for _, block in groupby(trials, lambda packed: packed[0] // _BLOCK_TRIALS):
-        batch, size = [], 0
+        batch, size = list[Packed](), 0
         for packed in block:
             if size >= _PART_BYTES:
                 yield batch

@@ -64,23 +64,22 @@ def estimate(
     group, cluster = np.unique(group * kinds + codes, return_inverse=True)
     group //= kinds
     weights = values(trials, weight) if weight else None
-    any_score, found = np.zeros(trials.height, bool), []
+    any_score, found = np.zeros(trials.height, bool), list[pl.Series]()
 
-    def sizes(is_known: NDArray[np.bool_]) -> Floats:
-        return np.bincount(cluster, is_known if weights is None else is_known * weights)
+    def summed(terms: NDArray[Any]) -> Any:
+        return np.bincount(cluster, terms if weights is None else terms * weights)
 
     for position, name in enumerate(columns.columns):
         score = values(columns, name)
         is_known = ~np.isnan(score)
         any_score |= is_known & (position < (len(scores) or columns.width))
-        score = np.where(is_known, score if weights is None else score * weights, 0)
-        clusters = group, sizes(is_known), np.bincount(cluster, score)
+        clusters = group, summed(is_known), summed(np.where(is_known, score, 0))
         ends = _interval(*clusters, limits.get(name, (0, 1)), SEQUENTIAL in trials.columns)
         found += (
             pl.Series(name + end, numbers.round(14), nan_to_null=True)
             for end, numbers in zip(("", "_low", "_high"), ends, strict=True)
         )
-    size = sizes(any_score)
+    size = summed(any_score)
     n, cases = (pl.Series(_sums(group, one)).cast(pl.Int64) for one in (size, size > 0))
     return keys.with_columns(n.alias("n"), cases.alias("cases"), *found).with_columns(
         why_no_interval(unit)

@@ -48,7 +48,8 @@ def on_shared_cases(
         ([headline], pl.col(headline).is_not_null()),
     ):
         shared = _shared(trials, has, [*within, *layout.conditions, "case_id", "case"], within, arm)
-        trials = trials.with_columns(pl.when(shared).then(name).alias(name) for name in columns)
+        if shared is not True:
+            trials = trials.with_columns(pl.when(shared).then(name).alias(name) for name in columns)
     return trials
 
 
@@ -59,9 +60,11 @@ def _shared(
     case = list(dict.fromkeys(case))
     question, own = [*case, "repeat"], [*within, *arm]
     rows = trials.select(*dict.fromkeys([*question, *arm]), (IS_MODEL & has).alias(" has"))
-    held = rows.filter(" has")
-    is_full = held.height == held.n_unique(arm) * held.n_unique(question)
-    if is_full and held.height == rows.filter(IS_MODEL).height:
+    held = rows.lazy().filter(" has")
+    arms, questions = (
+        held.select(by).unique().select(pl.len()).collect().item() for by in (arm, question)
+    )
+    if arms * questions == rows[" has"].sum() == rows.select(IS_MODEL.sum()).item():
         return True
     has, place, depth = pl.col(" has"), pl.col(" place"), pl.col(" depth")
     rows = rows.with_columns(
@@ -96,7 +99,8 @@ def scores_by(
         shares.append(pl.when(status != "failed").then(is_null).alias(UNSCORED))
     if "reasks" in trials.columns:
         shares.append((pl.col("reasks") > 0).alias("reasked_share"))
-    if shared.filter(IS_MODEL)[headline].count() < trials.filter(IS_MODEL)[headline].count():
+    counted = pl.col(headline).filter(IS_MODEL).count()
+    if shared.select(counted).item() < trials.select(counted).item():
         shares.insert(0, pl.lit(trials[headline]).alias(headline + ON_ALL))
     frame = estimate(
         shared,

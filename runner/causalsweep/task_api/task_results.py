@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import polars as pl
+import polars.selectors as cs
 
 from causalsweep.core.text import capitalised
 from causalsweep.task_api.exhibits import (
@@ -29,6 +30,7 @@ ExhibitT = TypeVar("ExhibitT", bound=Exhibit)
 
 UNSCORED = "unscored_share"
 """A score table has this column if its headline has no worst value."""
+_COUNTERS = "^(trial|case|repeat|reasks)$"
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,10 @@ def compact(rows: pl.LazyFrame, layout: Layout, identifiers: Sequence[str] = ())
         seen = rows.group_by(labels).agg(pl.col("trial").min()).collect()
         rows = rows.cast({label: _enum(seen, label, label in as_listed) for label in labels})
     rows = rows.with_columns(pl.when(text.is_not_null()).then(text.hash()) for text in hashed)
-    return rows.collect().with_columns(number.rank("dense") for number in hashed)
+    frame = rows.cast({cs.integer() & cs.matches(_COUNTERS): pl.Int32}).collect()
+    for number in hashed:  # one at a time, to bound the memory
+        frame = frame.with_columns(number.rank("dense"))
+    return frame
 
 
 def _enum(seen: pl.DataFrame, label: str, in_order_of_use: bool) -> pl.Enum:

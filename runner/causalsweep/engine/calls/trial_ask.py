@@ -152,8 +152,8 @@ class TrialAsk(Ask):
                 question, self._repeat, f"{sample} {self._variant}" if self._variant else sample
             )
             try:
-                if (completion := self._replies.get(call.key)) is None:
-                    completion = (stored := await self._replier.reply(call)).completion
+                known = self._replies.get(call.key)
+                completion = known or (stored := await self._replier.reply(call)).completion
                 if "cap_too_high" in completion.raw and not was_cut_off:
                     raise CallFailed(_CAP_TOO_HIGH)
             except CallFailed:

@@ -35,38 +35,44 @@ def driver_exhibits(task: TaskResults) -> Iterator[Exhibit]:
         yield _faults(task)
     if not layout.features:
         return
-    trials = task.plus("trial", *layout.features)
-    is_scored = pl.col(layout.headline.column).is_not_null()
-    rows = trials.select("model", pl.int_range(pl.len()).alias("row")).filter(
-        trials.select(IS_MODEL & is_scored).to_series()
-    )
-    by_model = rows.group_by("model").agg("row").sort("model")["row"]
-    arms = [own for numbers in by_model for own in _cases_by_arm(layout, trials[numbers])]
-    tested = [(own, rows) for own in arms if (rows := driver_rows(layout, own))]
-    frame = pl.DataFrame([row for _, rows in tested for row in rows], infer_schema_length=None)
+    found: list[Row] = []
+    clear, arms = [], 0
+    for own in (own for cases in _cases_by_model(task) for own in cases.partition_by(ARM)):
+        arms += 1
+        found += (rows := driver_rows(layout, own))
+        if rows and rows[0]["p_holm"] < ALPHA:
+            clear.append((own, rows[0]))
+    frame = pl.DataFrame(found, infer_schema_length=None)
     note = _DRIVERS.format(layout.headline.name)
     yield task.table("drivers", "what goes with the errors", frame, note)
     # So that a run of many arms that err at random names no driver more often than one of them.
-    clear = [(own, rows[0]) for own, rows in tested if rows[0]["p_holm"] * len(arms) < ALPHA]
+    clear = [(own, row) for own, row in clear if row["p_holm"] * arms < ALPHA]
     for own, row in sorted(clear, key=lambda pair: -pair[1]["explained_share"])[:_MOST_FINDINGS]:
-        yield _finding(layout, own, row, len(arms))
+        yield _finding(layout, own, row, arms)
 
 
-def _cases_by_arm(layout: Layout, trials: pl.DataFrame) -> list[pl.DataFrame]:
-    """Of one model, to bound the memory. Repeats and other views of a case are one observation."""
+def _cases_by_model(task: TaskResults) -> Iterator[pl.DataFrame]:
+    """A model at a time, to bound the memory. All trials of a case are one observation."""
+    layout = task.layout
     score = pl.col(layout.headline.column).cast(float)
-    cases = (
-        trials.sort(score * layout.headline.sign, "trial")
-        .group_by(*ARM, *_strata(layout), "case_id")
-        .agg(
-            pl.col(*layout.features).cast(float).mean(),
-            pl.first(cluster_column(trials)).alias("cluster"),
-            score.mean(),
-            pl.first("trial"),
+    labels = {*ARM, *_strata(layout), "case_id", cluster_column(task.frame), layout.headline.column}
+    more = task.scored().filter(IS_MODEL).select({"trial", *layout.features} - labels).collect()
+    trials = task.frame.select(labels).filter(IS_MODEL).hstack(more)
+    rows = trials.select("model", score).with_row_index().filter(score.is_not_null())
+    for numbers in rows.group_by("model").agg("index").sort("model")["index"]:
+        yield (
+            trials[numbers]
+            .sort(score * layout.headline.sign, "trial")
+            .group_by(*ARM, *_strata(layout), "case_id")
+            .agg(
+                pl.col(*layout.features).cast(float).mean(),
+                pl.first(cluster_column(trials)).alias("cluster"),
+                score.mean(),
+                pl.first("trial"),
+            )
+            .with_columns(pl.struct("model", *_strata(layout)).rank("dense").alias(STRATUM))
+            .sort(*ARM, "trial")
         )
-    )
-    cases = cases.with_columns(pl.struct("model", *_strata(layout)).rank("dense").alias(STRATUM))
-    return cases.sort(*ARM, "trial").partition_by(ARM)
 
 
 def _strata(layout: Layout) -> list[str]:
@@ -124,11 +130,14 @@ def _finding(layout: Layout, cases: pl.DataFrame, row: Row, arms: int) -> Findin
 
 def _faults(task: TaskResults) -> Table:
     fault, answers = pl.col(task.layout.faults).alias("fault"), pl.col("answers")
-    wrong = task.plus(task.layout.faults).filter(IS_MODEL).select(*ARM, fault).drop_nulls("fault")
-    wrong = wrong.with_columns(wrong=pl.len().over(ARM))
-    if wrong.schema["fault"] == pl.List:
+    wrong = task.scored().filter(IS_MODEL).select(*ARM, fault).drop_nulls("fault")
+    totals = wrong.group_by(ARM).len("wrong")
+    if wrong.collect_schema()["fault"] == pl.List:
         wrong = wrong.explode("fault")
-    counts = wrong.group_by(*ARM, "fault").agg(pl.first("wrong"), answers=pl.len().cast(int))
+    counts = (
+        wrong.group_by(*ARM, "fault").agg(answers=pl.len().cast(int)).join(totals, ARM).collect()
+    )
+    counts = counts.cast({name: task.frame.schema[name] for name in ARM})
     frame = counts.sort(*ARM, -answers, "fault").select(
         *ARM, "fault", answers, wrong_answers_share=answers / pl.col("wrong")
     )

@@ -43,18 +43,21 @@ def exhibits(task: TaskResults) -> Iterator[Exhibit]:
 def _twins(task: TaskResults) -> Iterator[Exhibit]:
     if task.scored().select(pl.col("twins").is_null().all()).collect().item():
         return
-    asked = [*ARM, *task.layout.conditions, "repeat", "twins"]
+    varied = (name for name in task.layout.conditions if task.frame[name].n_unique() > 1)
+    asked = dict.fromkeys([*ARM, "size", *varied, "repeat", "twins"])
     pairs = (
         task.plus(identifiers=["twins"])
+        .lazy()
         .drop_nulls(["exact", "twins"])
-        .group_by(asked)
+        .group_by(*asked)
         .agg(
             pl.first("cluster"),
-            cases=pl.n_unique("case_id"),
+            is_whole=pl.min("case_id") != pl.max("case_id"),
             both_right=pl.mean("exact") == 1,
             both_valid=pl.mean("valid") == 1,
         )
-        .filter(cases=2)
+        .filter("is_whole")
+        .collect()
     )
     if pairs.is_empty():
         return
