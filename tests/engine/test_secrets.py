@@ -128,3 +128,14 @@ def test_fields_that_only_sound_secret_are_sent(workspace, server):
     fields = {"prompt_cache_key": "a", "min_tokens": 2, "stop_token_ids": [1]}
     assert workspace.run(manifest(server.url, model={"extra_body": fields})).complete
     assert fields.items() <= server.requests[0].body.items()
+
+
+@pytest.mark.parametrize(
+    ("query", "header", "bought"),
+    [("", "X-Secret", 6), ("?v=1&sig={}", "Cookie", 6), ("?v={}", "Cookie", 12), ("", "X-Way", 12)],
+)
+def test_a_new_credential_buys_nothing_again(workspace, server, query, header, bought):
+    for value in "old", "new":
+        provider = {"headers": {header: f"{value}-{SECRET}"}}
+        assert workspace.run(manifest(server.url + query.format(value), provider=provider)).complete
+    assert server.served == bought

@@ -13,7 +13,7 @@ import pytest
 
 import causalsweep as cs
 from causalsweep.core.errors import InputError
-from causalsweep.engine.calls.target import Target, endpoint_identity
+from causalsweep.engine.calls.target import Target
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.types import Question, Usage
@@ -45,7 +45,7 @@ def test_cache_keys_never_change(provider, api, keys):
     """If this fails, every user would pay again for what they have stored."""
     endpoint = resolve_endpoint(provider, ProviderSettings(api=api))
     model = ModelSettings(provider=provider, id="m", temperature=0.5, reasoning_effort="low")
-    target = Target(model, endpoint, endpoint_identity(endpoint), False, None, None)
+    target = Target(model, endpoint, endpoint.identity, False, None, None)
     calls = [
         target.call(Question("Does X → Y?", 2048), 0, 0),
         target.call(Question("Does X → Y?", 2048, SCHEMA), 1, 2),

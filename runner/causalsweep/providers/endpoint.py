@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.turns import ToolRound
@@ -23,6 +23,11 @@ _LEAST_THINKING_BUDGET = 1024
 LEAST_RESPONSES_CAP = 16
 
 _ALWAYS_THINKS = re.compile("claude-(fable|mythos|opus-5[-.][5-9]|sonnet-5[-.][6-9])")
+# These two decide what stays out of cache keys, so a change to either makes users pay again.
+_SECRET_NAME = re.compile(
+    r"(auth|authorization|api.?key|subscription.key|token|secret|password|cookie)$|^(key|sig)$",
+    re.IGNORECASE,
+)
 _SECRET_VALUE = re.compile(r"\b(sk-|gsk_|hf_|AIza)[\w-]{16,}|^Bearer ")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _FRAMING_HEADERS = {"host", "content-length", "content-type", "transfer-encoding"}
@@ -45,6 +50,18 @@ class Endpoint:
     @property
     def url(self) -> str:
         return self.base_url + CALL_PATHS[self.api] + self.query
+
+    @property
+    def identity(self) -> str:
+        """Its part of a cache key. A query or header may choose a route, but a credential can't."""
+        query = "&".join(field for field in self.query[1:].split("&") if not _is_credential(field))
+        headers = sorted(
+            (name.lower(), value)
+            for name, value in self.settings.headers.items()
+            if not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+        )
+        url = self.base_url + CALL_PATHS[self.api] + (query and f"?{query}")
+        return "\n".join([url, *map(": ".join, headers)])
 
     @property
     def key_source(self) -> str:
@@ -158,6 +175,11 @@ def is_web_address(url: str) -> bool:
         return False
     plain = url.isprintable() and not re.search(r"[ #<>\\]", url)
     return parts.scheme in ("http", "https") and has_host and plain
+
+
+def _is_credential(field: str) -> bool:
+    named = any(_SECRET_NAME.search(name) for name, _ in parse_qsl(field))
+    return named or bool(_SECRET_VALUE.search(f"?{field}"))
 
 
 def _key_problems(variable: str | None) -> Iterator[str]:

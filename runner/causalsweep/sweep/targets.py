@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, nearest
-from causalsweep.engine.calls.target import Target, endpoint_identity
+from causalsweep.engine.calls.target import Target
 from causalsweep.local import models as local_models
 from causalsweep.local.server import DEFAULT_SLOTS, MOST_SLOTS
 from causalsweep.manifest.load import ManifestFile
@@ -59,7 +59,7 @@ def _endpoints(file: ManifestFile, problems: Problems) -> dict[str, Endpoint]:
 
 
 def _target(file: ManifestFile, model: ModelSettings, endpoint: Endpoint) -> Target:
-    identity = endpoint_identity(endpoint)
+    identity = endpoint.identity
     if endpoint.preset == "local":
         files = model.id if file.is_bundled else local_models.model_identity(model.id, file.folder)
         identity = f"local:{endpoint.api}:{files}"

@@ -132,12 +132,6 @@ def output_cap(question: Question) -> int | None:
     return LEAST_RESPONSES_CAP if question.logprobs else question.max_tokens
 
 
-def endpoint_identity(endpoint: Endpoint) -> str:
-    """Extra headers count, since one may choose a route or a beta feature."""
-    headers = sorted((name.lower(), value) for name, value in endpoint.settings.headers.items())
-    return "\n".join([endpoint.url, *(f"{name}: {value}" for name, value in headers)])
-
-
 @dataclass(frozen=True, slots=True)
 class ModelContext:
     """What every way of buying replies from one model shares."""
