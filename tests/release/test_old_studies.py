@@ -112,6 +112,19 @@ def test_a_start_that_can_buy_nothing_loses_no_trial(study, released):
     assert kept["predicted"].to_list() == was.drop_nulls("trial")["predicted"].to_list()
 
 
+def test_a_run_keeps_the_old_study_whole_and_says_where(study, released):
+    kept = Path("results", "study-old")
+    assert str(kept) in str(command(study, "plan", "study.toml", "--json").json["notices"])
+    assert not (study / kept).exists()
+    ends = [command(study, "run", "study.toml", "--offline", "--no-report", "--replace")]
+    ends.append(command(study, "run", "study.toml", "--offline", "--no-report"))
+    assert [str(kept) in end.out + end.err for end in ends] == [True, False]
+    results = cs.load(study / kept)
+    assert results.complete
+    assert_same_rows(results, released)
+    assert_same_exchanges(results, study)
+
+
 def test_secrets_are_withheld_from_the_migrated_stores(study):
     with closing(sqlite3.connect(study / "cache" / "replies.sqlite")) as cache, cache:
         cache.execute("UPDATE replies SET endpoint = endpoint || '?key=hunter2'")

@@ -219,6 +219,29 @@ def test_editing_a_file_that_a_task_depends_on_gives_new_scores(
     assert server.served == 4
 
 
+def test_an_interrupt_still_shows_all_that_needs_only_a_replay(workspace, server):
+    content = own_task(workspace, server, "def mark(): return 0")
+    workspace.run(content)
+    content["providers"]["lab"]["concurrency"] = 1
+    workspace.write({**content, "repeats": 400})
+    server.latency = 0.05
+    (workspace.folder / "marks.py").write_text("def mark(): return 1.0")
+    with workspace.start(*RUN) as process:
+        wait_until(lambda: server.served > 5)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    assert workspace.load().own.filter(status="ok", repeat=0)["mark"].to_list() == [1] * 4
+
+
+def test_repeats_at_temperature_0_are_refused_only_where_they_would_be_bought(workspace, server):
+    content = manifest(server.url, model={"temperature": 0})
+    workspace.run(content)
+    with pytest.raises(InputError, match="temperature 0"):
+        workspace.run(content | {"repeats": 2})
+    assert workspace.run(content | {"repeats": 2}, offline=True).provenance["trials"]["done"] == 6
+    assert command(workspace.folder, "show", "test.toml").status == 0
+
+
 def test_an_early_stop_stands_when_models_are_added(workspace, server):
     content = contest(server, workspace.folder)
     first = stops(workspace.run(content))

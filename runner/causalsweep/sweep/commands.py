@@ -14,13 +14,13 @@ from causalsweep.store.cache import Cache
 from causalsweep.store.folder import running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import Interrupts, Observer
-from causalsweep.sweep.folder import profiled_usd
+from causalsweep.sweep.folder import keep_old_study, profiled_usd
 from causalsweep.sweep.home import remember_home
 from causalsweep.sweep.planning import dry_run
 from causalsweep.sweep.planning.plan import check_affordable, plan_models
 from causalsweep.sweep.prepare import Sweep, may_stop_sooner
 from causalsweep.sweep.running import Options, Ready, at_home, check, execute, load_sweep, notices
-from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
+from causalsweep.sweep.targets import with_earlier_caps
 from causalsweep.sweep.weights import with_weights
 
 if TYPE_CHECKING:
@@ -58,9 +58,7 @@ async def run_ready(
 
 async def _checked_sweep(source: ManifestSource, observer: Observer, *, to_buy: bool) -> Sweep:
     problems = Problems()
-    sweep = await load_sweep(source, problems, observer)
-    if to_buy:
-        check_can_buy(sweep.file, sweep.grid.all_targets, problems)
+    sweep = await load_sweep(source, problems, observer, to_buy=to_buy)
     problems.raise_if_any()
     return sweep
 
@@ -104,6 +102,7 @@ async def plan(source: ManifestSource, options: Options, observer: Observer) -> 
         models, missed = await plan_models(grid, replies, options.limit)
     with RunStore(options.results / sweep.file.manifest.name) as store:
         used, held = store.used_usd(), open_batches_usd(store, options.cache)
+        old = keep_old_study(store, dry=True)
     used += profiled_usd(options.results / sweep.file.manifest.name)
     priced = [model.usd for model in models if model.usd]
     errors = dict.fromkeys(error for model in models for error in model.errors)
@@ -130,6 +129,7 @@ async def plan(source: ManifestSource, options: Options, observer: Observer) -> 
         "main_labels": {task.name: task.main_labels for task in grid.tasks},
         "models": [asdict(model) for model in models],
         "notices": [
+            *old,
             *may_stop_sooner(grid),
             *notices(sweep),
             *errors,

@@ -1,14 +1,16 @@
-"""What a start keeps up in a run's folder: its log, and the report that it outdates."""
+"""What a start keeps up in a run's folder: its log, and the results that it outdates."""
 
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from causalsweep.core.text import printable
 from causalsweep.store.database import store_errors
 from causalsweep.store.folder import publishing
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import FILE_NAME, RunStore
 
 LOG_NAME = "run.log"
 PROFILE = "profile"
@@ -19,6 +21,24 @@ def profiled_usd(folder: Path) -> float:
     """The part of the run's budget that profiles have used."""
     with RunStore(folder / PROFILE) as ledger:
         return ledger.used_usd()
+
+
+def keep_old_study(store: RunStore, *, dry: bool = False) -> list[str]:
+    """Copy an earlier release's run to a free name beside it. Gives the line that says so."""
+    if not store.fact("migrated"):
+        return []
+    folder = store.path.parent
+    names = (folder.with_name(f"{folder.name}-old{n if n > 1 else ''}") for n in count(1))
+    kept = next(name for name in names if not name.exists())
+    if not dry:
+        with store_errors(kept):
+            ignored = shutil.ignore_patterns(f"{FILE_NAME}*", ".*.lock")
+            shutil.copytree(folder, kept, symlinks=True, ignore=ignored)
+            store.copy_to(kept).close()
+    return [
+        f"{folder} is from an earlier release, so changed prompts are bought again (see "
+        f"CHANGELOG.md). `run` keeps that study whole as {kept}."
+    ]
 
 
 def remove_old_report(folder: Path) -> None:

@@ -31,7 +31,7 @@ from causalsweep.sweep.execution.starting import (
     replay_paid_trials,
     spending_warnings,
 )
-from causalsweep.sweep.folder import RunLog, profiled_usd, remove_old_report
+from causalsweep.sweep.folder import RunLog, keep_old_study, profiled_usd, remove_old_report
 from causalsweep.sweep.home import CACHE, RESULTS, find_home
 from causalsweep.sweep.planning.dry_run import missed_by_limit
 from causalsweep.sweep.planning.plan import spending_cap
@@ -85,13 +85,17 @@ class Ending:
     changed: bool
 
 
-async def load_sweep(source: ManifestSource, problems: Problems, observer: Observer) -> Sweep:
+async def load_sweep(
+    source: ManifestSource, problems: Problems, observer: Observer, *, to_buy: bool
+) -> Sweep:
     file = load_manifest(source, built_in_settings(), problems)
     if files := files_named(file.manifest):
         observer.tell(f"Running the Python that {file.name} names: {', '.join(files)}.")
     sweep = await prepare(file, problems)
-    check_sampling(sweep.grid, problems)
     check_judges(sweep.grid, problems)
+    if to_buy:
+        check_sampling(sweep.grid, problems)
+        check_can_buy(file, sweep.grid.all_targets, problems)
     return sweep
 
 
@@ -99,11 +103,10 @@ async def check(source: ManifestSource, options: Options, observer: Observer) ->
     problems = Problems()
     if options.limit is not None and options.limit < 1:
         problems.add("the limit is a number of trials, so it should be at least 1.")
-    sweep = await load_sweep(source, problems, observer)
+    sweep = await load_sweep(source, problems, observer, to_buy=not options.offline)
     file = sweep.file
     keys = None if options.offline else Keys(())
     if not options.offline:
-        check_can_buy(file, sweep.grid.all_targets, problems)
         with problems.at(file.name):
             check_allowed(sweep.grid.all_targets)
             if not options.scheduler:
@@ -140,6 +143,8 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
         sweep = replace(sweep, grid=with_earlier_caps(sweep.grid, cache))
         store = stack.enter_context(RunStore(ready.folder, write=True))
         log = stack.enter_context(closing(RunLog(ready.folder, observer.tell)))
+        for line in keep_old_study(store):
+            log.tell(line)
         if options.billed is not None:
             log.tell(enter_bill(store, options.billed))
         cluster = None
@@ -185,7 +190,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
                 if options.limit or not recorder.all_answered:
                     rest = Recorder(sweep.grid, keys.cells, call_store, log, None, ask_again=False)
                     await replay_paid_trials(sweep.grid, rest, cache, cases, interrupts)
-                if not interrupts.count:
+                if interrupts.count < 2:
                     call_store.note(CASES_TO_REPLAY, 0)
         finally:
             await call_store.writer.close()

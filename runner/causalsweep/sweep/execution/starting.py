@@ -64,13 +64,14 @@ async def replay_paid_trials(
 ) -> None:
     """Store each trial on the first cases whose replies are all in the cache.
 
-    A model's trials go in order, so a run that stops early may not have come to them.
+    A model's trials go in order, so a run that stops early may not have come to them. Only a
+    second interrupt ends this, since the stale trials that they replace may be gone.
     """
     before, handed_out = -1, 0
     while handed_out > before:  # a stage of early stopping may wait for another model
         before = handed_out
         for model, target in enumerate(grid.targets):
-            while (trial := recorder.take(model)) and trial.case < cases and not interrupts.count:
+            while (trial := recorder.take(model)) and trial.case < cases and interrupts.count < 2:
                 handed_out += 1
                 row = await run_trial(grid, trial, StandIn(target, cache))
                 if row.status != "failed":
