@@ -1,17 +1,21 @@
 """`sizes = { from, to }`, through the real pipeline."""
 
+import asyncio
 import re
+import threading
 from random import Random
 
 import polars as pl
 import pytest
 
 import causalsweep as cs
+from causalsweep.core import offload
 from causalsweep.core.errors import InputError
 from causalsweep.manifest.base import Ladder
 from causalsweep.report.findings import CLEAR, findings
 from causalsweep.report.run import Run
 from causalsweep.report.tables.build import build_tables
+from causalsweep.tasks.identification.case import IdentificationCase
 from tests.support.commands import by_models, command
 from tests.support.server_script import Error, Reply
 from tests.support.sweeps import Workspace, manifest, wait_until
@@ -119,6 +123,24 @@ def test_failures_choose_nothing_and_their_repair_undoes_nothing(workspace, serv
     assert repaired.complete and met(repaired).drop("right").equals(first.drop("right"))
 
 
+def test_a_search_is_reproduced_with_the_sizes_that_it_chose(workspace, server):
+    content = search(workspace, server, ["weak"], cases=70)
+    # Without the four smallest sizes, the first choice is not the one that all replies would give.
+    small = re.compile(r"size (6|8|12|17) ")
+    server.respond = lambda r: Error(400, "No.") if small.search(r.prompt) else "Answer: 1"
+    assert not workspace.run(content).complete
+    server.respond = lambda r: f"Answer: {int(not small.search(r.prompt))}"
+    first = workspace.run(content)
+    assert first.complete
+    assert command(workspace.folder, "bundle", "test", "--out", "study.zip").status == 0
+
+    flags = ("--out", "again", "--no-report", "--run-code")
+    ended = command(workspace.folder, "reproduce", "study.zip", *flags)
+    assert ended.status == 0, ended
+    again = cs.load(workspace.folder / "again" / "results" / "test")
+    assert met(again).equals(met(first)) and len(met(first)) == 70
+
+
 def test_more_cases_carry_on_and_a_new_level_leaves_no_stray_trial(workspace, server):
     workspace.run(search(workspace, server, ["weak"], cases=50))
     more = workspace.run(search(workspace, server, ["weak"], cases=80))
@@ -151,6 +173,48 @@ def test_large_cases_from_the_second_process_are_those_of_the_plan(workspace, se
     plan = command(workspace.folder, "plan", "test.toml", "--json").json
     assert results.complete and plan["cached"] == plan["calls"] == 2
     assert results.scan(task).filter(model="baseline").collect()["edges"].min() >= size / 2
+
+
+@pytest.mark.parametrize(
+    ("task", "size", "owner", "heavy"),
+    [
+        ("adjustment", 400, offload, "_exchange"),
+        ("questions", 24, offload, "_exchange"),
+        ("identification", 40, offload, "_exchange"),
+        ("identification", 40, IdentificationCase, "answer"),
+    ],
+)
+def test_a_call_goes_on_while_the_largest_case_is_drawn_or_graded(
+    workspace, server, monkeypatch, task, size, owner, heavy
+):
+    """The heavy work lasts until a small case's second call, which a blocked run can't send."""
+    events, small, begun, followed = [], [], threading.Event(), threading.Event()
+    work = getattr(owner, heavy)
+
+    def held(*arguments):
+        if not begun.is_set() and (owner is offload or arguments[1] == "So.\nAnswer: 0"):
+            events.append("work begins")
+            begun.set()
+            followed.wait(30)
+            events.append("work ends")
+        return work(*arguments)
+
+    async def respond(request):
+        if "size 5 depth" in request.prompt and not followed.is_set():
+            small.append(request)
+            if len(small) == 1:
+                await asyncio.to_thread(begun.wait, 30)
+            else:
+                events.append("other call")
+                followed.set()
+        return "So.\nAnswer: 0"
+
+    content = search(workspace, server, ["weak"], sizes=[5], cases=1, strategies=["self_critique"])
+    content[task] = {"strategies": ["simple"], "sizes": [size], "cases": 2, "reask": False}
+    server.respond = respond
+    monkeypatch.setattr(owner, heavy, held)
+    assert workspace.run(content).complete
+    assert events == ["work begins", "other call", "work ends"]
 
 
 def test_the_ladder_keeps_its_sizes_when_it_grows():

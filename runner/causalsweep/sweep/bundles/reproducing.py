@@ -39,7 +39,7 @@ from causalsweep.task_api.layout import Row
 from causalsweep.task_api.user_code import file_of
 
 INDEX, REPLIES, FILES = "bundle.json", "replies.jsonl", "files"
-DECISIONS = ("stopped_early", "stop_grounds")
+DECISIONS = ("stopped_early", "stop_grounds", "search_stages")
 """The facts on which it depended, besides the replies, which trials a run got."""
 _PARTS = (f"{FILES}/", "trials/", "tables/", "methods.")
 _PATH_KEYS = re.compile(r"dataset|template|source|graphs|data|ci_tests|variables|prompts|l\d")

@@ -20,8 +20,11 @@ from causalsweep.store.run_store import RunStore, TrialRow
 from causalsweep.sweep.execution.early_stopping import next_look
 from causalsweep.sweep.grid import Block, Grid, Trial, Verdict
 
-STAGES = "search_stages"
-"""The fact with the sizes of each arm's stages, by the key of the arm's first cell."""
+_STAGES, _KEYS = "search_stages", "search_keys"
+"""The facts with the sizes of each arm's stages, and with the key of the trials that they rest on.
+
+A bundle has only the first, since keys change with paths and versions.
+"""
 
 
 def stage_of(case: int) -> int:
@@ -59,6 +62,7 @@ class Path:
 
 @dataclass
 class _Arm:
+    name: str
     key: str
     blocks: list[Block]
     path: Path
@@ -92,24 +96,27 @@ class Search:
         """`on_change` is called after each choice that later trials lead to."""
         self._grid, self._on_change = grid, on_change
         self._arms: dict[tuple[str, int, int], _Arm] = {}
-        earlier, curves = store.fact(STAGES, {}), {}
+        earlier, keys, curves = store.fact(_STAGES, {}), store.fact(_KEYS, {}), {}
         for (position, arm, model), cell in zip(grid.cells(), cells, strict=True):
             block = grid.blocks[position]
             if (ladder := block.settings.size_ladder) and (cell.task, arm, model) not in self._arms:
                 if cell.task not in curves:
                     level = level_of(block.task.headline, block.settings.level)
                     curves[cell.task] = Curves(np.log(ladder.sizes), level)
-                stages = earlier.get(cell.key, [ladder.sizes])[: stage_of(block.reach - 1) + 1]
+                name = repr((cell.task, cell.model, cell.strategy))
+                stand = earlier.get(name) if keys.get(name, cell.key) == cell.key else None
+                stages = (stand or [ladder.sizes])[: stage_of(block.reach - 1) + 1]
                 path = Path(ladder.sizes, curves[cell.task], block.reach, stages)
                 blocks = [one for one in grid.blocks if one.task is block.task]
-                own = self._arms[cell.task, arm, model] = _Arm(cell.key, blocks, path)
+                own = self._arms[cell.task, arm, model] = _Arm(name, cell.key, blocks, path)
                 for stage in range(len(stages)):
                     own.expect(stage, grid.repeats)
         for row in (row for task in curves for row in store.trials(task) if is_done(row.number)):
             self._take(row)
 
     def facts(self) -> dict[str, Any]:
-        return {STAGES: {arm.key: arm.path.stages for arm in self._arms.values()}}
+        stages = {arm.name: arm.path.stages for arm in self._arms.values()}
+        return {_STAGES: stages, _KEYS: {arm.name: arm.key for arm in self._arms.values()}}
 
     def verdict(self, trial: Trial) -> Verdict:
         arm, size = self._arm(trial), self._grid.blocks[trial.block].series.labels["size"]
