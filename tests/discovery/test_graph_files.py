@@ -16,11 +16,10 @@ def test_a_graph_that_had_a_cycle_is_read_back_and_can_be_corrected(tmp_path):
     rows = [(model, 0, *pair, p, 1 - p) for pair, p in chances for model in "mn"]
     schema = ["model", "trial", "source", "target", "p_edge", "p_no_edge"]
     models = model_graphs(pl.DataFrame(rows, schema, orient="row"), 0.7)
-    frames = {"consensus": consensus(models), "model_graphs": models.filter(model="m")}
-    task = {key: without_cycles(f).with_columns(graph=pl.lit("g")) for key, f in frames.items()}
+    pairs, own = without_cycles(consensus(models)), without_cycles(models.filter(model="m"))
     files = {
         file.path: file.content if isinstance(file.content, bytes) else csv(file.content)
-        for file in graph_files(task)
+        for file in graph_files("g", pairs, [own], (None, None))
     }
 
     def read(name, content):

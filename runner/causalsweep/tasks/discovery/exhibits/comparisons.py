@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,23 @@ import orjson
 import polars as pl
 
 from causalsweep.core.files import replacing
+from causalsweep.core.text import count
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.sources import RANDOM
-from causalsweep.stats.intervals import MIN_CASES
+from causalsweep.stats.intervals import ALPHA, MIN_CASES
 from causalsweep.stats.means import SEQUENTIAL, cluster_column, estimate
 from causalsweep.stats.paired import line_up, with_tests
-from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table
+from causalsweep.task_api.exhibits import (
+    ARM,
+    BARS,
+    IS_MODEL,
+    Chart,
+    Exhibit,
+    Finding,
+    Notice,
+    PlotAxis,
+    arm_name,
+)
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task_results import TaskResults
 from causalsweep.tasks.discovery import algorithms
@@ -31,7 +42,10 @@ HYBRIDS = ORIENTS, INFORMS = "model orients PC", "model informs PC"
 SETTING = (*ARM, "metadata", "evidence", "dropped", "noise", "digits")
 """What a row of the hybrids' tables is about, beside its method and its sample size."""
 
+RECORDS, F1 = PlotAxis("sample_size", "Records", "category"), PlotAxis("f1", "F1")
+
 _BATCH = 500_000
+_USES = {ORIENTS: "Orienting PC's undirected edges", INFORMS: "As PC's background knowledge"}
 _METHODS = (
     f"{ORIENTS}: it gives a direction to edges that PC leaves undirected. {INFORMS}: the pairs "
     "that it decides are PC's background knowledge."
@@ -42,31 +56,18 @@ _PAIRED = (
 )
 
 
-def baselines_of(task: TaskResults) -> list[Algorithm]:
-    given = task.settings.get("baselines", [])
-    names: list[Any] = [given] if isinstance(given, str) else given
-    return [name.lower() for name in names]
-
-
 class Searches:
+    """What PC and GES find in the run's records. A search can take minutes, so it is kept."""
+
     def __init__(self, task: TaskResults) -> None:
-        self.algorithms = baselines_of(task)
+        given = task.settings.get("baselines", [])
+        names: list[Any] = [given] if isinstance(given, str) else given
+        self.algorithms: list[Algorithm] = [name.lower() for name in names]
         self._folder = task.run_folder / task.folder
         self._read = lru_cache(maxsize=4)(self._file)
         self._found: dict[str, list[Edge] | None] = {}
-
-    @contextmanager
-    def remembered(self) -> Iterator["Searches"]:
-        path = self._folder / ".searches.json"
         with suppress(OSError, ValueError):
-            self._found = orjson.loads(path.read_bytes())
-        earlier = len(self._found)
-        try:
-            yield self
-        finally:
-            if len(self._found) > earlier:
-                with replacing(path) as scratch:
-                    scratch.write_bytes(orjson.dumps(self._found))
+            self._found = orjson.loads((self._folder / ".searches.json").read_bytes())
 
     def records(self, file: str, nodes: Collection[str]) -> Records:
         return self._read(self._folder / file, tuple(sorted(nodes)))[0]
@@ -78,6 +79,8 @@ class Searches:
         if key not in self._found and algorithms.is_installed():
             arrows = algorithms.learn(algorithm, records)
             self._found[key] = None if arrows is None else sorted(arrows)
+            with replacing(self._folder / ".searches.json") as scratch:
+                scratch.write_bytes(orjson.dumps(self._found))
         found = self._found.get(key)
         return None if found is None else frozenset((source, target) for source, target in found)
 
@@ -87,8 +90,20 @@ class Searches:
         return from_csv(content.decode(), list(nodes)), hashlib.sha256(content).hexdigest()
 
 
-def hybrid_tables(task: TaskResults, searches: Searches) -> Iterator[Table]:
-    if "pc" not in searches.algorithms or (scores := _hybrids(task, searches)).is_empty():
+def hybrids(task: TaskResults, searches: Searches) -> Iterator[Exhibit]:
+    with_records = task.scan().filter(~IS_MODEL).drop_nulls("records_file")
+    files = with_records.group_by("strategy").agg(pl.col("records_file").n_unique()).collect()
+    done = dict(files.rows())
+    for name in searches.algorithms:
+        if failed := max(done.values(), default=0) - done.get(name, 0):
+            yield Notice(
+                f"{name.upper()} found no graph in {count(failed, 'file')} of records, and has no "
+                "row for those cases. Too few records are whole, or some columns determine another."
+            )
+    if not (done.get("pc") and task.has_scores):
+        return
+    if (scores := _hybrids(task, searches)).is_empty():
+        yield Notice("The hybrids are left out, since they need the `baselines` extra.")
         return
     scores, unit = _with_units(scores, scores[cluster_column(scores)].n_unique() >= MIN_CASES)
     by = (*SETTING, "sample_size")
@@ -100,6 +115,36 @@ def hybrid_tables(task: TaskResults, searches: Searches) -> Iterator[Table]:
     frame = _differences(scores, by, "method", against, unit)
     title = "differences between data alone, model alone and both"
     yield task.table("hybrid_differences", title, frame, f"{_PAIRED} {note}")
+    rows = best_settings(task, task["hybrids"]).sort("sample_size", maintain_order=True)
+    title = "Data alone, model alone and both"
+    caption = f"Each model has the setting whose hybrids score best. {BARS}"
+    yield Chart(
+        task.name("hybrids"), title, caption, "lines", rows, RECORDS, F1, "method", leading=True
+    )
+    if "hybrid_differences" in task:
+        rows = best_settings(task, task["hybrid_differences"]).filter(versus=DATA)
+        for part in rows.filter(pl.col("method") != MODEL).partition_by("model", "method"):
+            tried = task["hybrids"].filter(model=part["model"][0]).select(SETTING).n_unique()
+            chosen = f" That is the best of the model's {tried} settings." * (tried > 1)
+            yield Finding(_against_pc(part.sort("sample_size").to_dicts()) + chosen)
+
+
+def _against_pc(rows: Sequence[Row]) -> str:
+    """One model and method against PC alone, from the fewest records to the most."""
+    first = rows[0]
+    verdicts: dict[str, list[str]] = {}
+    for row in rows:
+        verb = "helped" if row["difference"] > 0 else "hurt"
+        if not round(row["difference"], 2):
+            verb = "made no difference"
+        elif row["no_interval"] or row["p_holm"] >= ALPHA:
+            verb += ", though perhaps by chance,"
+        gap = f"{row['sample_size']:,} records (F1 {row['difference']:+z.2f})"
+        verdicts.setdefault(verb, []).append(gap)
+    parts = "; ".join(f"{verb} with {', '.join(gaps)}" for verb, gaps in verdicts.items())
+    evidence = "no data" if first["evidence"] == "none" else first["evidence"]
+    who = f"{first['model']} ({first['strategy']}, {first['metadata']}, shown {evidence})"
+    return f"{_USES[first['method']]}, {who} {parts}, against PC alone."
 
 
 def best_settings(task: TaskResults, rows: pl.DataFrame) -> pl.DataFrame:
@@ -113,7 +158,7 @@ def best_settings(task: TaskResults, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.join(keys, SETTING, "semi", nulls_equal=True, maintain_order="left")
 
 
-def memorisation(task: TaskResults) -> Iterator[Table]:
+def memorisation(task: TaskResults) -> Iterator[Exhibit]:
     named = task.frame.filter(
         IS_MODEL, pl.col("graph") != RANDOM, pl.col("metadata").cast(str).is_in(["L0", "L1"])
     )
@@ -127,6 +172,15 @@ def memorisation(task: TaskResults) -> Iterator[Table]:
             "L1 shows the variables' names and L0 only codes. A large gap means that the model "
             "goes by the names: it may recall the published network, or know the subject. "
             f"{_PAIRED} The observations are the network's draws.",
+        )
+    rows = task["memorisation"].sort("difference").to_dicts() if "memorisation" in task else []
+    if rows and round((row := rows[-1])["difference"], 2) > 0:
+        is_real = not row["no_interval"] and row["p_holm"] < ALPHA
+        doubt = "beyond chance" if is_real else "perhaps by chance"
+        yield Finding(
+            f"The largest L1 minus L0 gap is on {row['graph']}, where real names raise the F1 of "
+            f"{arm_name(row)} by {row['difference']:.2f} ({doubt}). Such a gap is a sign of "
+            "memorisation, though knowing the subject gives one too."
         )
 
 

@@ -137,14 +137,16 @@ def adjustment(pairs: pl.DataFrame, treatment: str, outcome: str) -> pl.DataFram
     return frame.sort("first_set_still_valid", maintain_order=True)
 
 
-def roles(pairs: pl.DataFrame, treatment: str | None, outcome: str | None) -> pl.Expr:
-    """What each row's `source` is to the effect that was asked about."""
+def marked(pairs: pl.DataFrame, treatment: str | None, outcome: str | None) -> pl.DataFrame:
+    """For a drawing: each pair's mark, and what its `source` is to the effect that was asked."""
     named = {}
     if treatment and outcome:
         query = Query.of(Dag.of(nodes_of(pairs), edges_of(pairs)), treatment, outcome)
         named = dict.fromkeys(query.dag.named(query.canonical() or 0), "adjust for")
         named |= {treatment: "treatment", outcome: "outcome"}
-    return pl.col("source").replace_strict(named, default="", return_dtype=pl.String)
+    role = pl.col("source").replace_strict(named, default="", return_dtype=pl.String)
+    mark = pl.when(pl.col("decision") != "no_edge").then("decision")
+    return pairs.select("model", *COLUMNS, mark=mark, role=role)
 
 
 def as_set(names: Sequence[str]) -> str:
