@@ -25,8 +25,7 @@ from causalsweep.task_api.task import AnyTask
 if TYPE_CHECKING:
     import networkx
 
-    from causalsweep.report.notebook import Comparison
-    from causalsweep.report.results import Results
+    from causalsweep.report.results import Comparison, Results
 
 T = TypeVar("T")
 StrategyT = TypeVar("StrategyT", bound=Strategy)
@@ -100,8 +99,7 @@ def compare(*runs: "Results | PathArgument") -> "Comparison":
     A run is its `Results`, its folder or its name under `results/`.
     """
     from causalsweep.report.compare import compare as compare_runs
-    from causalsweep.report.notebook import Comparison
-    from causalsweep.report.results import Results
+    from causalsweep.report.results import Comparison, Results
 
     if not all(isinstance(run, Results | str | PathLike) for run in runs):
         raise InputError("compare takes each run as an argument of its own: compare(first, second)")

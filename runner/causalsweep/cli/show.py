@@ -20,11 +20,11 @@ from causalsweep.core.asking import Status
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.text import count
 from causalsweep.display import Display
-from causalsweep.report.trials import exchange_lines, heading, labels_of, result_lines
+from causalsweep.report.trials import heading, labels_of, trial_lines
 from causalsweep.sweep.execution.progress import on_new_loop
 
 if TYPE_CHECKING:
-    from causalsweep.report.trials import TrialReader, TrialView
+    from causalsweep.report.trials import TrialReader
     from causalsweep.task_api.layout import Layout
 
 _FEW = 40
@@ -81,8 +81,10 @@ def show(
     with Run(folder, cache) as opened:
         if trial is None:
             _list_trials(folder, opened.trials, wanted, wrong, most, as_json)
+        elif as_json:
+            print_json(asdict(opened.trials.get(trial, most)))
         else:
-            _show_trial(opened.trials.get(trial, max_exchanges=most), as_json)
+            say(*trial_lines(opened.trials.get(trial, most), most, "--all shows them"))
 
 
 def _run_folder(run: str, results: Path) -> Path:
@@ -141,18 +143,6 @@ def _list_trials(
         ),
         f"`causalsweep show {shlex.quote(str(folder))} TRIAL` shows one in full.",
     )
-
-
-def _show_trial(view: "TrialView", as_json: bool) -> None:
-    if as_json:
-        print_json(asdict(view))
-        return
-    say(heading(view.task, view.row))
-    for exchange in view.exchanges:
-        say(*exchange_lines(exchange))
-    if more := view.calls - len(view.exchanges):
-        say("", f"... and {count(more, 'more call')}; --all shows them.")
-    say(*result_lines(view))
 
 
 def _is_wrong(layout: "Layout", row: dict[str, Any]) -> bool:

@@ -1,33 +1,118 @@
-"""A run's results: its frames, tables, figures and trials."""
+"""A run's results, and how they, a trial and a comparison show themselves in a notebook."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from html import escape
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import expanded
-from causalsweep.core.text import count
+from causalsweep.core.text import count, printable
 from causalsweep.report.exported import Export, layouts_of
 from causalsweep.report.figures.build import build_charts
-from causalsweep.report.notebook import Block, Trial, as_html, as_text
 from causalsweep.report.publish import ARCHIVE, every_format, write_figures, write_tables
 from causalsweep.report.run import Run
 from causalsweep.report.run_status import spent
 from causalsweep.report.tables.build import Tables, build_tables
+from causalsweep.report.tables.table import display
+from causalsweep.report.trials import Exchange, TrialView, trial_lines
 from causalsweep.store.database import store_errors
 from causalsweep.store.run_store import FILE_NAME
 from causalsweep.task_api.exhibits import Chart, Table
 
+Block = str | Table
+
+_MOST_ROWS, _MOST_CALLS = 30, 40
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+class Comparison(dict[str, pl.DataFrame]):
+    """Frames by name. It shows itself with their notes, which say where the runs differ."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        super().__init__((table.name, table.frame) for table in tables)
+        self.notes = {table.name: table.note for table in tables}
+        self._blocks: list[Block] = [part for t in tables for part in (f"[{t.name!r}]", t)]
+
+    def __repr__(self) -> str:
+        return _as_text(self._blocks)
+
+    def _repr_html_(self) -> str:
+        return _as_html(self._blocks)
+
+
+@dataclass(frozen=True, repr=False)
+class Trial:
+    """One trial in full. `prompts` and `replies` have an entry for each of its calls."""
+
+    _view: TrialView
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """Its labels, status and scores, as in its task's frame."""
+        return self._view.row
+
+    @property
+    def calls(self) -> list[Exchange]:
+        return self._view.exchanges
+
+    @property
+    def prompts(self) -> list[str]:
+        return [call.prompt for call in self.calls]
+
+    @property
+    def replies(self) -> list[str]:
+        return [call.reply for call in self.calls]
+
+    @property
+    def explanation(self) -> list[str]:
+        """The truth, the answer, and why that is wrong."""
+        return self._view.explanation
+
+    def __repr__(self) -> str:
+        return printable("\n".join(trial_lines(self._view, _MOST_CALLS, "they are in .calls")))
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{escape(repr(self))}</pre>'
+
+
+def _as_text(blocks: Iterable[Block]) -> str:
+    def table(block: Table) -> str:
+        rows, note = _top(block)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join([block.title, *("  ".join(map(str.ljust, r, widths)) for r in rows), note])
+
+    return "\n\n".join(printable(b if isinstance(b, str) else table(b)) for b in blocks)
+
+
+def _as_html(blocks: Iterable[Block]) -> str:
+    def table(block: Table) -> str:
+        rows, note = _top(block)
+        body = "".join(f"<tr>{''.join(f'<td>{escape(c)}</td>' for c in r)}</tr>" for r in rows)
+        title = escape(block.title)
+        return f"<p><b>{title}</b></p><table>{body}</table><small>{escape(note)}</small>"
+
+    parts = (f"<p>{escape(b)}</p>" if isinstance(b, str) else table(b) for b in blocks)
+    # These classes keep a notebook from reading what lies between two dollar signs as TeX.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _top(table: Table) -> tuple[list[list[str]], str]:
+    """The header with the first rows, and the note."""
+    header, rows = display(table)
+    cut = f" The first {_MOST_ROWS} of {len(rows):,} rows are shown." * (len(rows) > _MOST_ROWS)
+    return [header, *rows[:_MOST_ROWS]], table.note + cut
 
 
 class Results(Export):
@@ -57,9 +142,7 @@ class Results(Export):
 
     def table(self, name: str) -> pl.DataFrame:
         """A table of the run. The interval of a column `x` is in `x_low` and `x_high`."""
-        if name not in self.tables:
-            hint = did_you_mean(str(name), self.tables)
-            raise InputError(f"{self.folder} has no table named {name!r}. {hint}")
+        self._check(name, "table", self.tables)
         if name in self._written_tables:
             return pl.read_parquet(self._written_tables[name])
         return self._built_tables[name].frame
@@ -88,24 +171,26 @@ class Results(Export):
         """A figure of the run, drawn anew for the caller to restyle and save."""
         from causalsweep.report.figures.images import painted
 
-        if name not in self._charts:
-            hint = did_you_mean(str(name), self._charts)
-            raise InputError(f"{self.folder} has no figure named {name!r}. {hint}")
+        self._check(name, "figure", self._charts)
         return painted(self._charts[name])
 
     def export(self, *names: str) -> list[Path]:
         """Write these tables and figures to the run's folder in every format. `*` is a wildcard."""
-        known = [*self._built_tables, *self._charts]
+        known, wanted = [*self._built_tables, *self._charts], set[str]()
         for name in names:
-            if not any(fnmatchcase(one, name) for one in known):
-                hint = did_you_mean(name, known)
-                raise InputError(f"{self.folder} has no table or figure named {name!r}. {hint}")
-        wanted = {one for one in known for name in names if fnmatchcase(one, name)}
+            for one in [one for one in known if fnmatchcase(one, name)] or [name]:
+                self._check(one, "table or figure", known)
+                wanted.add(one)
         with store_errors(self.folder):
             tables = every_format(t for t in self._built_tables.values() if t.name in wanted)
             charts = every_format(chart for chart in self._charts.values() if chart.name in wanted)
             written = write_tables(self.folder, tables, add=True)
             return written + write_figures(self.folder, charts, add=True)
+
+    def _check(self, name: str, kind: str, known: Collection[str]) -> None:
+        if name not in known:
+            hint = did_you_mean(str(name), known)
+            raise InputError(f"{self.folder} has no {kind} named {name!r}. {hint}")
 
     def trial(self, number: int, *, cache: str | PathLike[str] | None = None) -> Trial:
         """A trial with its prompts and replies. `cache` is needed only if that has moved."""
@@ -116,12 +201,12 @@ class Results(Export):
 
     def __repr__(self) -> str:
         with suppress(OSError, InputError):  # its folder may be gone
-            return as_text(_overview(self))
+            return _as_text(_overview(self))
         return f"Results({str(self.folder)!r})"
 
     def _repr_html_(self) -> str | None:
         with suppress(OSError, InputError):
-            return as_html(_overview(self))
+            return _as_html(_overview(self))
         return None
 
 

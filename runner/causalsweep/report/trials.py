@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from causalsweep.core.errors import InputError
+from causalsweep.core.text import count
 from causalsweep.providers.transcript import Part, Transcript, reply_text
 from causalsweep.store import cache as cache_file
 from causalsweep.store.cache import Cache
@@ -161,18 +162,19 @@ def heading(task: str, row: Row) -> str:
     return f"=== Trial {row['trial']} ({task}): {labels} ==="
 
 
-def exchange_lines(exchange: Exchange) -> Iterator[str]:
-    step = f"{exchange.step}, sample {exchange.sample}" if exchange.sample else exchange.step
-    for part in exchange.before:
-        yield from ("", f"--- {part.title} ({step}) ---", part.text)
-    yield from ("", f"--- {exchange.title} ({step}) ---", exchange.prompt)
-    if exchange.reasoning:
-        yield from ("", "--- Reasoning ---", exchange.reasoning)
-    finish = "" if exchange.finish == "ok" else f" ({exchange.finish})"
-    yield from ("", f"--- Reply{finish} ---", exchange.reply)
-
-
-def result_lines(view: TrialView) -> Iterator[str]:
+def trial_lines(view: TrialView, most: int | None, rest: str) -> Iterator[str]:
+    """The trial as plain text, with its first calls. `rest` says where the others are."""
+    yield heading(view.task, view.row)
+    for call in (shown := view.exchanges[:most]):
+        step = f"{call.step}, sample {call.sample}" if call.sample else call.step
+        for part in (*call.before, Part(call.title, call.prompt)):
+            yield from ("", f"--- {part.title} ({step}) ---", part.text)
+        if call.reasoning:
+            yield from ("", "--- Reasoning ---", call.reasoning)
+        finish = "" if call.finish == "ok" else f" ({call.finish})"
+        yield from ("", f"--- Reply{finish} ---", call.reply)
+    if more := view.calls - len(shown):
+        yield from ("", f"... and {count(more, 'more call')}; {rest}.")
     yield from ("", f"--- Result: {view.outcome.status} ---", *view.explanation)
     if (error := view.outcome.error) and not any(error in line for line in view.explanation):
         yield error

@@ -45,18 +45,21 @@ def _percentiles(column: str, *percents: int) -> Iterator[pl.Expr]:
         yield pl.col(column).quantile(percent / 100, "linear").alias(name)
 
 
-def _across(layout: Layout) -> list[str]:
-    """The one axis, if any, that costs are broken down by."""
-    return [layout.across.column] if layout.across and layout.across.main else []
-
-
 def usage_tables(task: TaskResults) -> Iterator[Table]:
-    across, title = _across(task.layout), "Latency, tokens and cost per trial"
+    """For each arm, and along the one axis, if any, that costs are broken down by."""
+    across = [axis.column for axis in [task.layout.across] if axis and axis.main]
+    title = "Latency, tokens and cost per trial"
     yield Table("cost", title, per_trial(task, task.scan(), ARM), _PER_TRIAL, leading=True)
     for axis in across:
         frame = per_trial(task, task.scan(), [*ARM, axis])
         yield Table(f"cost_by_{axis}", f"{title}, by {axis}", frame, _PER_TRIAL)
-    yield from _call_tables(task, across)
+    times = ("first_token_s", "tokens_per_s", "wait_s", "backoff_s", "finished_at")
+    columns = ("trial", *ARM, *across, "step", "batch", LATENCY, *times, *_TOKENS, "cost_usd")
+    calls = compact(task.scan("calls").select(columns), task.layout)
+    title = "Latency, tokens and cost per call"
+    yield Table("latency", title, _per_call(calls), _PER_CALL)
+    for axis in (*across, "step"):
+        yield Table(f"latency_by_{axis}", f"{title}, by {axis}", _per_call(calls, axis), _PER_CALL)
     yield from _prompt_cache(task)
 
 
@@ -86,29 +89,10 @@ def per_trial(task: TaskResults, trials: pl.LazyFrame, by: Sequence[str]) -> pl.
     )
 
 
-def _call_tables(task: TaskResults, across: Sequence[str]) -> Iterator[Table]:
-    times = ("first_token_s", "tokens_per_s", "wait_s", "backoff_s")
-    amounts = (LATENCY, *times, *_TOKENS, "cost_usd")
-    calls = task.scan("calls").select("trial", *ARM, *across, "step", "batch", *amounts)
-    frame = compact(calls, task.layout)
-    title = "Latency, tokens and cost per call"
-    yield Table("latency", title, _per_call(frame, ARM), _PER_CALL)
-    for axis in across:
-        by_axis = _per_call(frame, [*ARM, axis])
-        yield Table(f"latency_by_{axis}", f"{title}, by {axis}", by_axis, _PER_CALL)
-    # Steps go by their stored replies' times, which a replay keeps, as it doesn't the calls' order.
-    step = [*ARM, "step"]
-    asked = task.scan("calls").group_by(step).agg(pl.min("finished_at")).collect()
-    order = asked.cast({name: frame.schema[name] for name in step}).sort(
-        *ARM, "finished_at", "step"
-    )
-    by_step = order.select(step).join(_per_call(frame, step), step, maintain_order="left")
-    yield Table("latency_by_step", f"{title}, by step", by_step, _PER_CALL)
-
-
-def _per_call(calls: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+def _per_call(calls: pl.DataFrame, *by: str) -> pl.DataFrame:
+    """Steps go by their stored replies' times, which a replay keeps, unlike the calls' order."""
     return (
-        calls.group_by(by)
+        calls.group_by(*ARM, *by)
         .agg(
             pl.len().alias("calls"),
             pl.col("batch").sum().alias("batch_calls"),
@@ -119,8 +103,10 @@ def _per_call(calls: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
             pl.col("wait_s", "backoff_s", *_TOKENS).mean(),
             usd_per_call=pl.col("cost_usd").mean(),
             cost_usd=total(pl.col("cost_usd")),
+            first=pl.min("finished_at"),
         )
-        .sort(by)
+        .sort(*ARM, *["first"] * ("step" in by), *by)
+        .drop("first")
     )
 
 
@@ -229,13 +215,7 @@ def timeline(results: Export) -> Table:
 
 def summary(results: Export) -> Table:
     found = results.provenance
-    counts = found["trials"]
-    dollars = {
-        "spent_usd": found["spent_usd"],
-        "cost_to_reproduce_usd": found["cost_to_reproduce_usd"],
-    }
-    frame = pl.DataFrame(
-        [{**counts, "complete": results.complete, **dollars}],
-        schema_overrides=dict.fromkeys(counts, pl.Int64) | dict.fromkeys(dollars, pl.Float64),
-    )
+    dollars = {key: found.get(key) for key in ("spent_usd", "cost_to_reproduce_usd")}
+    row = {**found["trials"], "complete": results.complete, **dollars}
+    frame = pl.DataFrame([row], schema_overrides=dict.fromkeys(dollars, pl.Float64))
     return Table("run", "The run's trials and spend", frame, "A dash means unknown.")
