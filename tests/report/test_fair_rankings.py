@@ -10,7 +10,7 @@ import pytest
 import causalsweep as cs
 from causalsweep.report.findings import findings
 from causalsweep.report.tables.build import build_tables
-from causalsweep.report.tables.ranking import ranked_arms
+from causalsweep.report.tables.differences import ranked_arms
 from causalsweep.report.tables.table import best_cells
 from causalsweep.stats.paired import lead, line_up
 from causalsweep.task_api import user_code

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import causalsweep as cs
-from causalsweep.view.run import Page, RunView, Search
+from causalsweep.view.run import RunView
 from tests.support.commands import CANCER, by_models, command, knowing
 from tests.support.server_script import Error, Reply
 from tests.support.sweeps import faultless, manifest, wait_until
@@ -38,7 +38,7 @@ def readings(workspace, task, *report_flags):
     overall = by_models(loaded.table(f"{task}_overall"))
     metric = {"adjustment": "valid", "discovery": "f1"}[task]
     shown = [row[metric] for row in asked("show", "test") if row["status"] != "failed"]
-    ranks = [row["rank"] for row in view.trials({"scored": "true"}, "", Page(), Search())["rows"]]
+    ranks = [row["rank"] for row in view.trials({"is.scored": "true"}, 0, 100, None)["rows"]]
     state = loaded.provenance["state"]
     found = {
         "status": (status["state"], status["trials"]["done"], arm["score"]),

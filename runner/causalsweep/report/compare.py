@@ -12,12 +12,12 @@ from causalsweep.core.text import count
 from causalsweep.report.exported import Export, layouts_of, scoring_of
 from causalsweep.report.tables.breakdown import (
     RANKED_BY,
+    RATIOS,
     breakdowns,
     by_breakdown,
     is_search,
     ratio_rows,
 )
-from causalsweep.report.tables.breakdown_exhibits import RATIOS
 from causalsweep.report.tables.cost import LATENCY, total
 from causalsweep.report.tables.differences import PAIRED
 from causalsweep.report.tables.loading import main_columns, with_stopping

@@ -8,7 +8,7 @@ import polars as pl
 from causalsweep.core.text import count, printable
 from causalsweep.report.tables.breakdown import RANKED_BY
 from causalsweep.report.tables.build import Tables
-from causalsweep.report.tables.ranking import ranked_arms
+from causalsweep.report.tables.differences import ranked_arms
 from causalsweep.report.tables.table import money, p_value, signed
 from causalsweep.stats.intervals import ALPHA
 from causalsweep.task_api.exhibits import Finding, arm_name, listed, percent

@@ -11,7 +11,7 @@ from causalsweep.report.findings import findings
 from causalsweep.report.own_load import load_warnings
 from causalsweep.report.run_status import Provenance, spent
 from causalsweep.report.tables.build import Tables
-from causalsweep.report.tables.ranking import ranked_arms
+from causalsweep.report.tables.differences import ranked_arms
 from causalsweep.report.tables.scores import notable
 from causalsweep.stats.scores import is_uneven
 from causalsweep.task_api.exhibits import (

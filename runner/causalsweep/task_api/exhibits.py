@@ -1,7 +1,7 @@
 """What a task can hand to the report: tables, charts, findings and files, all as plain data."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -145,12 +145,10 @@ def percent(share: float) -> str:
     return ">99%" if 0.99 < share < 1 else f"{fixed(100 * share, 0)}%"
 
 
-def share_of(row: Row, column: str) -> str:
+def share_of(row: Row, column: str, shown: Callable[[float], str] = percent) -> str:
     """A row's share, with its interval if it has one."""
     share, low, high = (row[name] for name in with_interval(column))
-    return percent(share) + (
-        "" if low is None else f" (95% interval {percent(low)} to {percent(high)})"
-    )
+    return shown(share) + ("" if low is None else f" (95% interval {shown(low)} to {shown(high)})")
 
 
 def listed(names: Sequence[str], most: int = 4, separator: str = ", ") -> str:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +33,7 @@ T = TypeVar("T")
 _REST_PER_SECOND_OF_WORK = 10
 _MOMENT_S = 0.5
 _LONGEST_SEARCH_S = 0.5
+_FILTER = "is."
 
 _SO_FAR = "Means of the trials so far, with no interval."
 
@@ -81,33 +81,20 @@ class Paced(Generic[T]):
         return answer
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
-    start: int = 0
-    most: int = 100
-    at: int | None = None
-    """A trial whose page is wanted, if it is in the list."""
-
-
-@dataclass(frozen=True, slots=True)
-class Search:
-    text: str = ""
-    replies_only: bool = False
-
-    def among(
-        self, trials: TrialReader, numbers: Iterable[int], most: int
-    ) -> tuple[list[int], int, int]:
-        """Those that hold the text, how many there was time for, and how many lack a reply."""
-        found, passed, missing = list[int](), 0, 0
-        sought, deadline = self.text.lower(), time.monotonic() + _LONGEST_SEARCH_S
-        for number in numbers:
-            texts = list(trials.texts(number, replies_only=self.replies_only))
-            passed, missing = passed + 1, missing + (NOT_STORED in texts)
-            if any(sought in text.lower() for text in texts if text != NOT_STORED):
-                found.append(number)
-            if len(found) == most or time.monotonic() > deadline:
-                break
-        return found, passed, missing
+def _search(
+    trials: TrialReader, numbers: Iterable[int], most: int, text: str, replies_only: bool
+) -> tuple[list[int], int, int]:
+    """Those that hold the text, how many there was time for, and how many lack a reply."""
+    found, passed, missing = list[int](), 0, 0
+    sought, deadline = text.lower(), time.monotonic() + _LONGEST_SEARCH_S
+    for number in numbers:
+        texts = list(trials.texts(number, replies_only=replies_only))
+        passed, missing = passed + 1, missing + (NOT_STORED in texts)
+        if any(sought in text.lower() for text in texts if text != NOT_STORED):
+            found.append(number)
+        if len(found) == most or time.monotonic() > deadline:
+            break
+    return found, passed, missing
 
 
 class RunView:
@@ -148,17 +135,19 @@ class RunView:
                 content = progress(run, self._scores_of(run)) | {"note": note}
             return content | {"command": run.command}
 
-    def trials(self, filters: Mapping[str, str], order: str, page: Page, search: Search) -> Json:
-        """Up to `page.most` trials. The next request can start at the answer's `end`."""
+    def trials(self, query: Mapping[str, str], start: int, most: int, at: int | None) -> Json:
+        """A page from `start`, or the one with trial `at`. The next can start at its `end`."""
+        filters = {k.removeprefix(_FILTER): v for k, v in query.items() if k.startswith(_FILTER)}
         with self._opened() as run:
             listing = self._scores_of(run).listing
-            numbers, start = matching(listing, filters, order), page.start
-            if page.at is not None and (place := numbers.index_of(page.at)) is not None:
-                start = place - place % page.most
-            if search.text:
-                found, passed, missing = search.among(run.trials, numbers[start:], page.most)
+            numbers = matching(listing, filters, query.get("order", ""))
+            if at is not None and (place := numbers.index_of(at)) is not None:
+                start = place - place % most
+            if text := query.get("text"):
+                only = query.get("only") == "replies"
+                found, passed, missing = _search(run.trials, numbers[start:], most, text, only)
             else:
-                found = numbers[start : start + page.most].to_list()
+                found = numbers[start : start + most].to_list()
                 passed, missing = len(found), 0
         span = {"start": start, "end": start + passed, "count": len(numbers)}
         return span | {"rows": entries(listing, found), "missing": missing}

@@ -19,7 +19,7 @@ from causalsweep.report.html.clipping import Json, encoded, lines
 from causalsweep.report.html.page import page
 from causalsweep.report.run import newest_first, summary
 from causalsweep.store.folder import run_folders
-from causalsweep.view.run import Paced, Page, RunView, Search
+from causalsweep.view.run import Paced, RunView
 
 _ADDRESS = "127.0.0.1"
 # With any port, since a tunnel may change it. Another name could be a site's that points here.
@@ -32,8 +32,8 @@ _HEADERS = {
     "X-Frame-Options": "DENY",
 }
 _WHOLE = re.compile(r"[0-9]{1,15}")
-_FILTER = "is."
 _MOST_LISTED = 2000
+_RUNS_IN_MEMORY = 4
 
 
 @asynccontextmanager
@@ -55,72 +55,54 @@ async def serving(results: Path, port: int) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-_RUNS_IN_MEMORY = 4
-
-
 def _application(runs: "Runs", token: str) -> web.Application:
     shell = page("Runs", {})
 
     async def front_end(_: web.Request) -> web.Response:
         return web.Response(body=shell, content_type="text/html", charset="utf-8")
 
-    def overview(request: web.Request) -> bytes:
-        return encoded(runs.run(request.match_info["run"]).overview())
+    def run(request: web.Request) -> RunView:
+        return runs.run(request.match_info["run"])
 
-    def trials(request: web.Request) -> bytes:
+    def trials(request: web.Request) -> Json:
         given = request.query
-        wanted = {k.removeprefix(_FILTER): v for k, v in given.items() if k.startswith(_FILTER)}
         start, most = _number(given.get("start", "0")), _number(given.get("most", "100"))
-        at = _number(given["at"]) if _WHOLE.fullmatch(given.get("at", "")) else None
-        page = Page(start, min(max(most, 1), _MOST_LISTED), at)
-        search = Search(given.get("text", ""), given.get("only") == "replies")
-        run = runs.run(request.match_info["run"])
-        return encoded(run.trials(wanted, given.get("order", ""), page, search))
+        at = int(given["at"]) if _WHOLE.fullmatch(given.get("at", "")) else None
+        return run(request).trials(given, start, min(max(most, 1), _MOST_LISTED), at)
 
-    def trial(request: web.Request) -> bytes:
-        run = runs.run(request.match_info["run"])
-        return encoded(run.trial(_number(request.match_info["number"])))
+    def trial(request: web.Request) -> Json:
+        return run(request).trial(_number(request.match_info["number"]))
 
     @web.middleware
-    async def with_token(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not _OWN_HOST.fullmatch(request.headers.get("Host", "")):
+            raise web.HTTPForbidden(text=f"Open this page at {_ADDRESS} or localhost.")
         given = request.raw_path.removeprefix("/").partition("/")[0]
         if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
             raise web.HTTPForbidden(text="Open the whole address that `causalsweep view` printed.")
-        return await handler(request)
+        try:
+            response = await handler(request)
+        except InputError as error:
+            response = web.Response(status=404, text=str(error))
+        response.headers.update(_HEADERS)
+        return response
 
-    application = web.Application(
-        middlewares=[_guarded, with_token, web.normalize_path_middleware()]
-    )
-    application.add_routes(
-        [
-            web.get("/{token}/", front_end),
-            web.get("/{token}/api/runs", _as_json(lambda _: encoded(runs.listed()))),
-            web.get("/{token}/runs/{run}/", front_end),
-            web.get("/{token}/runs/{run}/api/run", _as_json(overview)),
-            web.get("/{token}/runs/{run}/api/trials", _as_json(trials)),
-            web.get("/{token}/runs/{run}/api/trials/{number}", _as_json(trial)),
-        ]
-    )
+    application = web.Application(middlewares=[guarded, web.normalize_path_middleware()])
+    get = application.router.add_get
+    get("/{token}/", front_end)
+    get("/{token}/api/runs", _as_json(lambda _: runs.listed()))
+    get("/{token}/runs/{run}/", front_end)
+    get("/{token}/runs/{run}/api/run", _as_json(lambda request: run(request).overview()))
+    get("/{token}/runs/{run}/api/trials", _as_json(trials))
+    get("/{token}/runs/{run}/api/trials/{number}", _as_json(trial))
     return application
 
 
-@web.middleware
-async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-    if not _OWN_HOST.fullmatch(request.headers.get("Host", "")):
-        raise web.HTTPForbidden(text=f"Open this page at {_ADDRESS} or localhost.")
-    try:
-        response = await handler(request)
-    except InputError as error:
-        response = web.Response(status=404, text=str(error))
-    response.headers.update(_HEADERS)
-    return response
-
-
-def _as_json(answer: Callable[[web.Request], bytes]) -> Handler:
+def _as_json(answer: Callable[[web.Request], Json]) -> Handler:
     """The ETag lets a page that asks every few seconds see that nothing has changed."""
 
     async def handler(request: web.Request) -> web.Response:
-        body = await asyncio.to_thread(answer, request)
+        body = await asyncio.to_thread(lambda: encoded(answer(request)))
         tag = {"ETag": f'"{hashlib.sha256(body).hexdigest()}"'}
         if request.headers.get("If-None-Match") == tag["ETag"]:
             return web.Response(status=304, headers=tag)

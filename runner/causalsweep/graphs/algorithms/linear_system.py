@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalsweep.core.errors import InputError, did_you_mean
-from causalsweep.graphs.algorithms.dag import Dag, members, pick, shuffled
+from causalsweep.graphs.algorithms.dag import Dag, codes, members, pick, shuffled
 
 if TYPE_CHECKING:
     import networkx
@@ -103,7 +103,7 @@ class System:
         for cause, effect, weight in self.effects:
             weights[cause, effect] = weight
         weights[:, list(randomised)], noise[list(randomised)] = 0, 1
-        return np.multiply(np.sqrt(noise)[:, None], path_sums(weights))[:, : len(self.names)]
+        return np.asarray(np.sqrt(noise)[:, None] * path_sums(weights))[:, : len(self.names)]
 
 
 def path_sums(weights: Matrix) -> Matrix:
@@ -136,7 +136,7 @@ def random_structure(rng: Random, size: int) -> Dag:
             near = [a + b - p for a, b in edges for p in sorted(parents) if p in (a, b)]
             parents.add(pick(rng, near if near and rng.random() < 0.9 else order[:place]))
         edges += ((parent, node) for parent in sorted(parents))
-    names = [f"X{node}" for node in range(size)]
+    names = codes(size)
     return Dag.of(names, ((names[a], names[b]) for a, b in edges))
 
 

@@ -5,15 +5,19 @@ from dataclasses import replace
 
 from causalsweep.report.exported import Export, layouts_of
 from causalsweep.report.tables import cost
-from causalsweep.report.tables.breakdown import breakdowns, is_search
-from causalsweep.report.tables.breakdown_exhibits import as_search, breakdown_exhibits
+from causalsweep.report.tables.breakdown import as_search, breakdown_exhibits, breakdowns, is_search
 from causalsweep.report.tables.chain import chain_exhibits
 from causalsweep.report.tables.classes import class_tables, judge_agreement
-from causalsweep.report.tables.differences import difference_tables, equal_spend
+from causalsweep.report.tables.differences import (
+    difference_tables,
+    equal_spend,
+    lead_table,
+    profile,
+    stopping_table,
+)
 from causalsweep.report.tables.drivers import driver_exhibits
 from causalsweep.report.tables.effects import effect_tables
 from causalsweep.report.tables.loading import read_task
-from causalsweep.report.tables.ranking import lead_table, profile, stopping_table
 from causalsweep.report.tables.scores import agreement, by_tag, reask_table, score_tables
 from causalsweep.report.tables.table import marked
 from causalsweep.task_api.exhibits import ARM, Exhibit, Table, stacked, tidy

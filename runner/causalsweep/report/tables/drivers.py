@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+from scipy.special import stdtr
 
 from causalsweep.report.tables.table import p_value
-from causalsweep.stats.drivers import association, centred
-from causalsweep.stats.intervals import ALPHA, Floats, holm
+from causalsweep.stats.intervals import ALPHA, MIN_CASES, Floats, holm
 from causalsweep.stats.means import Indices, cluster_column
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Exhibit, Finding, Table, arm_name
 from causalsweep.task_api.layout import Layout, Row
@@ -27,6 +27,8 @@ _FAULTS = (
     "Each kind of fault, as a count and as a share of the wrong answers that could be read. An "
     "answer may have several."
 )
+
+_MOST_CUTS = 24
 
 
 def driver_exhibits(task: TaskResults) -> Iterator[Exhibit]:
@@ -89,18 +91,14 @@ def _arrays(layout: Layout, cases: pl.DataFrame, feature: str) -> tuple[Floats, 
 
 def driver_rows(layout: Layout, cases: pl.DataFrame) -> list[Row]:
     """One arm's features that vary, the strongest first."""
-    rows, residuals = [], centred(*_arrays(layout, cases, layout.headline.column)[1:])
+    rows, residuals = [], _centred(*_arrays(layout, cases, layout.headline.column)[1:])
     scatter = float(residuals @ residuals) or 1
     for feature in layout.features:
         if (known := cases.drop_nulls(feature)).height:
             clusters = np.unique(known["cluster"], return_inverse=True)[1]
-            if found := association(*_arrays(layout, known, feature), clusters):
-                row = {**{name: cases[name][0] for name in ARM}, "feature": feature}
-                row |= {
-                    "difference": found.difference,
-                    "explained_share": found.explained / scatter,
-                }
-                rows.append(row | {"p": found.p})
+            if found := _association(*_arrays(layout, known, feature), clusters):
+                found["explained_share"] /= scatter
+                rows.append({name: cases[name][0] for name in ARM} | {"feature": feature} | found)
     for row, adjusted in zip(rows, holm(np.array([row["p"] for row in rows])), strict=True):
         row["p_holm"] = adjusted
     return sorted(rows, key=lambda row: (not row["p_holm"] < ALPHA, -row["explained_share"]))
@@ -111,7 +109,7 @@ def _finding(layout: Layout, cases: pl.DataFrame, row: Row, arms: int) -> Findin
     cases = cases.drop_nulls(feature)
     amounts, scores, strata = _arrays(layout, cases, feature)
     side = 1 if row["difference"] * metric.sign < 0 else -1
-    excess, shortfall = side * centred(amounts, strata), -metric.sign * centred(scores, strata)
+    excess, shortfall = side * _centred(amounts, strata), -metric.sign * _centred(scores, strata)
     order = [*["size"] * ("size" in cases), -side * pl.col(feature), "trial"]
     example = cases.filter((excess > 0) & (shortfall > 0)).sort(order).head(1).to_dicts()
     name, p = feature.replace("_", " "), p_value(row["p_holm"] * arms)
@@ -142,3 +140,44 @@ def _faults(task: TaskResults) -> Table:
         *ARM, "fault", answers, wrong_answers_share=answers / pl.col("wrong")
     )
     return task.table("faults", "why answers are wrong", frame, _FAULTS)
+
+
+def _centred(numbers: Floats, strata: Indices) -> Floats:
+    """Each number less the mean of its stratum."""
+    means = np.bincount(strata, numbers) / np.bincount(strata).clip(1)
+    return np.asarray(numbers - means[strata]).round(12)
+
+
+def _association(feature: Floats, scores: Floats, strata: Indices, clusters: Indices) -> Row:
+    """Each array has an entry for each case. Empty if the feature never varies within a stratum.
+
+    `explained_share` is the scores' sum of squares within strata that a line or a step explains.
+    """
+    x, y = _centred(feature, strata), _centred(scores, strata)
+    if not x.any():
+        return {}
+    above = _centred((x > 0).astype(float), strata)
+    difference = float(above @ y / (above @ above))
+    # Counts grow with the size, so without a common scale the largest cases would decide alone.
+    x /= np.sqrt(np.bincount(strata, x**2) / np.bincount(strata).clip(1)).clip(1e-12)[strata]
+    cuts = np.unique(feature)[1:]
+    cuts = cuts[np.unique(np.linspace(0, 1, _MOST_CUTS) ** 2 * (len(cuts) - 1) // 1).astype(int)]
+    shapes = [x, above, *(_centred((feature >= cut) * 1.0, strata) for cut in cuts)]
+    explained = max((one @ y) ** 2 / (one @ one) for one in shapes if one.any())
+    p = _p_value(x, y, strata, clusters)
+    return {"difference": difference, "explained_share": float(explained), "p": p}
+
+
+def _p_value(x: Floats, y: Floats, strata: Indices, clusters: Indices) -> float:
+    """A score test with the larger of two variances.
+
+    The clustered one is too small for a rare feature whose cases all went well. The one of
+    shuffled scores ignores clusters.
+    """
+    if (count := len(np.unique(clusters[x != 0]))) < MIN_CASES:
+        return np.nan
+    clustered = (np.bincount(clusters, x * y) ** 2).sum()
+    shuffled = np.bincount(strata, x**2) @ (
+        np.bincount(strata, y**2) / (np.bincount(strata) - 1).clip(1)
+    )
+    return float(2 * stdtr(count - 1, -abs(x @ y) / np.sqrt(max(clustered, shuffled) or 1)))

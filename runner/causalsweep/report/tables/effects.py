@@ -8,11 +8,15 @@ import polars as pl
 
 from causalsweep.manifest.models import as_written, in_labels
 from causalsweep.report.tables.differences import TESTS, lined_up, trials_for
-from causalsweep.stats.effects import Effect, Levels, match
-from causalsweep.stats.intervals import ALPHA
+from causalsweep.stats.intervals import ALPHA, Floats
 from causalsweep.stats.paired import Arms, Labels, with_tests
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table
 from causalsweep.task_api.task_results import TaskResults
+
+Levels = Mapping[str, Any]
+"""An arm's level of each factor that it has."""
+Strata = dict[tuple[Any, ...], tuple[list[int], list[int]]]
+"""The two sides of a factor, among the arms that agree on the held ones."""
 
 _KEY = ["factor", "level", "versus", "metric"]
 _NOTE = (
@@ -21,6 +25,66 @@ _NOTE = (
     "that the effect depends on by more than chance explains. A family is one factor's levels. "
     f"{TESTS}"
 )
+
+
+def _match(
+    design: Mapping[int, Levels], factor: str, level: Any, versus: Any, others: Sequence[str]
+) -> tuple[list[str], Strata]:
+    """Holds each of `others` in turn, unless that would leave nothing to compare.
+
+    So a factor that always changes together with `factor` is not held.
+    """
+
+    def holding(*held: str) -> Strata:
+        strata: Strata = {}
+        for arm, levels in design.items():
+            if factor in levels and levels[factor] in (level, versus):
+                sides = strata.setdefault(tuple(map(levels.get, held)), ([], []))
+                sides[levels[factor] == versus].append(arm)
+        return {key: sides for key, sides in strata.items() if all(sides)}
+
+    held: list[str] = []
+    for other in others:
+        if other != factor and holding(*held, other):
+            held.append(other)
+    return held, holding(*held)
+
+
+class _Effect:
+    """A factor's paired effect, pooled over the `held` factors, and its interactions with them."""
+
+    def __init__(self, arms: Arms, metric: str, held: Sequence[str], strata: Strata) -> None:
+        score, sides = arms.scores[metric], strata.values()
+        ours, theirs = (np.array([_mean(score[side[i]]) for side in sides]) for i in (0, 1))
+        unpaired = np.isnan(ours + theirs)
+        ours[unpaired] = theirs[unpaired] = np.nan
+        self._arms, self._metric, self._held, self._strata = arms, metric, held, strata
+        self._ours, self._theirs = ours, theirs
+
+    def pooled(self, where: Sequence[bool] | None = None) -> Labels:
+        """The contrast over all strata, or over those chosen."""
+        chosen = slice(None) if where is None else np.array(where)
+        ours, theirs = _mean(self._ours[chosen]), _mean(self._theirs[chosen])
+        return self._arms.difference(self._metric, ours, theirs)
+
+    def splits(self) -> Iterator[tuple[str, dict[Any, list[bool]]]]:
+        """Each held factor that varies, with the strata at each of its levels."""
+        for position, other in enumerate(self._held):
+            levels = [key[position] for key in self._strata]
+            if len(distinct := dict.fromkeys(levels)) > 1:
+                yield other, {one: [level == one for level in levels] for one in distinct}
+
+    def interaction(self, where: Sequence[bool]) -> Labels:
+        """The effect in the chosen strata against that in the others."""
+        gaps, chosen = self._ours - self._theirs, np.array(where)
+        here, elsewhere = _mean(gaps[chosen]), _mean(gaps[~chosen])
+        return self._arms.difference(self._metric, here, elsewhere, spans=2)
+
+
+@np.errstate(all="ignore")
+def _mean(rows: Floats) -> Floats:
+    """Of each column, without NaN."""
+    return np.asarray(np.nansum(rows, axis=0) / (~np.isnan(rows)).sum(axis=0))
 
 
 def effect_tables(task: TaskResults) -> Iterator[Table]:
@@ -37,9 +101,9 @@ def effect_tables(task: TaskResults) -> Iterator[Table]:
         scored = {arm: levels for arm, levels in design.items() if not np.isnan(means[arm])}
         levels = _levels(scored, factor)
         for level in levels[1:]:
-            found = match(scored, factor, level, levels[0], held)
+            found = _match(scored, factor, level, levels[0], held)
             for metric in layout.compared:
-                effects[factor, level, levels[0], metric] = Effect(arms, metric, found)
+                effects[factor, level, levels[0], metric] = _Effect(arms, metric, *found)
     pooled = (_named(key) | effect.pooled() for key, effect in effects.items())
     if (main := with_tests(pooled, layout.unit, ["factor"])).is_empty():
         return
@@ -117,7 +181,7 @@ def _named(key: tuple[Any, ...]) -> Labels:
     return dict(zip(_KEY, key, strict=True))
 
 
-def _interactions(effects: dict[Any, Effect], unit: str) -> dict[Any, list[str]]:
+def _interactions(effects: dict[Any, _Effect], unit: str) -> dict[Any, list[str]]:
     """For each effect, the factors that it depends on. One factor's tests are one family."""
     contrasts = (
         _named(key) | {"other": other} | effect.interaction(where)

@@ -1,6 +1,7 @@
 """Why each arm falls short of the reference: its experiments, or its inference."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 
@@ -16,13 +17,14 @@ from causalsweep.task_api.exhibits import (
     PlotAxis,
     arm_name,
     percent,
+    share_of,
     stacked,
     with_interval,
 )
-from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task_results import TaskResults
 
 _COSTS = {"experiment_cost": "experiments", "inference_cost": "inference"}
+_shown = partial(share_of, shown="{:z.2f}".format)
 
 
 def exhibits(task: TaskResults) -> Iterator[Exhibit]:
@@ -98,8 +100,3 @@ def _names(task: TaskResults) -> Iterator[Exhibit]:
         f"Under misleading names, {arm_name(row)} has F1 {_shown(row, 'f1')} against the graph "
         f"behind the data, and {_shown(row, 'names_f1')} against the one that the names imply."
     )
-
-
-def _shown(row: Row, column: str) -> str:
-    mean, low, high = (row[name] for name in with_interval(column))
-    return f"{mean:z.2f}" + ("" if low is None else f" (95% interval {low:z.2f} to {high:z.2f})")

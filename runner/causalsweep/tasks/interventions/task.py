@@ -13,8 +13,15 @@ from causalsweep.task_api.case import Drawing, EdgeMark, NodeMark, Outcome, comp
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.graph_task import GRAPH, LEVEL, SIZE, GraphTask
-from causalsweep.tasks.interventions import strategies
-from causalsweep.tasks.interventions.case import InterventionCase, written
+from causalsweep.tasks.interventions.case import (
+    REFUSALS,
+    InterventionCase,
+    explore,
+    from_template,
+    given,
+    with_tools,
+    written,
+)
 from causalsweep.tasks.interventions.series import InterventionPool, InterventionSettings
 
 Edges = Iterable[Sequence[str]]
@@ -187,7 +194,7 @@ class _InterventionTask(GraphTask[InterventionCase, InterventionSettings]):
         return replace(self, **_EFFECT) if table.get("question") == "effect" else self
 
     def from_template(self, template: str) -> Strategy:
-        return partial(strategies.from_template, template)
+        return partial(from_template, template)
 
 
 TASK: Task[InterventionCase, InterventionSettings] = _InterventionTask(
@@ -195,13 +202,9 @@ TASK: Task[InterventionCase, InterventionSettings] = _InterventionTask(
     title="Interventions",
     settings=InterventionSettings,
     series=InterventionPool.series,
-    strategies={
-        "explore": strategies.explore,
-        "with_tools": strategies.with_tools,
-        "given": strategies.given,
-    },
+    strategies={"explore": explore, "with_tools": with_tools, "given": given},
     bases={"self_consistency": "given"},
-    refusals=strategies.REFUSALS,
+    refusals=REFUSALS,
     placeholder="Answer: none",
     review=review,
     score=score,
