@@ -1,5 +1,6 @@
 """One hidden system as a model sees it, its lab, and the shipped ways of experimenting in it."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -238,8 +239,8 @@ class Lab:
 
 async def explore(case: InterventionCase, ask: Ask) -> Any:
     """A dialogue, in which each reply ends with an experiment or with the answer."""
-    lab, dialogue, turns = case.lab(ask), ask.conversation(), count(1)
-    unreadable = count(1)
+    lab, dialogue, turns = case.lab(ask), ask.conversation(), itertools.count(1)
+    unreadable = itertools.count(1)
     template, news, is_ready = "interventions/explore", "", False
     while True:
         left = 0 if is_ready else lab.left
