@@ -9,9 +9,8 @@ from scipy import stats
 
 from causalsweep.stats.anytime import Bets
 from causalsweep.stats.intervals import cases_needed, guarded_test, holm, needs_guard, t_test
-from causalsweep.stats.means import estimate
 from causalsweep.stats.paired import between, line_up, with_tests
-from causalsweep.stats.scores import scores_by
+from causalsweep.stats.scores import estimate, scores_by
 from causalsweep.tasks.discovery.task import TASK as DISCOVERY
 
 RUNS = 2000

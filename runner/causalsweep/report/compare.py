@@ -21,9 +21,8 @@ from causalsweep.report.tables.breakdown import (
 from causalsweep.report.tables.cost import LATENCY, total
 from causalsweep.report.tables.differences import PAIRED
 from causalsweep.report.tables.loading import main_columns, with_stopping
-from causalsweep.stats.means import estimate
 from causalsweep.stats.paired import Arms, Labels, line_up, with_tests
-from causalsweep.stats.scores import on_shared_cases, scores_by, scoring_note
+from causalsweep.stats.scores import estimate, on_shared_cases, scores_by, scoring_note
 from causalsweep.task_api.catalog import task_tables
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy, with_interval
 from causalsweep.task_api.layout import Layout

@@ -19,7 +19,7 @@ from causalsweep.stats.intervals import (
     needs_guard,
     t_test,
 )
-from causalsweep.stats.means import SEQUENTIAL, cluster_column, groups, values, why_no_interval
+from causalsweep.stats.scores import SEQUENTIAL, cluster_column, groups, values, why_no_interval
 from causalsweep.task_api.layout import BASELINE
 
 Labels = dict[str, Any]

@@ -10,8 +10,7 @@ from causalsweep.report.exported import Export
 from causalsweep.report.tables.breakdown import RANKED_BY
 from causalsweep.report.tables.build import Tables
 from causalsweep.report.tables.effects import varied_levels
-from causalsweep.stats.means import estimate
-from causalsweep.stats.scores import on_shared_cases
+from causalsweep.stats.scores import estimate, on_shared_cases
 from causalsweep.task_api.exhibits import (
     ARM,
     BARS,

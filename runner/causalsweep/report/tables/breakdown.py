@@ -22,7 +22,7 @@ from causalsweep.stats.breakdown import (
     scaled,
 )
 from causalsweep.stats.intervals import Floats
-from causalsweep.stats.means import cluster_column, groups, values
+from causalsweep.stats.scores import cluster_column, groups, values
 from causalsweep.task_api.exhibits import (
     ARM,
     BARS,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from causalsweep.core.text import capitalised
-from causalsweep.stats.means import estimate
+from causalsweep.stats.scores import estimate
 from causalsweep.task_api.exhibits import (
     ARM,
     BARS,

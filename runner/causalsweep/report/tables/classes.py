@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from causalsweep.stats.means import estimate
-from causalsweep.stats.scores import on_shared_cases
+from causalsweep.stats.scores import estimate, on_shared_cases
 from causalsweep.task_api.exhibits import (
     ARM,
     BRACKETS,

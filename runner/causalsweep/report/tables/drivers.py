@@ -8,7 +8,7 @@ from scipy.special import stdtr
 
 from causalsweep.report.tables.table import p_value
 from causalsweep.stats.intervals import ALPHA, MIN_CASES, Floats, holm
-from causalsweep.stats.means import Indices, cluster_column
+from causalsweep.stats.scores import Indices, cluster_column
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Exhibit, Finding, Table, arm_name
 from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.task_results import TaskResults

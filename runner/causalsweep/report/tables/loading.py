@@ -8,8 +8,7 @@ import polars as pl
 from causalsweep.report.exported import Export, own_folder, scoring_of
 from causalsweep.report.schemas import conformed, schemas
 from causalsweep.report.tables.breakdown import is_search
-from causalsweep.stats.means import SEQUENTIAL
-from causalsweep.stats.scores import STATUSES
+from causalsweep.stats.scores import SEQUENTIAL, STATUSES
 from causalsweep.task_api.catalog import task_tables
 from causalsweep.task_api.exhibits import ARM
 from causalsweep.task_api.layout import Layout

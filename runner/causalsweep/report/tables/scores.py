@@ -7,8 +7,15 @@ from functools import cache
 import polars as pl
 
 from causalsweep.manifest.models import as_written
-from causalsweep.stats.means import SEQUENTIAL, estimate
-from causalsweep.stats.scores import LOSSES, is_uneven, scores_by, scoring_note, without_answer
+from causalsweep.stats.scores import (
+    LOSSES,
+    SEQUENTIAL,
+    estimate,
+    is_uneven,
+    scores_by,
+    scoring_note,
+    without_answer,
+)
 from causalsweep.task_api.exhibits import (
     ARM,
     BRACKETS,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from causalsweep.core.text import capitalised, count
-from causalsweep.stats.means import cluster_column, estimate
+from causalsweep.stats.scores import cluster_column, estimate
 from causalsweep.task_api.exhibits import (
     ARM,
     BARS,

@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from causalsweep.stats.means import estimate
+from causalsweep.stats.scores import estimate
 from causalsweep.task_api.exhibits import (
     ARM,
     BARS,

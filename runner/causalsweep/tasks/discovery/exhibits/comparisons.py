@@ -15,8 +15,8 @@ from causalsweep.core.text import count
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.sources import RANDOM
 from causalsweep.stats.intervals import ALPHA, MIN_CASES
-from causalsweep.stats.means import SEQUENTIAL, cluster_column, estimate
 from causalsweep.stats.paired import line_up, with_tests
+from causalsweep.stats.scores import SEQUENTIAL, cluster_column, estimate
 from causalsweep.task_api.exhibits import (
     ARM,
     BARS,

@@ -6,8 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from causalsweep.stats.means import estimate
-from causalsweep.stats.scores import scores_by, scoring_note
+from causalsweep.stats.scores import estimate, scores_by, scoring_note
 from causalsweep.task_api.case import MOST_NODES_DRAWN
 from causalsweep.task_api.exhibits import (
     ARM,
