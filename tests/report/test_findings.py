@@ -85,6 +85,12 @@ def test_the_follow_ups_that_change_a_score_most_are_named(tmp_path):
     assert has(said(write_run(tmp_path, adjustment=rows))[0][-1], "saved", "1.00", "0.00")
 
 
+def test_a_lone_arm_far_behind_pc_has_no_lead(tmp_path):
+    rows = [discovery_trial(case, Random(case))[0] | {"f1": 0.1} for case in range(20)]
+    rows += [row | {"model": "baseline", "strategy": "pc", "f1": 0.9} for row in rows]
+    assert "baseline" in findings(build_tables(write_run(tmp_path, discovery=rows)))[0].verdict
+
+
 def test_a_running_sweep_is_not_told_to_run_again(tmp_path):
     running = {"complete": False, "stopped": ["The run is still going."]}
     assert "again" not in " ".join(said(write_run(tmp_path, provenance=running))[1])

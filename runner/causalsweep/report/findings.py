@@ -66,7 +66,7 @@ def _verdict(layout: Layout, ranked: Sequence[Row], leads: dict[str, Row]) -> Fi
     if best["usd_per_trial"]:
         facts += f", ${money(1000 * best['usd_per_trial'])} per 1,000 trials"
     rival, baseline = leads.get("model") or leads.get("strategy"), leads.get("baseline")
-    label, claims = _label(rival or baseline), []
+    label, claims = _label(rival or baseline, metric.sign), []
     if tied[1:] and not (rival and rival["difference"]):
         label = TIE
         claims.append(f"ties with {listed([arm_name(row) for row in tied[1:]], 1)}")
@@ -76,10 +76,10 @@ def _verdict(layout: Layout, ranked: Sequence[Row], leads: dict[str, Row]) -> Fi
     if baseline:
         is_above = baseline["difference"] * metric.sign > 0
         verb = "is above" if baseline["no_interval"] else "is not clearly above"
-        verb = "beats" if _label(baseline) == CLEAR else verb
+        verb = "beats" if _label(baseline, metric.sign) == CLEAR else verb
         claims.append(f"{verb if is_above else 'does not beat'} the best baseline")
         is_mere_rule = baseline["versus_strategy"] not in layout.rivals
-        if is_mere_rule and not is_above:
+        if not is_above and (is_mere_rule or not rival):
             label = "No better than a baseline"
     said = f"{arm_name(best)} ({facts}) {', and '.join(claims) or 'ranks first'}."
     if (lost := 1 - best["ok_share"]) >= _MANY_LOST:
@@ -87,10 +87,10 @@ def _verdict(layout: Layout, ranked: Sequence[Row], leads: dict[str, Row]) -> Fi
     return Finding(said, verdict=label)
 
 
-def _label(lead: Row | None) -> str:
+def _label(lead: Row | None, sign: int) -> str:
     if not lead or lead["no_interval"]:
         return "Too few cases to tell" if lead else "Not tested"
-    return CLEAR if lead["p_adjusted"] < ALPHA else CLOSE
+    return CLEAR if lead["p_adjusted"] < ALPHA and lead["difference"] * sign > 0 else CLOSE
 
 
 def _rival(lead: Row) -> str:
