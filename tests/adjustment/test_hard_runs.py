@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from causalsweep.report.findings import findings
-from causalsweep.report.first_screen import warnings
+from causalsweep.report.findings import findings, warnings
 from causalsweep.report.tables.build import build_tables
 from tests.support.sweeps import faultless, manifest
 

@@ -4,8 +4,7 @@ from random import Random
 
 import pytest
 
-from causalsweep.report.findings import CLEAR, CLOSE, TIE, findings
-from causalsweep.report.first_screen import ranking, warnings
+from causalsweep.report.findings import CLEAR, CLOSE, TIE, findings, ranking, warnings
 from causalsweep.report.tables.build import build_tables
 from tests.support.result_folders import discovery_trial, skilled_run, trial, write_run
 

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 import causalsweep as cs
 from causalsweep.core.text import dollars
 from causalsweep.report.findings import CLEAR, TIE
-from causalsweep.report.html.grids import grid
+from causalsweep.report.html.page import grid
 from causalsweep.report.tables.build import build_tables
 from tests.discovery.test_unknown_graphs import believing
 from tests.support import commands

@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from causalsweep.core.text import fixed
-from causalsweep.report.html import overview, trial
+from causalsweep.report.html import listing as trial
 from causalsweep.report.html import page as html
 from causalsweep.report.html.listing import listing_of, matching
 from causalsweep.report.html.page import data_in
@@ -363,7 +363,7 @@ class Verbose:
 
 def test_huge_trials_are_cut_and_the_page_says_so(browser, run, tmp_path, monkeypatch):
     monkeypatch.setattr(html, "MOST_BYTES", 3_000_000)
-    monkeypatch.setattr(overview, "MOST_FILE_BYTES", 0)
+    monkeypatch.setattr(html, "MOST_FILE_BYTES", 0)
     drawn = [(run._charts["adjustment_f1"], dict.fromkeys(("svg", "pdf", "csv"), b"x"))]
     with Run(run.folder) as read:
         content = html.report_page(run, build_tables(run), drawn, Verbose(read.trials))

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 from causalsweep.report.exported import layouts_of
-from causalsweep.report.first_screen import first_screen
+from causalsweep.report.findings import first_screen
 from causalsweep.report.publish import publish
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.tables.table import display

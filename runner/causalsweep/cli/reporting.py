@@ -110,15 +110,13 @@ def compare(
 
 
 def print_results(published: "Published", as_json: bool) -> None:
-    from causalsweep.report.findings import findings
-    from causalsweep.report.first_screen import first_screen, warnings
+    from causalsweep.report.findings import findings, first_screen, warnings
     from causalsweep.report.publish import REPORT_NAME
-    from causalsweep.report.tables.build import tasks_in
 
     results, tables = published.results, published.tables
     cautions = warnings(results, tables)
     if as_json:
-        names = [*(task.name for task in tasks_in(tables)), "cost"]
+        names = [*(task.layout.name for task in tables.tasks), "cost"]
         main = {name: tables[name] for name in names if name in tables}
         print_json(
             {

@@ -36,6 +36,7 @@ _USAGE = {
 }
 _FRESH = "Set `cache_tag` to buy fresh replies."
 _SHARING = "Runs share cases when they have the same task, seed and settings of its cases."
+_FAMILY = "A family is the rows of one run and model."
 _COSTS = (
     "Means per trial on the cases that both met, from the original calls. The change is the mean "
     "less that of versus, with its 95% interval. What is unknown has no row."
@@ -108,8 +109,8 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
     if len(present) < 2:
         return
     tables = [task_tables(runs[name].provenance["manifest"])[layout.name] for name in present]
+    same = _same_replies([runs[name] for name in present], layout)
     if searches := list(filter(is_search, tables)):
-        same = _same_replies([runs[name] for name in present], layout)
         yield from _by_breakdown(layout, models, searches[0].get("level"), same)
         return
     # A label on which the runs never agree, such as the level, is what they are compared on.
@@ -134,7 +135,6 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
         key for key in layout.scoring if any(s[key] != settings[0][key] for s in settings)
     ]:
         caveats += f" The runs were scored with different settings of {', '.join(other)}."
-    same = _same_replies([runs[name] for name in present], layout)
     # Runs may number a case differently, so its copies are paired in the order of their numbers.
     copy = pl.col("case").rank("dense").over("run", "case_id", *matched)
     trials = trials.with_columns(case=copy, repeat=0)
@@ -142,21 +142,19 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
     shared = on_shared_cases(paired, trials, arm=_ARM)
     leading = [metric.column for metric in layout.leading]
     scores = estimate(shared, _ARM, leading, unit=layout.unit, bounds=layout.bounds)
-    note = same + scoring_note(layout, scores) + caveats
-    yield Table(f"{layout.name}_runs", f"{title}: scores", tidy(scores), note, layout)
-    arms = line_up(trials.filter(IS_MODEL), _ARM, matched, layout.compared, layout.spans)
-    differences = with_tests(_contrasts(arms), layout.unit, ["run", "model"])
-    yield Table(
-        f"{layout.name}_run_differences",
-        f"{title}: differences",
-        tidy(differences.select(pl.exclude("^cases_for_.*$"))),
-        f"{same}{PAIRED} A family is the rows of one run and model.{caveats}",
-        layout,
-    )
-    costs, note = _costs(trials.filter(IS_MODEL), matched, layout.unit), same + _COSTS
-    yield Table(f"{layout.name}_run_costs", f"{title}: cost and latency", costs, note, layout)
-    ranking, note = _ranking(paired, trials.filter(IS_MODEL)), same + _RANKING + caveats
-    yield Table(f"{layout.name}_run_ranking", f"{title}: ranking", tidy(ranking), note, layout)
+    models = trials.filter(IS_MODEL)
+    arms = line_up(models, _ARM, matched, layout.compared, layout.spans)
+    gaps = with_tests(_contrasts(arms), layout.unit, ["run", "model"])
+    gaps, family = gaps.select(pl.exclude("^cases_for_.*$")), f"{PAIRED} {_FAMILY}"
+    for suffix, words, frame, note in (
+        ("runs", "scores", scores, scoring_note(layout, scores) + caveats),
+        ("run_differences", "differences", gaps, family + caveats),
+        ("run_costs", "cost and latency", _costs(models, matched, layout.unit), _COSTS),
+        ("run_ranking", "ranking", _ranking(paired, models), _RANKING + caveats),
+    ):
+        yield Table(
+            f"{layout.name}_{suffix}", f"{title}: {words}", tidy(frame), same + note, layout
+        )
 
 
 def _by_breakdown(
@@ -212,7 +210,7 @@ def _costs(trials: pl.DataFrame, matched: Sequence[str], unit: str) -> pl.DataFr
     change = dict(zip(with_interval("difference"), with_interval("change_amount"), strict=True))
     names = {"score": "mean_amount", "versus_score": "versus_amount", **change}
     kept = [*_ARM, "versus", "metric", "cases", *names, "p", "p_holm", "test", "no_interval"]
-    return tidy(found.select(kept).rename(names))
+    return found.select(kept).rename(names)
 
 
 def _same_replies(runs: Sequence[Export], layout: Layout) -> str:

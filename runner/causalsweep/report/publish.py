@@ -45,10 +45,8 @@ def publish(results: Export, tasks: Sequence[Layout], trials: TrialReader | None
                 files += layout.files(task) if layout.files else ()
             write_files(folder, f".{layout.name}-files", _placed(layout, files))
         if trials:
-            charts, asked = (
-                build_charts(results, tables),
-                results.provenance["manifest"].get("export", ()),
-            )
+            charts = build_charts(results, tables)
+            asked = results.provenance["manifest"].get("export", ())
             drawn = [(chart, figure_formats(chart)) for chart in charts if chart.leading]
             kept = ((f"{c.name}.{end}", own[end]) for c, own in drawn for end in ("pdf", "png"))
             write_figures(folder, [*kept, *every_format(c for c in charts if c.name in asked)])

@@ -213,12 +213,6 @@ class Layout:
     def metric(self, column: str) -> Metric:
         return next(metric for metric in self.metrics if metric.column == column)
 
-    def verdict_metrics(self) -> dict[str, Metric]:
-        """The metrics that judge a trial, by the word that it gets if one is at its best."""
-        named = self.verdicts or {"correct": self.headline.column}
-        judging = {word: self.metric(column) for word, column in named.items()}
-        return {word: metric for word, metric in judging.items() if metric.best is not None}
-
 
 def as_json(layout: Layout) -> Row:
     stored = {f.name: getattr(layout, f.name) for f in fields(Layout) if f.name not in _HOOKS}

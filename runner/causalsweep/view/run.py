@@ -16,11 +16,24 @@ from causalsweep.core.errors import InputError
 from causalsweep.core.text import duration
 from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.html.clipping import Json, clipped, lines
-from causalsweep.report.html.grids import grid, link_counts, ranked
-from causalsweep.report.html.listing import entries, filters, listing_of, matching
-from causalsweep.report.html.overview import heading, manifest_text, overview, section
-from causalsweep.report.html.page import data_in
-from causalsweep.report.html.trial import SERVED, trial_json
+from causalsweep.report.html.listing import (
+    SERVED,
+    entries,
+    filters,
+    listing_of,
+    matching,
+    trial_json,
+)
+from causalsweep.report.html.page import (
+    data_in,
+    grid,
+    heading,
+    link_counts,
+    manifest_text,
+    overview,
+    ranked,
+    section,
+)
 from causalsweep.report.publish import REPORT_NAME
 from causalsweep.report.run import Run, Scores, progress_table
 from causalsweep.report.tables.build import build_tables

@@ -1,13 +1,22 @@
-"""The list of a task's trials: a row each, with all that the page filters and sorts them by."""
+"""Trials as the page lists, filters and shows them, and the sample of them that a report holds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
 
+import orjson
 import polars as pl
 
+from causalsweep.graphs.algorithms.dag import Edge
+from causalsweep.graphs.algorithms.layering import NODE_HEIGHT, NODE_WIDTH, layered
 from causalsweep.report.exported import Export, layouts_of
-from causalsweep.report.html.clipping import Json, clipped
+from causalsweep.report.html.clipping import Json, clipped, encoded
 from causalsweep.report.tables.loading import main_columns, scan_task, with_stopping
+from causalsweep.report.tables.table import heading, words_of
+from causalsweep.report.trials import NOT_STORED, TrialReader, TrialView
 from causalsweep.stats.scores import on_shared_cases
+from causalsweep.task_api.case import Drawing
 from causalsweep.task_api.exhibits import IS_MODEL
 from causalsweep.task_api.layout import Axis, Layout
 from causalsweep.task_api.task_results import is_scored
@@ -20,6 +29,11 @@ COUNTED = ("scored", "shared")
 
 _NO_VALUE = "(none)"
 _MOST_CHOICES = 300
+
+Share = Callable[[str], str | int]
+"""Gives a long text, or its position in a list of them."""
+
+MOST_TRIALS = 2000
 
 
 def _axes(layout: Layout) -> list[Axis]:
@@ -38,13 +52,16 @@ def _listed(export: Export, layout: Layout) -> pl.DataFrame:
         every = with_stopping(main_columns(export, layout).collect(), layout, [export])
         kept = on_shared_cases(layout, every).drop_nulls(layout.headline.column)
         is_shared = pl.col("trial").is_in(kept["trial"].implode())
-    verdicts = layout.verdict_metrics()
+    named = layout.verdicts or {"correct": layout.headline.column}
+    bests = {word: (column, layout.metric(column).best) for word, column in named.items()}
+    verdicts = [
+        pl.when(pl.col(column).cast(pl.Float64) == best).then(pl.lit(word))
+        for word, (column, best) in bests.items()
+        if best is not None
+    ]
     correctness = pl.coalesce(
         pl.when((pl.col("status") == "failed") | ~is_scored(layout)).then(pl.lit("unscored")),
-        *(
-            pl.when(pl.col(metric.column).cast(pl.Float64) == metric.best).then(pl.lit(word))
-            for word, metric in verdicts.items()
-        ),
+        *verdicts,
         pl.lit("wrong" if verdicts else "scored"),
     )
     score = pl.when(is_scored(layout)).then(pl.col(layout.headline.column).cast(pl.Float64))
@@ -88,9 +105,8 @@ def matching(listing: Listing, wanted: Mapping[str, str], order: str) -> pl.Seri
     parts = [pl.DataFrame(schema={"trial": pl.Int64, "rank": pl.Float64})]
     labels = {name: value for name, value in wanted.items() if name != "task"}
     for layout, trials in listing.items():
-        if wanted.get("task", layout.name) == layout.name and {*labels} <= {
-            *filter_columns(layout)
-        }:
+        is_wanted = wanted.get("task", layout.name) == layout.name
+        if is_wanted and {*labels} <= {*filter_columns(layout)}:
             masks = [as_labels(trials[name]) == value for name, value in labels.items()]
             scores = trials.select("trial", rank=pl.col("score") * layout.headline.sign)
             parts.append(scores.filter(*masks) if masks else scores)
@@ -98,12 +114,6 @@ def matching(listing: Listing, wanted: Mapping[str, str], order: str) -> pl.Seri
     if order in ("worst", "best"):
         found = found.sort("rank", descending=order == "best", nulls_last=True, maintain_order=True)
     return found["trial"]
-
-
-def counts_by(trials: pl.DataFrame, names: Sequence[str]) -> dict[tuple[str, ...], int]:
-    """The number of trials for each combination of these labels, as an address has them."""
-    *labels, counts = trials.group_by(names).len(" count")
-    return dict(zip(zip(*map(as_labels, labels), strict=True), counts, strict=True))
 
 
 def entries(listing: Listing, numbers: Sequence[int]) -> list[Json]:
@@ -135,3 +145,146 @@ def _entries(layout: Layout, every: pl.DataFrame, numbers: Sequence[int]) -> Ite
             "score": "" if score is None else f"{metric.name} {metric.shown(score)}",
             "rank": None if score is None else score * metric.sign,
         }
+
+
+@dataclass(frozen=True)
+class TextLimits:
+    calls: int
+    per_text: int
+    per_trial: int
+
+
+MAILED = TextLimits(calls=40, per_text=40_000, per_trial=120_000)
+SERVED = TextLimits(calls=500, per_text=1_000_000, per_trial=8_000_000)
+
+_MOST_PER_SENTENCE = 4000
+_MOST_SENTENCES = 40
+_CLAIMED = ("false", "uncertain")
+
+
+def trial_json(trials: TrialReader, number: int, limits: TextLimits, share: Share = str) -> Json:
+    view = trials.get(number, max_exchanges=limits.calls)
+    sentences = view.explanation[:_MOST_SENTENCES]
+    calls = list(_calls(view, limits, share))
+    return {
+        "facts": list(_facts(view, trials.layouts[view.task])),
+        "why": [clipped(str(sentence), _MOST_PER_SENTENCE) for sentence in sentences],
+        "error": clipped(view.outcome.error or "", _MOST_PER_SENTENCE),
+        "drawing": _drawing(view.drawing, share) if view.drawing else None,
+        "calls": calls,
+        "missing": any(call.reply == NOT_STORED for call in view.exchanges),
+        "call_count": view.calls,
+        "cut": len(calls) < view.calls or any(call["cut"] for call in calls),
+    }
+
+
+def _facts(view: TrialView, layout: Layout) -> Iterator[tuple[str, str]]:
+    """Each column's name and value, unless it has none or the usual one."""
+    usual = {axis.column: axis.usual for axis in layout.axes} | {"repeat": 0, "reasks": 0}
+    others = [axis.column for axis in layout.axes if not axis.main]
+    for column in (*layout.scores, "agreement", "reasks", "repeat", *others):
+        if (value := view.row.get(column)) not in (None, usual.get(column)):
+            if isinstance(value, bool):
+                value = "yes" if value else "no"
+            elif column in layout.scores:
+                value = layout.metric(column).shown(value)
+            elif isinstance(value, float):
+                value = f"{value:.3g}"
+            yield heading(column, words_of([layout])), clipped(str(value))
+
+
+def _calls(view: TrialView, limits: TextLimits, share: Share) -> Iterator[Json]:
+    every = [
+        [
+            *(("sent", part.title, part.text) for part in call.before),
+            ("sent", call.title, call.prompt),
+            *([("reasoning", "Reasoning", call.reasoning)] if call.reasoning else []),
+            ("reply", "Reply" if call.reply else "Reply (none)", call.reply or ""),
+        ]
+        for call in view.exchanges
+    ]
+    lengths = [len(text) for parts in every for *_, text in parts]
+    caps = (limits.per_text >> halvings for halvings in count())
+    most = next(cap for cap in caps if sum(min(cap, n) for n in lengths) <= limits.per_trial)
+    for call, parts in zip(view.exchanges, every, strict=True):
+        yield {
+            "step": clipped(call.step),
+            "sample": call.sample,
+            "finish": call.finish,
+            "cut": any(len(text) > most for *_, text in parts),
+            "parts": [(kind, title, share(clipped(text, most))) for kind, title, text in parts],
+        }
+
+
+def _drawing(drawing: Drawing, share: Share) -> Json:
+    """Only true edges shape the layers, so that every trial of a case is drawn alike."""
+    nodes = tuple(dict.fromkeys(drawing.nodes))
+    place = {node: i for i, node in enumerate(nodes)}
+    true = tuple(sorted((a, b) for a, b, mark in drawing.edges if mark not in _CLAIMED))
+    return {
+        "layers": share(_layers(nodes, true)),
+        "marks": [drawing.marks.get(node, ()) for node in nodes],
+        "edges": [(place[source], place[target], mark) for source, target, mark in drawing.edges],
+    }
+
+
+@lru_cache(maxsize=512)
+def _layers(nodes: tuple[str, ...], edges: tuple[Edge, ...]) -> str:
+    """As JSON, with nodes named by their position."""
+    found, place = layered(nodes, edges), {node: i for i, node in enumerate(nodes)}
+    content = {
+        "nodes": [(clipped(str(node)), *found.places[node]) for node in nodes],
+        "routes": {f"{place[a]} {place[b]}": route for (a, b), route in found.routes.items()},
+        "size": (found.width, found.layers),
+        "box": (NODE_WIDTH, NODE_HEIGHT),
+    }
+    return orjson.dumps(content).decode()
+
+
+def sample_json(listing: Listing, trials: TrialReader, seed: int, room: int) -> bytes:
+    """Texts and graphs are listed once and named by their position, since trials share them."""
+    kinds = groups(listing, seed)
+    drawn = in_turn(kinds)
+    counts = kinds.drop("drawn", "first").to_dicts()
+    content: Json = {"seed": str(seed), "groups": counts, "trials": [], "shared": []}
+    places: dict[str, int] = {}
+    room -= len(encoded(content))
+
+    def place(text: str) -> int:
+        return places.setdefault(text, len(places))
+
+    for entry in entries(listing, drawn):
+        trial = entry | trial_json(trials, entry["trial"], MAILED, place)
+        added = list(places)[len(content["shared"]) :]
+        room -= len(encoded([trial, *added]))
+        if room < 0:
+            break
+        content["trials"].append(trial)
+        content["shared"] += added
+    content["trials"].sort(key=lambda trial: trial["trial"])
+    return encoded(content)
+
+
+def groups(listing: Listing, seed: int) -> pl.DataFrame:
+    """Each combination of the common filters, its `count` of trials, and those `drawn` from it.
+
+    They are drawn by case, so that groups tend to share their cases and can be set side by side.
+    """
+    order = pl.col("case_id").hash(seed % 2**64)
+    return pl.concat(
+        trials.group_by(COMMON_FILTERS)
+        .agg(
+            count=pl.len(),
+            first=pl.col("trial").min(),
+            drawn=pl.col("trial").sort_by(order, "trial").head(MOST_TRIALS),
+        )
+        .with_columns(task=pl.lit(layout.name))
+        for layout, trials in listing.items()
+    ).sort("first")
+
+
+def in_turn(groups: pl.DataFrame) -> list[int]:
+    """One trial from each group in turn, so that a rare kind of trial is never lost."""
+    drawn = groups.select("first", "drawn").explode("drawn")
+    turns = drawn.sort(pl.int_range(pl.len()).over("first"), pl.col("drawn").hash())
+    return turns["drawn"].head(MOST_TRIALS).to_list()

@@ -1,13 +1,11 @@
 """Every table of a run, with what its tasks hand over. docs/statistics.md lists the tables."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from causalsweep.report.exported import Export, layouts_of
 from causalsweep.report.tables import cost
 from causalsweep.report.tables.breakdown import as_search, breakdown_exhibits, breakdowns, is_search
-from causalsweep.report.tables.chain import chain_exhibits
-from causalsweep.report.tables.classes import class_tables, judge_agreement
 from causalsweep.report.tables.differences import (
     difference_tables,
     equal_spend,
@@ -18,8 +16,15 @@ from causalsweep.report.tables.differences import (
 from causalsweep.report.tables.drivers import driver_exhibits
 from causalsweep.report.tables.effects import effect_tables
 from causalsweep.report.tables.loading import read_task
-from causalsweep.report.tables.scores import agreement, by_tag, reask_table, score_tables
-from causalsweep.report.tables.table import marked
+from causalsweep.report.tables.scores import (
+    agreement,
+    by_tag,
+    chain_exhibits,
+    class_tables,
+    judge_agreement,
+    reask_table,
+    score_tables,
+)
 from causalsweep.task_api.exhibits import ARM, Exhibit, Table, stacked, tidy
 from causalsweep.task_api.layout import Layout
 from causalsweep.task_api.task_results import TaskResults
@@ -48,8 +53,9 @@ def build_tables(results: Export, tasks: Sequence[Layout] | None = None) -> Tabl
     for by_task in usage.values():
         frame = stacked({task.name: table.frame for task, table in by_task.items()}, "task", [])
         own.append(replace(next(iter(by_task.values())), frame=frame, covers=list(by_task)))
+    partial = " (partial run)" * (not results.complete)
     tables = Tables(
-        (t.name, replace(t, title=marked(t.title, results.complete), frame=tidy(t.frame)))
+        (t.name, replace(t, title=t.title + partial, frame=tidy(t.frame)))
         for t in (
             *profile(begun),
             *own,
@@ -61,10 +67,6 @@ def build_tables(results: Export, tasks: Sequence[Layout] | None = None) -> Tabl
     )
     tables.tasks = [task for task in begun if any(t.task for t in task.tables.values())]
     return tables
-
-
-def tasks_in(tables: Mapping[str, Table]) -> list[Layout]:
-    return list(dict.fromkeys(table.task for table in tables.values() if table.task))
 
 
 def _filled(task: TaskResults) -> TaskResults:

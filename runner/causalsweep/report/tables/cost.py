@@ -47,15 +47,15 @@ def _percentiles(column: str, *percents: int) -> Iterator[pl.Expr]:
 
 def usage_tables(task: TaskResults) -> Iterator[Table]:
     """For each arm, and along the one axis, if any, that costs are broken down by."""
-    across = [axis.column for axis in [task.layout.across] if axis and axis.main]
+    across = [one.column for one in [task.layout.across] if one and one.main]
     title = "Latency, tokens and cost per trial"
     yield Table("cost", title, per_trial(task, task.scan(), ARM), _PER_TRIAL, leading=True)
     for axis in across:
         frame = per_trial(task, task.scan(), [*ARM, axis])
         yield Table(f"cost_by_{axis}", f"{title}, by {axis}", frame, _PER_TRIAL)
     times = ("first_token_s", "tokens_per_s", "wait_s", "backoff_s", "finished_at")
-    columns = ("trial", *ARM, *across, "step", "batch", LATENCY, *times, *_TOKENS, "cost_usd")
-    calls = compact(task.scan("calls").select(columns), task.layout)
+    columns = ("trial", *ARM, *across, "step", "batch", *times, *_TOKENS, "cost_usd")
+    calls = compact(task.scan("calls").select(*columns, LATENCY), task.layout)
     title = "Latency, tokens and cost per call"
     yield Table("latency", title, _per_call(calls), _PER_CALL)
     for axis in (*across, "step"):
@@ -164,8 +164,8 @@ def _on_frontier(scores: pl.Series, costs: pl.Series) -> pl.Series:
     """Null for a row that lacks either."""
     score, cost = scores.to_numpy(), costs.to_numpy()
     is_as_good = (score[:, None] >= score) & (cost[:, None] <= cost)  # NaN is never that
-    is_beaten = (is_as_good & ~is_as_good.T).any(axis=0)
-    return pl.Series(~is_beaten).set(scores.is_null() | costs.is_null(), None)
+    beaten_by = (is_as_good & ~is_as_good.T).sum(axis=0)
+    return pl.Series(beaten_by == 0).set(scores.is_null() | costs.is_null(), None)
 
 
 def timeline(results: Export) -> Table:

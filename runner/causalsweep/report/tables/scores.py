@@ -1,27 +1,34 @@
-"""The score tables that every task has."""
+"""A task's score tables: those that every task has, and those of chains, classes and a judge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 import polars as pl
 
+from causalsweep.core.text import capitalised
 from causalsweep.manifest.models import as_written
 from causalsweep.stats.scores import (
     LOSSES,
     SEQUENTIAL,
     estimate,
     is_uneven,
+    on_shared_cases,
     scores_by,
     scoring_note,
     without_answer,
 )
 from causalsweep.task_api.exhibits import (
     ARM,
+    BARS,
     BRACKETS,
     IS_MODEL,
+    Chart,
+    Finding,
+    PlotAxis,
     Table,
     by_axis,
+    share_of,
     side_by_side,
     stacked,
     with_interval,
@@ -35,6 +42,18 @@ _AFTER_STOPPING = (
     " An arm's cases depended on its scores, and the intervals allow for that. Rows may rest on "
     "different cases, so compare arms by their paired differences or ratios."
 )
+
+_CHAIN = (
+    "How often each part is right, among the trials that reached it. First error is the share of "
+    "those trials in which it is the first that is wrong."
+)
+_GIVEN_INPUT = (
+    " A part is also judged against what follows from the model's own earlier steps, so a gap "
+    "between the two is error carried forward."
+)
+
+_TRUTH, _SAID, _RIGHT = pl.col("truth"), pl.col("predicted"), pl.col("correct")
+_NO_ANSWER = "A trial with no answer lowers its class's recall, and no class's precision."
 
 
 def score_tables(task: TaskResults) -> Iterator[Table]:
@@ -168,3 +187,144 @@ def reask_table(task: TaskResults) -> Table:
         f"{BRACKETS}"
     )
     return task.table("reask", "scores with and without follow-ups", frame, note)
+
+
+def chain_exhibits(task: TaskResults) -> Iterator[Table | Chart]:
+    layout = task.layout
+    if not layout.steps:
+        return
+    is_chain = pl.any_horizontal(pl.col(list(layout.steps.values())).is_not_null())
+    if not task.scored().select(is_chain.any()).collect().item():
+        return
+    scores = {step: _step_columns(layout, step) for step in layout.steps}
+    chains = task.plus(*(column for own in scores.values() for column in own.values()))
+    chains, title = chains.filter(is_chain), "the chain, step by step"
+    has_input = any("vs_input" in own for own in scores.values())
+    note = _CHAIN + _GIVEN_INPUT * has_input
+    yield task.table("chain", title, _parts(chains, scores, ARM), f"{note} {BRACKETS}")
+    if axis := layout.across:
+        frame, suffix = _parts(chains, scores, [*ARM, axis.column]), f"chain_{by_axis(axis)}"
+        yield task.table(suffix, f"{title} and by {axis.name}", frame, f"{note} {BRACKETS}")
+    sides = {"vs_truth": ", against the truth", "vs_input": ", given its input"}
+    lines = [
+        task.rows("chain", "part", "n", *with_interval(column))
+        .rename(dict(zip(with_interval(column), with_interval("right"), strict=True)))
+        .with_columns(judged=pl.col("strategy").cast(str) + words)
+        for column, words in sides.items()
+        if column in task["chain"]
+    ]
+    yield Chart(
+        task.name("chain"),
+        capitalised(title),
+        f"How often each part is right.{_GIVEN_INPUT * has_input} {BARS}",
+        "lines",
+        pl.concat(lines).cast({"part": pl.Enum(list(scores))}).sort("part", maintain_order=True),
+        PlotAxis("part", "Part of the chain", "category"),
+        PlotAxis("right", "Share right"),
+        series="judged" if has_input else "strategy",
+    )
+
+
+def _step_columns(layout: Layout, step: str) -> dict[str, str]:
+    """The columns that judge a step. If steps have a metric, the last one's is the answer's."""
+    first, last = next(iter(layout.steps)), list(layout.steps)[-1]
+    metrics = [name for name in layout.scores if f"{first}_{name}" in layout.columns]
+    named = {"vs_truth": layout.steps[step], "vs_input": f"{step}_vs_input"}
+    named |= {name: name if step == last else f"{step}_{name}" for name in metrics}
+    return {name: column for name, column in named.items() if column in layout.columns}
+
+
+def _parts(
+    chains: pl.DataFrame, scores: Mapping[str, Mapping[str, str]], by: Sequence[str]
+) -> pl.DataFrame:
+    frames, right_so_far = {}, pl.lit(True)
+    for step, columns in scores.items():
+        right = pl.col(columns["vs_truth"])
+        if (asked := chains.filter(right.is_not_null())).height:
+            named = [pl.col(column).alias(name) for name, column in columns.items()]
+            first = (~right & right_so_far).alias("first_error_share")
+            frames[step] = estimate(asked, by, named, shares=[first])
+        right_so_far &= right.fill_null(True)
+    return stacked(frames, "part", by)
+
+
+def class_tables(task: TaskResults) -> Iterator[Table]:
+    if not task.layout.has_classes:
+        return
+    trials = on_shared_cases(task.layout, task.plus("truth", "predicted")).drop_nulls("correct")
+    trials = trials.with_columns(_TRUTH.cast(str), _SAID.cast(str))
+    if trials.is_empty():
+        return
+    by_class = _by_class(trials)
+    note = (
+        f"{_NO_ANSWER} Brackets hold 95% intervals; n counts the trials with the class as target."
+    )
+    yield task.table("classes", "precision, recall and F1 by class", by_class, note)
+    note = f"The mean of the classes' recalls. {BRACKETS}"
+    yield task.table("balanced", "balanced accuracy", _balanced(trials, by_class), note)
+    classes = sorted({*trials["truth"], *trials["predicted"].drop_nulls()})
+    counts = {f"answered {name}": (name == _SAID).sum() for name in classes}
+    confusion = trials.group_by(*ARM, "truth").agg(**counts, unanswered=_SAID.null_count())
+    note = "The number of trials with each target and each answer."
+    yield task.table("confusion", "confusion table", confusion.sort(*ARM, "truth"), note)
+
+
+def _by_class(trials: pl.DataFrame) -> pl.DataFrame:
+    """A trial counts once for its target and once for its answer. F1 is the mean over both."""
+    as_target = trials.with_columns(_TRUTH.alias("class"), recall=_RIGHT)
+    as_answer = trials.drop_nulls("predicted").with_columns(_SAID.alias("class"), precision=_RIGHT)
+    both, by = pl.concat([as_target, as_answer], how="diagonal"), [*ARM, "class"]
+    scores = estimate(both, by, ["recall"], shares=[pl.col("precision"), _RIGHT.alias("f1")])
+    names = (end for name in ("precision", "recall", "f1") for end in with_interval(name))
+    return scores.select(*by, "n", *names)
+
+
+def _balanced(trials: pl.DataFrame, by_class: pl.DataFrame) -> pl.DataFrame:
+    """The interval of the weighted mean allows for clusters, but is too narrow if a class is rare.
+
+    So it is widened to that from squaring and adding the recalls' own margins (Newcombe, 1998).
+    """
+    name, low, high = with_interval("balanced_accuracy")
+    weight = pl.len().over(ARM) / _TRUTH.n_unique().over(ARM) / pl.len().over(*ARM, "truth")
+    means = estimate(trials.with_columns(w=weight), ARM, [_RIGHT.alias(name)], weight="w")
+    recall, recalls = pl.col("recall"), by_class.drop_nulls("recall").group_by(ARM)
+    below, above = (
+        ((pl.col(end).fill_null(bound) - recall) ** 2).sum().sqrt() / pl.len()
+        for end, bound in (("recall_low", 0), ("recall_high", 1))
+    )
+    margins = recalls.agg(pl.sum("n"), below=below, above=above)
+    return (
+        means.drop("n")
+        .join(margins, ARM, maintain_order="left")
+        .select(
+            *ARM,
+            "n",
+            name,
+            pl.col(low).clip(upper_bound=pl.col(name) - pl.col("below")),
+            pl.col(high).clip(lower_bound=pl.col(name) + pl.col("above")),
+            "no_interval",
+        )
+    )
+
+
+def judge_agreement(task: TaskResults) -> Iterator[Table | Finding]:
+    """Each labelled answer counts once, however many trials its case has."""
+    if not task.layout.judge or "human_label" not in task.layout.columns:
+        return
+    human, judge = pl.col("human_label"), pl.col("judge_label")
+    rows = task.plus("human_label", "judge_label").filter(IS_MODEL, judge.is_not_null())
+    rows = rows.unique("case").with_columns(judge=pl.lit(task.layout.judge))
+    if rows.is_empty():
+        return
+    agrees = human == judge
+    by_chance = human.mean() * judge.mean() + (1 - human.mean()) * (1 - judge.mean())
+    more = rows.select(
+        kappa=(agrees.mean() - by_chance) / (1 - by_chance),
+        wrongly_accepted=(judge & ~human).sum(),
+        wrongly_rejected=(human & ~judge).sum(),
+    )
+    frame = estimate(rows, ["judge"], [agrees.alias("agrees")]).hstack(more)
+    note = "Brackets hold a 95% interval; n counts the answers that a person has labelled."
+    yield task.table("judge", "the judge against human labels", frame, note, leading=True)
+    agreed = share_of(frame.row(0, named=True), "agrees")
+    yield Finding(f"The judge agrees with the human labels on {agreed} of {rows.height:,} answers.")

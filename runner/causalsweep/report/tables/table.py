@@ -42,10 +42,6 @@ _DETAIL = re.compile(
 )
 
 
-def marked(title: str, complete: bool) -> str:
-    return title if complete else f"{title} (partial run)"
-
-
 def display(table: Table) -> tuple[list[str], list[list[str]]]:
     """The header and the rows of cells, as plain text that is not yet escaped for any format."""
     columns, words = shown_columns(table), words_of(table.layouts)
