@@ -85,7 +85,14 @@ def model_files(path: Path) -> list[Path]:
     else:
         files = [path.with_name(name) for name in _parts(path.name)]
     for file in files:
-        _check_gguf(file)
+        if not file.is_file():
+            raise InputError(f"{file}: no such model file. Put every part of the model in place.")
+        with file.open("rb") as opened:
+            if opened.read(4) != b"GGUF":
+                raise InputError(
+                    f"{file}: not a GGUF file. Download it again (a Git LFS pointer with "
+                    "`git lfs pull`) or, for safetensors, name their folder."
+                )
     return files
 
 
@@ -155,16 +162,3 @@ def _parts(name: str) -> list[str]:
         return [name]
     stem, total = name[: found.start()], found[1]
     return [f"{stem}-{part:05}-of-{total}.gguf" for part in range(1, int(total) + 1)]
-
-
-def _check_gguf(path: Path) -> None:
-    if not path.is_file():
-        raise InputError(f"{path}: no such model file. Put every part of the model in place.")
-    with path.open("rb") as file:
-        start = file.read(32)
-    if start.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path}: only a Git LFS pointer. Fetch the model with `git lfs pull`.")
-    if not start.startswith(b"GGUF"):
-        raise InputError(
-            f"{path}: not a GGUF file. Download it again or, for safetensors, name their folder."
-        )

@@ -5,7 +5,6 @@ from typing import Any
 
 import orjson
 
-from causalsweep.core.asking import Schema
 from causalsweep.core.turns import Message, ToolCall
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import Endpoint
@@ -68,8 +67,15 @@ def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json
         body |= _nested(quirks.effort_field, model.reasoning_effort)
     elif model.thinking_budget is not None and quirks.budget_field:
         body |= _nested(quirks.budget_field, model.thinking_budget)
-    if question.schema is not None:
-        _ask_for_json(body, question.schema, quirks)
+    if (schema := question.schema) is not None and quirks.takes_schema:
+        form = {"name": "answer", "strict": True, "schema": dict(schema)}
+        body["response_format"] = {"type": "json_schema", "json_schema": form}
+    elif schema is not None:
+        body["response_format"] = {"type": "json_object"}
+        request = f"Reply with JSON that fits this schema: {orjson.dumps(dict(schema)).decode()}"
+        if body["messages"][0]["role"] == "system":
+            request = f"{body['messages'].pop(0)['content']}\n\n{request}"
+        body["messages"].insert(0, {"role": "system", "content": request})
     return with_shared_settings(body, endpoint, model)
 
 
@@ -102,18 +108,6 @@ def _messages(question: Question, quirks: Preset) -> list[Json]:
             ({"reasoning_content": ""} | m) if m["role"] == "assistant" else m for m in messages
         ]
     return messages
-
-
-def _ask_for_json(body: Json, schema: Schema, quirks: Preset) -> None:
-    if quirks.takes_schema:
-        form = {"name": "answer", "strict": True, "schema": dict(schema)}
-        body["response_format"] = {"type": "json_schema", "json_schema": form}
-    else:
-        body["response_format"] = {"type": "json_object"}
-        request = f"Reply with JSON that fits this schema: {orjson.dumps(dict(schema)).decode()}"
-        if body["messages"][0]["role"] == "system":
-            request = f"{body['messages'].pop(0)['content']}\n\n{request}"
-        body["messages"].insert(0, {"role": "system", "content": request})
 
 
 def read(payload: Json) -> Completion:
@@ -231,20 +225,17 @@ class Events:
             self._choice.setdefault("logprobs", choice["logprobs"])
         delta = section(choice, "delta")
         if not delta.keys() <= _USUAL_DELTA:
-            self._take_tool_use(delta)
+            self._fields |= picked(delta, ("extra_content",))
+            for piece in delta.get("reasoning_details") or ():
+                _add_detail(self._details, piece)
+            legacy = [{"function": call}] if (call := delta.get("function_call")) else []
+            for piece in delta.get("tool_calls") or legacy:
+                _add_to_call(self._calls, piece)
         if isinstance(delta.get("content"), list):
             text, thinking = _content(delta["content"])
             delta = delta | {"content": text, "reasoning": thinking}
         texts = sum(append_text(parts, delta.get(key)) for key, parts in self._texts.items())
         return bool(texts or self._calls)
-
-    def _take_tool_use(self, delta: Json) -> None:
-        self._fields |= picked(delta, ("extra_content",))
-        for piece in delta.get("reasoning_details") or ():
-            _add_detail(self._details, piece)
-        legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else []
-        for piece in delta.get("tool_calls") or legacy:
-            _add_to_call(self._calls, piece)
 
     def payload(self) -> Json | None:
         message: Json = {field: "".join(parts) for field, parts in self._texts.items() if parts}
@@ -260,22 +251,14 @@ class Events:
 def _add_to_call(calls: list[Json], piece: Json) -> None:
     """Some hosts give all calls one index, so a new id starts a call, as does a second name."""
     same = [call for call in calls if call.get("index") == piece.get("index")]
-    function = section(piece, "function")
-    if not same or _starts_another(piece, same[-1]):
+    function, so_far = section(piece, "function"), same[-1]["function"] if same else {}
+    written, more = so_far.get("arguments") or "", function.get("arguments") or ""
+    is_renamed = function.get("name") and more and arguments_object(written) is not None
+    if not same or (piece["id"] != same[-1].get("id") if piece.get("id") else is_renamed):
         calls.append(piece | {"function": function})
         return
-    so_far = same[-1]["function"]
-    so_far["name"] = so_far.get("name") or function.get("name")
-    so_far["arguments"] = (so_far.get("arguments") or "") + (function.get("arguments") or "")
+    so_far |= {"name": so_far.get("name") or function.get("name"), "arguments": written + more}
     same[-1] |= picked(piece, _SENT_BACK)
-
-
-def _starts_another(piece: Json, call: Json) -> bool:
-    if piece.get("id"):
-        return bool(piece["id"] != call.get("id"))
-    function, so_far = section(piece, "function"), call["function"].get("arguments") or ""
-    is_named = function.get("name") and function.get("arguments")
-    return bool(is_named) and arguments_object(so_far) is not None
 
 
 def _add_detail(details: list[Json], piece: Json) -> None:

@@ -119,15 +119,12 @@ def _asking_for_summary(body: Json, endpoint: Endpoint, model: ModelSettings, ba
         if (thinking := section(body, "thinking") or unasked).get("type") == "adaptive":
             return body | {"thinking": {"display": "summarized"} | thinking}
     # OpenAI refuses summaries to some accounts, and a batch would find that out a day later.
-    elif (
-        "input" in body and not batch and section(body, "reasoning").get("effort", "none") != "none"
-    ):
+    if "input" in body and not batch and section(body, "reasoning").get("effort", "none") != "none":
         return body | {"reasoning": {"summary": "auto"} | body["reasoning"]}
     return body
 
 
 def without_summary(body: Json) -> Json:
-    reasoning = {
-        key: value for key, value in section(body, "reasoning").items() if key != "summary"
-    }
-    return body | {"reasoning": reasoning} if "summary" in section(body, "reasoning") else body
+    if "summary" not in section(body, "reasoning"):
+        return body
+    return body | {"reasoning": {k: v for k, v in body["reasoning"].items() if k != "summary"}}

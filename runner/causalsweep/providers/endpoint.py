@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import parse_qsl, urlsplit
 
-from causalsweep.core.errors import InputError, Problems, did_you_mean
+from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.turns import ToolRound
 from causalsweep.manifest.models import Api, ModelSettings, ProviderSettings
 from causalsweep.providers.presets import CUSTOM, Preset, presets
@@ -91,9 +91,8 @@ class Endpoint:
 
     def streams(self, model: ModelSettings) -> bool:
         """As the model or else the provider is set; left unset, only if the provider needs it."""
-        for choice in (model.stream, self.settings.stream):
-            if choice is not None:
-                return choice
+        if (choice := self.settings.stream if model.stream is None else model.stream) is not None:
+            return choice
         limit = self.quirks.stream_above
         return limit is not None and any(cap > limit for cap in model.max_tokens)
 
@@ -129,16 +128,15 @@ def resolve_endpoint(name: str, settings: ProviderSettings | None) -> Endpoint:
     api = settings.api or quirks.api
     url = (settings.base_url or quirks.base_url or "").strip()
     key_env = quirks.api_key_env if settings.api_key_env is None else settings.api_key_env
-    problems = Problems()
-    if settings.api_key_command:
-        key_env = None
-        if settings.api_key_env:
-            problems.add("give api_key_env or api_key_command, not both. Remove one")
-    for problem in (*_url_problems(url), *_key_problems(key_env), *_header_problems(settings)):
-        problems.add(problem)
-    problems.raise_if_any()
-    base_url, query = _split_url(url, api, quirks)
-    return Endpoint(name, preset, api, base_url, query, key_env or None, settings, quirks)
+    key_env = None if settings.api_key_command else key_env or None
+    if problems := list(_provider_problems(settings, url, key_env or "")):
+        raise InputError(*problems)
+    parts = urlsplit(url)
+    path = parts.path.rstrip("/").removesuffix(CALL_PATHS[api]) or quirks.root_path
+    if api == "anthropic" and not path.endswith("/v1"):
+        path += "/v1"  # Anthropic's SDK, and so most guides, give the base URL without it.
+    base_url, query = f"{parts.scheme}://{parts.netloc}{path}", parts.query and f"?{parts.query}"
+    return Endpoint(name, preset, api, base_url, query, key_env, settings, quirks)
 
 
 def origin_of(url: str) -> str:
@@ -146,18 +144,10 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}".lower()
 
 
-def _split_url(url: str, api: Api, quirks: Preset) -> tuple[str, str]:
-    parts = urlsplit(url)
-    path = parts.path.rstrip("/").removesuffix(CALL_PATHS[api]) or quirks.root_path
-    if api == "anthropic" and not path.endswith("/v1"):
-        path += "/v1"  # Anthropic's SDK, and so most guides, give the base URL without it.
-    return f"{parts.scheme}://{parts.netloc}{path}", f"?{parts.query}" if parts.query else ""
-
-
-# These messages never quote the value, as it may hold a key.
-
-
-def _url_problems(url: str) -> Iterator[str]:
+def _provider_problems(settings: ProviderSettings, url: str, variable: str) -> Iterator[str]:
+    """These messages never quote the value, as it may hold a key."""
+    if settings.api_key_command and settings.api_key_env:
+        yield "give api_key_env or api_key_command, not both. Remove one"
     example = 'as in base_url = "http://127.0.0.1:8000/v1"'
     if not url:
         yield f"base_url is missing. Give the server's address, {example}"
@@ -165,6 +155,20 @@ def _url_problems(url: str) -> Iterator[str]:
         yield f"base_url should be an http:// or https:// address, {example}"
     elif "@" in urlsplit(url).netloc or _SECRET_VALUE.search(urlsplit(url).path):
         yield f"base_url holds a key or password. {_KEY_REMEDY}"
+    is_name = not variable or re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable)
+    random_looking = any(len(word) >= 20 and not word.isalpha() for word in variable.split("_"))
+    if not is_name or random_looking or _SECRET_VALUE.search(variable):
+        yield (
+            "api_key_env should be the name of an environment variable, such as OPENAI_API_KEY, "
+            "and not the key itself. Put the key in that variable"
+        )
+    for name, value in settings.headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            yield "headers has a name that HTTP does not allow. Use letters, digits and hyphens"
+        elif name.lower() in _FRAMING_HEADERS:
+            yield f"headers.{name} is set for each request. Remove it"
+        elif not value.isprintable():
+            yield f"headers.{name} has a line break or another control character. Remove it"
 
 
 def is_web_address(url: str) -> bool:
@@ -182,38 +186,13 @@ def _is_credential(field: str) -> bool:
     return named or bool(_SECRET_VALUE.search(f"?{field}"))
 
 
-def _key_problems(variable: str | None) -> Iterator[str]:
-    if not variable:
-        return
-    is_name = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable)
-    random_looking = any(len(word) >= 20 and not word.isalpha() for word in variable.split("_"))
-    if not is_name or random_looking or _SECRET_VALUE.search(variable):
-        yield (
-            "api_key_env should be the name of an environment variable, such as OPENAI_API_KEY, "
-            "and not the key itself. Put the key in that variable"
-        )
-
-
-def _header_problems(settings: ProviderSettings) -> Iterator[str]:
-    for name, value in settings.headers.items():
-        if not _HEADER_NAME.fullmatch(name):
-            yield "headers has a name that HTTP does not allow. Use letters, digits and hyphens"
-        elif name.lower() in _FRAMING_HEADERS:
-            yield f"headers.{name} is set for each request. Remove it"
-        elif not value.isprintable():
-            yield f"headers.{name} has a line break or another control character. Remove it"
-
-
 def check_model(endpoint: Endpoint, model: ModelSettings) -> None:
     """Raise `InputError` for the settings that this provider is known to refuse."""
-    problems = [*_setting_problems(endpoint, model), *_extra_body_problems(endpoint, model)]
-    if endpoint.api == "anthropic":
-        problems += _anthropic_problems(model)
-    if problems:
+    if problems := list(_model_problems(endpoint, model)):
         raise InputError(*problems)
 
 
-def _setting_problems(endpoint: Endpoint, model: ModelSettings) -> Iterator[str]:
+def _model_problems(endpoint: Endpoint, model: ModelSettings) -> Iterator[str]:
     provider, chat = f"provider {endpoint.name!r}", endpoint.api == "openai"
     batch = endpoint.settings.batch if model.batch is None else model.batch
     if batch and not endpoint.supports_batch:
@@ -232,24 +211,6 @@ def _setting_problems(endpoint: Endpoint, model: ModelSettings) -> Iterator[str]
             yield f"{provider} takes thinking_budget or reasoning_effort, not both. Remove one"
     if endpoint.api == "responses" and any(cap < LEAST_RESPONSES_CAP for cap in model.max_tokens):
         yield f"the Responses API needs max_tokens of at least {LEAST_RESPONSES_CAP}. Raise it"
-
-
-def _anthropic_problems(model: ModelSettings) -> Iterator[str]:
-    if not model.max_tokens:
-        yield "the Anthropic API needs an output cap. Set one, as in max_tokens = 4096"
-    if model.temperature is not None and model.temperature > 1:
-        yield "the Anthropic API takes a temperature from 0 to 1. Lower it"
-    if model.reasoning_effort == "none" and _ALWAYS_THINKS.search(model.id):
-        yield f'{model.id} always thinks. Set reasoning_effort = "low" in place of "none"'
-    if (budget := model.thinking_budget) is None:
-        return
-    if budget < _LEAST_THINKING_BUDGET or any(cap <= budget for cap in model.max_tokens):
-        yield f"thinking_budget should be at least {_LEAST_THINKING_BUDGET}, and below max_tokens"
-    if model.reasoning_effort == "none":
-        yield 'reasoning_effort = "none" turns thinking off. Remove it, or thinking_budget'
-
-
-def _extra_body_problems(endpoint: Endpoint, model: ModelSettings) -> Iterator[str]:
     caps = {"responses": "max_output_tokens", "anthropic": "max_tokens"}
     remedies = {
         "model": "Set the model's id instead",
@@ -267,3 +228,20 @@ def _extra_body_problems(endpoint: Endpoint, model: ModelSettings) -> Iterator[s
     for field in endpoint.settings.extra_body | model.extra_body:
         if field in remedies:
             yield f"extra_body can't set {field}. {remedies[field]}"
+    if endpoint.api == "anthropic":
+        yield from _anthropic_problems(model)
+
+
+def _anthropic_problems(model: ModelSettings) -> Iterator[str]:
+    if not model.max_tokens:
+        yield "the Anthropic API needs an output cap. Set one, as in max_tokens = 4096"
+    if model.temperature is not None and model.temperature > 1:
+        yield "the Anthropic API takes a temperature from 0 to 1. Lower it"
+    if model.reasoning_effort == "none" and _ALWAYS_THINKS.search(model.id):
+        yield f'{model.id} always thinks. Set reasoning_effort = "low" in place of "none"'
+    if (budget := model.thinking_budget) is None:
+        return
+    if budget < _LEAST_THINKING_BUDGET or any(cap <= budget for cap in model.max_tokens):
+        yield f"thinking_budget should be at least {_LEAST_THINKING_BUDGET}, and below max_tokens"
+    if model.reasoning_effort == "none":
+        yield 'reasoning_effort = "none" turns thinking off. Remove it, or thinking_budget'

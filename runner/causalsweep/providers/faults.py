@@ -6,23 +6,14 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
-from itertools import chain
 from typing import Any
 
 import orjson
 
 from causalsweep.core.text import printable
-from causalsweep.providers.payloads import parse, section, text_or_none
+from causalsweep.providers.payloads import parse, picked, section, text_or_none
 from causalsweep.providers.presets import header_number, shipped_rules
-from causalsweep.providers.types import (
-    BadKey,
-    Completion,
-    Fault,
-    FaultKind,
-    Forbidden,
-    Json,
-    NoSummaries,
-)
+from causalsweep.providers.types import BadKey, Completion, Fault, Forbidden, Json, NoSummaries
 
 _LONGEST_MESSAGE = 300
 _LONGEST_WAIT_S = 24 * 3600
@@ -33,7 +24,7 @@ _PROMPT_TOKENS = re.compile(
     r"\b(\d{1,9}) (?:in (?:the|your) (?:messages|prompt)|input tokens|of text input)"
     r"|context limit: (\d{1,9}) \+"
 )
-_SPECIAL_FAULTS: Mapping[str, tuple[type[Fault], FaultKind]] = {
+_SPECIAL_FAULTS: Mapping[str, tuple[type[Fault], Any]] = {
     "bad_key": (BadKey, "stop_provider"),
     "forbidden": (Forbidden, "rejected"),
     "no_summaries": (NoSummaries, "stop_model"),
@@ -43,6 +34,7 @@ _MOST_BYTES_READ = 65_536
 _DEEPEST = 8
 
 _ERRORS = shipped_rules("errors.toml")
+_RULES: list[Json] = [rule for rules in _ERRORS["rules"].values() for rule in rules]
 
 
 def classify(status: int, headers: Mapping[str, str], body: bytes) -> Fault | Completion:
@@ -73,7 +65,7 @@ def reply_or_raise(payload: Json) -> Completion:
 def _judge(
     status: int, source: str, error: Json, headers: Mapping[str, str], maybe_billed: bool
 ) -> Fault | Completion:
-    said = _searched_text(error)
+    said = "\n".join(_lines("error", error, _DEEPEST))[:_MOST_BYTES_READ].lower()
     rule = _rule_for(status, error, said)
     then = rule["then"]
     # The provider's words are not kept: they could echo the key, and replies are stored.
@@ -118,23 +110,17 @@ def _error_in(payload: Json) -> Json:
 
 def error_words(error: Json) -> str:
     """The provider's own words as one short line. No word is cut, so a key can still be found."""
-    message = error.get("message") or error.get("code") or error.get("type") or ""
+    message = next(filter(None, picked(error, ("message", "code", "type")).values()), "")
+    text = message if isinstance(message, str) else orjson.dumps(message).decode()
     upstream = text_or_none(section(error, "metadata").get("raw")) or ""
     kept, room = [], _LONGEST_MESSAGE
-    for word in f"{_as_text(message)} {upstream}".split(maxsplit=_LONGEST_MESSAGE):
+    for word in f"{text} {upstream}".split(maxsplit=_LONGEST_MESSAGE):
         room -= len(word) + 1
         if room < 0:
             kept.append("...")
             break
         kept.append(word)
     return printable(" ".join(kept))
-
-
-def _as_text(value: Any) -> str:
-    try:
-        return value if isinstance(value, str) else orjson.dumps(value).decode()
-    except orjson.JSONEncodeError:
-        return ""
 
 
 def _page_text(body: bytes) -> str:
@@ -158,25 +144,16 @@ def _retry_after(headers: Mapping[str, str], said: str) -> float | None:
     return next((wait for wait in waits if wait is not None and 0 <= wait <= _LONGEST_WAIT_S), None)
 
 
-def _searched_text(error: Json) -> str:
-    """The provider's own words in an error, without what it quotes of the prompt or the reply."""
-    return "\n".join(_lines("error", error, _DEEPEST))[:_MOST_BYTES_READ].lower()
-
-
 def _rule_for(status: int, error: Json, said: str) -> Json:
-    """The first rule of errors.toml that fits. `said` is the error's `_searched_text`."""
-    rules: Iterator[Json] = chain.from_iterable(_ERRORS["rules"].values())
+    """The first rule of errors.toml that fits. `said` is the error's `_lines`, in lower case."""
+    sizes = re.search(r"limit:? (\d{1,15}),.{0,80}?requested:? (\d{1,15})", said)
     return next(
         rule
-        for rule in rules
-        if (
-            "status" not in rule
-            or status in rule["status"]
-            or f"{status // 100}xx" in rule["status"]
-        )
+        for rule in _RULES
+        if {status, f"{status // 100}xx"}.intersection(rule.get("status", [status]))
         and all(error.get(field) == value for field, value in rule.get("is", {}).items())
         and re.search("|".join(rule.get("says", ())), said)
-        and (not rule.get("exceeds_limit") or _exceeds_limit(said))
+        and (not rule.get("exceeds_limit") or (sizes and int(sizes[2]) > int(sizes[1])))
     )
 
 
@@ -192,6 +169,7 @@ def _implied_status(error: Json) -> int:
 
 
 def _lines(name: str, value: Any, depth: int) -> Iterator[str]:
+    """The provider's own words in an error, without what it quotes of the prompt or the reply."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with suppress(orjson.JSONDecodeError):  # a router passes on its host's error as text
             value = orjson.loads(value)
@@ -207,8 +185,3 @@ def _lines(name: str, value: Any, depth: int) -> Iterator[str]:
         text = " ".join(str(value)[:_MOST_BYTES_READ].split())
         quote = re.search("|".join(_ERRORS["quotes_after"]), text, re.IGNORECASE)
         yield f"{name}: {text[: quote.end()] if quote else text}"
-
-
-def _exceeds_limit(said: str) -> bool:
-    sizes = re.search(r"limit:? (\d{1,15}),.{0,80}?requested:? (\d{1,15})", said)
-    return sizes is not None and int(sizes[2]) > int(sizes[1])

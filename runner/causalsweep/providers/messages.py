@@ -60,7 +60,14 @@ def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json
     if question.tools:
         body["tools"] = [described(tool, "input_schema") for tool in question.tools]
         body |= {} if question.rounds_left else {"tool_choice": {"type": "none"}}
-    body |= _thinking(model)
+    if model.reasoning_effort == "none":
+        least = "between_tools" if _THINKS_BETWEEN_TOOLS.search(model.id) else "disabled"
+        body["thinking"] = {"type": least}
+    elif model.reasoning_effort is not None:
+        body["thinking"] = {"type": "adaptive"}
+        body["output_config"] = {"effort": model.reasoning_effort}
+    if model.thinking_budget is not None:
+        body["thinking"] = {"type": "enabled", "budget_tokens": model.thinking_budget}
     if question.schema is not None:
         form = {"type": "json_schema", "schema": _without_bounds(question.schema)}
         body.setdefault("output_config", {})["format"] = form
@@ -83,19 +90,6 @@ def _messages(question: Question) -> list[Json]:
 def _result(result: ToolResult) -> Json:
     block = {"type": "tool_result", "tool_use_id": result.call.id, "content": result.text}
     return block | ({"is_error": True} if result.failed else {})
-
-
-def _thinking(model: ModelSettings) -> Json:
-    if model.reasoning_effort == "none":
-        least = "between_tools" if _THINKS_BETWEEN_TOOLS.search(model.id) else "disabled"
-        return {"thinking": {"type": least}}
-    fields: Json = {}
-    if model.reasoning_effort is not None:
-        fields["thinking"] = {"type": "adaptive"}
-        fields["output_config"] = {"effort": model.reasoning_effort}
-    if model.thinking_budget is not None:
-        fields["thinking"] = {"type": "enabled", "budget_tokens": model.thinking_budget}
-    return fields
 
 
 def _without_bounds(schema: Schema) -> Json:

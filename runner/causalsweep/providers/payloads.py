@@ -111,11 +111,10 @@ def text_or_none(value: object) -> str | None:
 
 def append_text(parts: list[str], piece: object) -> bool:
     """Add a delta to `parts`, and say whether it held anything."""
-    if piece is None:
-        return False
-    if not isinstance(piece, str):
+    if isinstance(piece, str):
+        parts.append(piece)
+    elif piece is not None:
         raise TypeError("a delta should be text")
-    parts.append(piece)
     return bool(piece)
 
 

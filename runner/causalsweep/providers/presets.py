@@ -78,12 +78,19 @@ def shipped_rules(name: str) -> Json:
     return tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))
 
 
+_LIMIT_HEADERS = [
+    (table["name"].format("limit"), table["name"].format("remaining"), table, provider)
+    for provider, tables in shipped_rules("limit_headers.toml").items()
+    for table in tables
+]
+
+
 def read_allowances(
     headers: Mapping[str, str], preset: str | None = None
 ) -> dict[Counted, Allowance]:
     """The limits that set a pace, by what they count. `headers` must ignore case."""
     found: dict[Counted, Allowance | None] = {}
-    for name, remaining, table, provider in _headers():
+    for name, remaining, table, provider in _LIMIT_HEADERS:
         if name in headers and (counts := table["counts"]) not in found:
             if provider != preset and table.get("marked_by", name) not in headers:
                 continue  # another provider's header of the same name
@@ -100,13 +107,3 @@ def header_number(text: str | None) -> float | None:
     except ValueError:
         return None
     return value if 0 <= value < 1e15 else None
-
-
-@cache
-def _headers() -> list[tuple[str, str, Json, str]]:
-    """The names for the limit and the remainder, their table, and its provider."""
-    return [
-        (table["name"].format("limit"), table["name"].format("remaining"), table, provider)
-        for provider, tables in shipped_rules("limit_headers.toml").items()
-        for table in tables
-    ]

@@ -62,7 +62,10 @@ class Pricing:
         raw = raw or {}
         tier = text_or_none(raw.get("service_tier"))
         served = (tier and self.at_tier and self.at_tier(tier)) or self
-        rates = served._rates(prompt, time.time() if at is None else at)
+        second, rates = (time.time() if at is None else at) % _DAY_S, served.rates[0]
+        for later in served.rates:
+            if second >= later.from_second and prompt > later.above_tokens:
+                rates = later
         writes = section(section(raw, "usage"), "cache_creation")
         cached = min(usage.cached_input_tokens or 0, prompt)
         written = min(usage.cache_write_tokens or 0, prompt - cached)
@@ -87,13 +90,6 @@ class Pricing:
             for rates in (*self.rates, *self.bounds)
             if input_tokens > rates.above_tokens
         )
-
-    def _rates(self, prompt: int, at: float) -> Rates:
-        second, charged = at % _DAY_S, self.rates[0]
-        for rates in self.rates:
-            if second >= rates.from_second and prompt > rates.above_tokens:
-                charged = rates
-        return charged
 
 
 def price_of(endpoint: Endpoint, model: ModelSettings, *, batch: bool) -> Pricing | None:

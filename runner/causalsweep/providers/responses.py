@@ -63,9 +63,12 @@ def _input(question: Question) -> str | list[Json]:
 
 
 def read(payload: Json) -> Completion:
-    finish = _finish(payload)
-    output = payload["output"]
-    if not isinstance(output, list):
+    status = (payload.get("status") or "completed").lower()
+    if status not in ("completed", "incomplete"):
+        raise malformed("the provider did not finish the reply")
+    filtered = section(payload, "incomplete_details").get("reason") == "content_filter"
+    finish: Finish = "ok" if status == "completed" else "refused" if filtered else "truncated"
+    if not isinstance(output := payload["output"], list):
         raise TypeError("output should be a list")
     raw = picked(payload, ("usage", "status", "incomplete_details", "service_tier"))
     if finish == "ok" and any(item["type"] == "function_call" for item in output):
@@ -108,16 +111,6 @@ def _tool_use(output: list[Json]) -> Json:
             item = item | {"arguments": sendable_arguments(item["arguments"])}
         sent_back.append({k: v for k, v in item.items() if v is not None and k not in left_out})
     return tool_use(calls, sent_back)
-
-
-def _finish(payload: Json) -> Finish:
-    status = (payload.get("status") or "completed").lower()
-    if status == "completed":
-        return "ok"
-    if status != "incomplete":
-        raise malformed("the provider did not finish the reply")
-    filtered = section(payload, "incomplete_details").get("reason") == "content_filter"
-    return "refused" if filtered else "truncated"
 
 
 def usage_in(usage: Json, quirks: Preset) -> Usage:

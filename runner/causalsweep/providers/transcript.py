@@ -1,7 +1,8 @@
 """A stored request or reply of any protocol, as text for people to read."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 import orjson
 
@@ -45,7 +46,8 @@ def reply_text(completion: Completion) -> str:
 
 def sent_parts(request: Json) -> list[Part]:
     """Only the request's text, since the rest of it may hold a secret."""
-    return _merged(_parts(request))
+    runs = groupby(_parts(request), key=lambda part: part.title)
+    return [Part(title, "\n".join(part.text for part in run if part.text)) for title, run in runs]
 
 
 def _call(name: str, arguments: str) -> str:
@@ -84,14 +86,3 @@ def _message(message: Json) -> Iterator[Part]:
             yield Part(title, block["text"])
     for call in message.get("tool_calls", ()):
         yield Part(title, _call(call["function"]["name"], call["function"]["arguments"]))
-
-
-def _merged(parts: Iterable[Part]) -> list[Part]:
-    merged: list[Part] = []
-    for part in parts:
-        if merged and merged[-1].title == part.title:
-            texts = filter(None, (merged.pop().text, part.text))
-            merged.append(Part(part.title, "\n".join(texts)))
-        else:
-            merged.append(part)
-    return merged

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
 
 from causalsweep.manifest.models import Api, ModelSettings
 from causalsweep.providers import chat, messages, responses
@@ -13,15 +12,9 @@ from causalsweep.providers.payloads import DONE, WRONG_SHAPE, malformed, number,
 from causalsweep.providers.presets import Preset
 from causalsweep.providers.types import Completion, Fault, Json, Question, Usage
 
-
-class Assembler(Protocol):
-    """Rebuilds, from one protocol's events, the payload that an unstreamed call would get."""
-
-    def take(self, event: Json) -> bool:
-        """Whether the event carried text or reasoning."""
-
-    def payload(self) -> Json | None:
-        """None until the terminal event has come."""
+Assembler = chat.Events | responses.Events | messages.Events
+"""Rebuilds, from one protocol's events, the payload that an unstreamed call would get: None until
+the terminal event has come. `take` says whether an event carried text or reasoning."""
 
 
 class StreamReader:
@@ -69,8 +62,7 @@ class StreamReader:
         if not self._has_events:
             # Some servers ignore `stream`, and others send an error as plain JSON.
             return self._decode(parse(b"\n".join(self._other_lines)))
-        payload = self._assembler.payload()
-        if payload is None:
+        if (payload := self._assembler.payload()) is None:
             raise malformed("the stream ended before the reply did")
         return self._decode(payload)
 

@@ -31,11 +31,8 @@ class ApiKey:
         self._used: set[str] = set()
         self._spellings: set[bytes] = set()
         query = endpoint.query.removeprefix("?")
-        for secret in (
-            *endpoint.settings.headers.values(),
-            query,
-            *dict(parse_qsl(query)).values(),
-        ):
+        headers = endpoint.settings.headers
+        for secret in (*headers.values(), query, *dict(parse_qsl(query)).values()):
             self._withhold(secret)
             self._withhold(secret.rpartition(" ")[2])  # without a scheme such as "Bearer"
         self._use(keys.key(endpoint))
@@ -59,9 +56,8 @@ class ApiKey:
 
     def _use(self, key: str) -> None:
         self.value = key
-        headers = self._endpoint.headers(key, self._model)
-        self.headers = {name: headers[name] for name in headers if name.lower() != "content-type"}
-        self.json_headers = {**self.headers, "Content-Type": "application/json"}
+        self.json_headers = self._endpoint.headers(key, self._model)
+        self.headers = {k: v for k, v in self.json_headers.items() if k != "Content-Type"}
         self._withhold(key)
 
     def _withhold(self, secret: str) -> None:

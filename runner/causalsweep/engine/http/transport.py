@@ -168,8 +168,7 @@ class Transport:
         attempt.latency_s = deadline.elapsed_s
         if response.status == 200:
             return wire_for(endpoint).decode(endpoint, parse(content))
-        verdict = classify(response.status, response.headers, content)
-        if isinstance(verdict, Fault):
+        if isinstance(verdict := classify(response.status, response.headers, content), Fault):
             raise verdict
         return verdict
 
@@ -223,16 +222,13 @@ class Transport:
         completion = reader.finish()
         if len(completion.text) > MAX_REPLY_BYTES:
             raise _oversized(MAX_REPLY_BYTES)
-        self._check_is_whole(completion)
+        # A gateway that loses its upstream may still send [DONE], but no reason and no usage.
+        if completion.finish == "ok" and "finish_reason" in completion.raw:
+            self._gives_finish_reasons = True
+        elif self._gives_finish_reasons and not completion.raw.keys() & {"finish_reason", "usage"}:
+            raise malformed("the stream ended before the reply did")
         fields = orjson.loads(self._key.scrubbed(orjson.dumps(completion)))
         return Completion(**{**fields, "usage": completion.usage})
-
-    def _check_is_whole(self, streamed: Completion) -> None:
-        """A gateway that loses its upstream may still send [DONE], but no reason and no usage."""
-        if streamed.finish == "ok" and "finish_reason" in streamed.raw:
-            self._gives_finish_reasons = True
-        elif self._gives_finish_reasons and not streamed.raw.keys() & {"finish_reason", "usage"}:
-            raise malformed("the stream ended before the reply did")
 
     def _network_fault(self, error: Exception, deadline: Deadline) -> Fault:
         address = f"{self._url.scheme}://{self._url.host_subcomponent}:{self._url.port}"

@@ -165,14 +165,13 @@ class HeaderLimits:
 
     def answered(self, usage: Usage) -> None:
         if self._limits and usage.input_tokens is not None and usage.output_tokens is not None:
-            self._count("input_tokens", usage.input_tokens - (usage.cached_input_tokens or 0))
-            self._count("output_tokens", usage.output_tokens)
+            fresh = usage.input_tokens - (usage.cached_input_tokens or 0)
+            used: dict[Counted, int] = {"input_tokens": fresh, "output_tokens": usage.output_tokens}
+            for counted, tokens in used.items():
+                usual = self._usual.get(counted, tokens)
+                self.settle(usual - tokens, counted)
+                self._usual[counted] = usual + (tokens - usual) / 8
 
     def throttled(self) -> None:
         for limit in self._limits.values():
             limit.confirm()
-
-    def _count(self, counted: Counted, tokens: int) -> None:
-        usual = self._usual.get(counted, tokens)
-        self.settle(usual - tokens, counted)
-        self._usual[counted] = usual + (tokens - usual) / 8

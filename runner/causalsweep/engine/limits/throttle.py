@@ -284,9 +284,6 @@ class Member:
         oddest = max(pauses, key=lambda member: (abs(pauses[member] - fair), pauses[member]))
         if total >= _LEAST_PAUSES and abs(pauses[oddest] - fair) > by_chance:
             self.group.throttle = Throttle()  # its measures were of the wrong calls
-            oddest._leave()
-
-    def _leave(self) -> None:
-        old, self.group = self.group, Group()
-        old.pauses = {member: 0 for member in old.pauses if member is not self}
-        self.group.pauses[self] = 0
+            self.group.pauses = {member: 0 for member in pauses if member is not oddest}
+            oddest.group = Group()
+            oddest.group.pauses[oddest] = 0
