@@ -124,7 +124,7 @@ def test_writers_to_one_cache_take_turns(tmp_path):
         closing(Cache(tmp_path, write=True)) as cache,
         ThreadPoolExecutor(1) as thread,
     ):
-        with cache.connection.turn():
+        with cache.turn():
             other = thread.submit(lambda: Cache(tmp_path, write=True).close())
             with pytest.raises(TimeoutError):
                 other.result(0.1)

@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from contextlib import closing
-from dataclasses import asdict
 
 from causalsweep.store.cache import Cache
 from tests.support.server_script import STALL
@@ -26,7 +25,7 @@ def why_stopped(results):
 
 def stored_records(workspace):
     with closing(Cache(workspace.folder / "cache")) as cache:
-        return [asdict(cache.unpack(row)) for row in cache.rows()]
+        return [cache.unpack(row) for row in cache.rows()]
 
 
 def first(*outcomes):

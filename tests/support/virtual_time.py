@@ -15,7 +15,7 @@ from causalsweep.engine.calls.target import ModelContext, Target
 from causalsweep.engine.calls.trial_ask import TRIAL_SLACK
 from causalsweep.engine.client import Client
 from causalsweep.engine.limits.gate import Gate, ProviderGate
-from causalsweep.engine.waiting import CallFailed, Halted, Pool, Pulse, Stop, now
+from causalsweep.engine.waiting import CallFailed, Halted, Pool, Stop, now
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.faults import classify
@@ -86,11 +86,11 @@ class Simulation:
         self.seconds = now()
 
     async def _lane(self, number, endpoint, shared):
-        model, stop, room = ModelSettings(provider="lab", id=f"m{number}"), Stop(), Pulse()
+        model, stop = ModelSettings(provider="lab", id=f"m{number}"), Stop()
         price = Pricing((Rates(*[1e-6] * 5),)) if self.paid else None
         target = Target(model, endpoint, "lab", False, price, None)
         line = ModelContext(target, stop, Tally(), self, partial(self._halt, stop), stop.trip)
-        gate = Gate(model, shared, room)
+        gate = Gate(model, shared)
 
         async def connect():
             return Sender(line, gate, self, self, Overruns())
@@ -102,7 +102,7 @@ class Simulation:
             except CallFailed:
                 self.failed += 1
 
-        client = Client(line, self, gate, room, {}, connect)
+        client = Client(line, self, gate, connect)
         async with Pool(client.demand, TRIAL_SLACK) as pool:
             for call in range(number, self.calls, self.models):
                 await pool.room()

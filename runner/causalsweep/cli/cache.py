@@ -17,7 +17,7 @@ from causalsweep.cli.terminal import (
     say,
 )
 from causalsweep.core.errors import InputError
-from causalsweep.core.text import count, dollars
+from causalsweep.core.text import dollars
 
 app = typer.Typer(help="Inspect, export, import, prune and repair stored replies.")
 
@@ -80,11 +80,11 @@ def export(
     cache: CacheOption = Path("cache"),
 ) -> None:
     """Write replies to a file that a colleague can import."""
-    from causalsweep.store.cache import existing_cache
+    from causalsweep.store.cache import Cache, existing
     from causalsweep.store.cache_files import export_replies
     from causalsweep.store.cache_upkeep import Selection
 
-    with existing_cache(cache) as opened:
+    with Cache(existing(cache)) as opened:
         chosen = Selection(model, only=_keys_of(run, results) if run else None)
         say(f"Wrote {_replies(export_replies(opened, chosen, file))} to {file}.")
         if chosen.only and (lacking := sum(opened.row(key) is None for key in chosen.only)):
@@ -129,8 +129,7 @@ def prune(
     cache: CacheOption = Path("cache"),
 ) -> None:
     """Delete replies. To have them again, you would pay again."""
-    from causalsweep.store.batches import open_batches
-    from causalsweep.store.cache import existing_cache
+    from causalsweep.store.cache import Cache, existing, open_batches
     from causalsweep.store.cache_upkeep import Selection, delete
 
     if model is None and older_than is None and not (outcome or keep or batches):
@@ -144,7 +143,7 @@ def prune(
     before = None if older_than is None else time.time() - older_than * 24 * 3600
     spared = _keys_of(keep or [], results, finished=True)
     chosen = Selection(model, before, spared=spared, outcome=outcome)
-    with existing_cache(cache, write=True) as opened:
+    with Cache(existing(cache), write=True) as opened:
         costs, batch_ids = {}, []
         if batches:
             for batch in open_batches(opened):
@@ -176,7 +175,7 @@ def repair(cache: CacheOption = Path("cache")) -> None:
         return
     say(f"Kept {_replies(kept)}. The damaged file is at {aside}.")
     if lost:
-        say(f"At least {count(lost, 'row')} could not be read. A run that needs one pays again.")
+        say("Some rows could not be read. A run that needs one pays again.")
 
 
 def _keys_of(runs: list[str], results: Path, *, finished: bool = False) -> frozenset[bytes]:

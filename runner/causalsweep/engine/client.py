@@ -1,17 +1,30 @@
 """The one call path: cache, join an identical call in flight, and only then buy."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+import math
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from causalsweep.engine.batches.batcher import TRIALS_AT_ONCE, Batcher
-from causalsweep.engine.calls.budget import OverBudget
-from causalsweep.engine.calls.call_store import CallStore
+from causalsweep.core.errors import InputError
+from causalsweep.core.events import STOPPED, Events, Tally
+from causalsweep.engine.batches.batcher import TRIALS_AT_ONCE, Awaited, Batcher
+from causalsweep.engine.calls.budget import OverBudget, Overruns
+from causalsweep.engine.calls.call_store import CallStore, LocalCallStore
 from causalsweep.engine.calls.sending import Sender
 from causalsweep.engine.calls.target import Call, ModelContext, Target
-from causalsweep.engine.limits.gate import Gate
+from causalsweep.engine.http.api_key import KeySource
+from causalsweep.engine.http.session import AwakeClock, available_sockets, open_session
+from causalsweep.engine.http.transport import Transport
+from causalsweep.engine.limits.gate import Gate, ProviderGate
 from causalsweep.engine.waiting import CallFailed, Demand, Halted, Pulse, Stop, now
 from causalsweep.providers.delivery import prefix_id
+from causalsweep.providers.endpoint import Endpoint
+from causalsweep.providers.types import Fault
+from causalsweep.store.cache import open_batches
 from causalsweep.store.database import StoreError
 from causalsweep.store.replies import StoredReply
 
@@ -21,38 +34,46 @@ _LONGEST_WAIT_S = 15.0  # a prefix can be read once a reply has begun, and that 
 _KEPT_S = 240.0  # providers keep a prefix for five minutes from its last use, or longer
 _MOST_PREFIXES = 4096
 
+Connect = Callable[[], Awaitable[Sender]]
+
+Launch = Callable[[Target], AbstractAsyncContextManager[str]]
+"""Starts the server of a `local` model, and gives its base URL."""
+
 
 class Client:
     """Calls one model. `connect` makes its sender on the first miss; None means offline."""
 
     def __init__(
-        self,
-        context: ModelContext,
-        store: CallStore,
-        gate: Gate,
-        room: Pulse,
-        in_flight: dict[bytes, Pulse],
-        connect: Callable[[], Awaitable[Sender]] | None,
+        self, context: ModelContext, store: CallStore, gate: Gate, connect: Connect | None
     ) -> None:
         self.context = context
         self.target = context.target
         self.batcher: Batcher | None = None
         self.peers: dict[str, Client] = {}
+        self.in_flight: dict[bytes, Pulse] = {}
+        """The engine gives all its clients the same of these two."""
         batched = context.target.batch and connect is not None
-        self.demand = Demand((lambda: TRIALS_AT_ONCE) if batched else gate.capacity, room)
+        self.demand = Demand((lambda: TRIALS_AT_ONCE) if batched else gate.capacity, gate.room)
         self._store = store
-        self._in_flight = in_flight
         self._connect = connect
         self._connecting = asyncio.Lock()
         self._sender: Sender | None = None
-        self._warming = Warming(context.stop)
+        self._prefixes: dict[int, float] = {}
+        """When each can first be read from the provider's cache, or last was."""
+        self._warmed = Pulse()
 
     async def reply(self, call: Call) -> StoredReply:
+        if call.target is not self.target and (peer := self.peers[call.target.model.label]) != self:
+            try:
+                return await peer.reply(call)
+            except Halted as halted:  # if the other model alone is stopped, the trial fails
+                self.context.stop.check()
+                raise CallFailed(str(halted)) from None
         self.demand.calls += 1
         try:
-            while twin := self._in_flight.get(call.key):
+            while twin := self.in_flight.get(call.key):
                 await twin.wait()
-            done = self._in_flight[call.key] = Pulse()
+            done = self.in_flight[call.key] = Pulse()
             is_claimed = False
             try:
                 if not self.target.batch:  # the batcher looks through other runs' batches
@@ -71,15 +92,11 @@ class Client:
             finally:
                 if is_claimed:
                     self._store.unclaim(call.key)
-                del self._in_flight[call.key]
+                del self.in_flight[call.key]
                 done.fire()
         finally:
             self.demand.calls -= 1
             self.demand.changed.fire()
-
-    def other(self, target: Target) -> "_Borrowed":
-        peer = self.peers[target.model.label]
-        return _Borrowed(peer.target, self.demand, peer, self)
 
     async def _await_claim(self, call: Call) -> bool:
         """False if the other run has taken so long that it may have been suspended."""
@@ -115,8 +132,27 @@ class Client:
                     self._connect()
                 )
         if call.question.prefix and self.target.caches_prefix(call.question):
-            return await self._warming.buy(call, self._sender.buy)
+            return await self._buy_with_prefix(call, self._sender)
         return await self._sender.buy(call)
+
+    async def _buy_with_prefix(self, call: Call, sender: Sender) -> StoredReply:
+        """The first call with a prefix goes ahead, so that the provider has it for the others."""
+        name, stop, prefixes = prefix_id(call.question), self.context.stop, self._prefixes
+        while (wait_s := prefixes.get(name, -math.inf) - now()) > 0:
+            stop.check()
+            await stop.unless_tripped(self._warmed.wait(wait_s + 0.001))
+        if wait_s > -_KEPT_S:
+            prefixes[name] = now()
+            return await sender.buy(call)
+        if len(prefixes) >= _MOST_PREFIXES:
+            del prefixes[next(iter(prefixes))]
+        prefixes[name] = now() + _LONGEST_WAIT_S
+        try:
+            return await sender.buy(call)
+        finally:
+            # Also after a failure: calls that fail one at a time would take all night to do so.
+            prefixes[name] = min(prefixes.get(name, -math.inf), now())
+            self._warmed.fire()
 
     def _tallied(self, reply: StoredReply) -> StoredReply:
         tally, usage = self.context.tally, reply.completion.usage
@@ -128,54 +164,139 @@ class Client:
         return reply
 
 
-@dataclass(slots=True)
-class _Borrowed:
-    """A model that another's trial calls. If it alone is stopped, that trial fails."""
+class Engine:
+    """Without `keys` it is offline."""
 
-    target: Target
-    demand: Demand
-    client: Client
-    caller: Client
+    def __init__(
+        self,
+        targets: Sequence[Target],
+        store: CallStore,
+        events: Events,
+        keys: KeySource | None,
+        launch: Launch,
+    ) -> None:
+        self.stopped: list[str] = []
+        """Why models were stopped, a sentence each."""
+        self._store = store
+        self._events = events
+        self._keys = keys
+        self._launch = launch
+        self._closing = AsyncExitStack()
+        self._session = open_session()
+        self._clock = AwakeClock()
+        self._background: set[asyncio.Task[None]] = set()
+        self._in_flight: dict[bytes, Pulse] = {}
+        self._providers = self._provider_gates(targets)
+        self._overruns = defaultdict[tuple[str, str], Overruns](Overruns)
+        self.clients = [self._client(target) for target in targets]
+        by_label = {client.target.model.label: client for client in self.clients}
+        for client in self.clients:
+            client.peers, client.in_flight = by_label, self._in_flight
 
-    async def reply(self, call: Call) -> StoredReply:
+    async def __aenter__(self) -> "Engine":
+        if self._keys is not None and isinstance(self._store, LocalCallStore):
+            self._start_batchers(self._store)
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         try:
-            return await self.client.reply(call)
-        except Halted as halted:
-            self.caller.context.stop.check()
-            raise CallFailed(str(halted)) from None
-
-    def other(self, target: Target) -> "_Borrowed":
-        return self.caller.other(target)
-
-
-@dataclass(slots=True)
-class _Prefix:
-    ready_at: float
-    used_at: float
-    changed: Pulse = field(default_factory=Pulse)
-
-
-class Warming:
-    """One model's prefixes. The call that goes ahead is one that was to be made anyway."""
-
-    def __init__(self, stop: Stop) -> None:
-        self._stop = stop
-        self._prefixes: dict[int, _Prefix] = {}
-
-    async def buy(self, call: Call, buy: Callable[[Call], Awaitable[StoredReply]]) -> StoredReply:
-        name = prefix_id(call.question)
-        while (prefix := self._prefixes.get(name)) and (moment := now()) < prefix.used_at + _KEPT_S:
-            if moment >= prefix.ready_at:
-                prefix.used_at = moment
-                return await buy(call)
-            self._stop.check()
-            await self._stop.unless_tripped(prefix.changed.wait(prefix.ready_at - moment + 0.001))
-        if len(self._prefixes) >= _MOST_PREFIXES:
-            del self._prefixes[next(iter(self._prefixes))]
-        prefix = self._prefixes[name] = _Prefix(now() + _LONGEST_WAIT_S, now())
-        try:
-            return await buy(call)
+            self.halt(None)
+            # A strategy may have left calls running. They are paid for, so they are stored.
+            while error is None and (self._in_flight or self._background):
+                await asyncio.sleep(0.01)
         finally:
-            # Also after a failure: calls that fail one at a time would take all night to do so.
-            prefix.ready_at = 0.0
-            prefix.changed.fire()
+            for task in self._background:
+                task.cancel()
+            self._clock.close()
+            await self._session.close()
+            await self._closing.aclose()
+
+    def halt(self, reason: str | None, clients: Sequence[Client] | None = None) -> None:
+        """Send nothing more to these models, by default all. Calls in flight finish."""
+        running = [client for client in clients or self.clients if not client.context.stop.reason]
+        for client in running:
+            client.context.stop.trip(reason or "The run is over.")
+            if reason:
+                client.context.tally.show(STOPPED, reason)
+            client.demand.changed.fire()
+        if running and reason:
+            self.stopped.append(reason)
+            self._events.tell(reason)
+
+    def take_share(self, share: float) -> None:
+        """Use only this part of every provider's limits, as one worker of several."""
+        for target in (client.target for client in self.clients):
+            if target.endpoint.preset != "local":
+                self._providers[target.endpoint.name].share = share
+
+    def _provider_gates(self, targets: Sequence[Target]) -> dict[str, ProviderGate]:
+        endpoints = {target.endpoint.name: target.endpoint for target in targets}
+        sockets = max(available_sockets() // len(endpoints), 1)
+        for target in targets:
+            wanted = target.model.concurrency or target.endpoint.settings.concurrency or 0
+            if wanted > sockets:
+                self._events.tell(
+                    f"{target.model.label}: concurrency is lowered from {wanted:,} to {sockets:,} "
+                    "by the limit on open files. Raise it with `ulimit -n`."
+                )
+        return {name: ProviderGate(endpoint, sockets) for name, endpoint in endpoints.items()}
+
+    def _client(self, target: Target) -> Client:
+        halt = partial(self._halt_for, target)
+        context = ModelContext(target, Stop(), Tally(), self._events, halt, self.halt)
+        gate = Gate(target.model, self._providers[target.endpoint.name])
+        connect = None if self._keys is None else partial(self._connect, context, gate)
+        return Client(context, self._store, gate, connect)
+
+    def _halt_for(self, target: Target, fault: Fault) -> None:
+        if fault.kind == "stop_provider":
+            name = target.endpoint.name
+            hit = [client for client in self.clients if client.target.endpoint.name == name]
+            self.halt(f"Provider {name} is stopped: {fault}", hit)
+        else:
+            hit = [client for client in self.clients if client.target is target]
+            self.halt(f"Model {target.model.label} is stopped: {fault}", hit)
+
+    async def _connect(self, context: ModelContext, gate: Gate) -> Sender:
+        endpoint = context.target.endpoint
+        if endpoint.preset == "local":
+            try:
+                address = await self._closing.enter_async_context(self._launch(context.target))
+            except InputError as error:
+                context.halt(Fault("stop_model", str(error)))
+                raise Halted(str(error)) from None
+            endpoint = replace(endpoint, base_url=address)
+        overruns = self._overruns[endpoint.base_url, context.target.model.id]
+        transport = self._transport(context.target, endpoint)
+        return Sender(context, gate, transport, self._store, overruns)
+
+    def _transport(self, target: Target, endpoint: Endpoint) -> Transport:
+        assert self._keys is not None
+        return Transport(self._session, self._clock, endpoint, target.model, self._keys)
+
+    def _start_batchers(self, store: LocalCallStore) -> None:
+        left, starts = open_batches(store.cache), {start.id for start in store.run.starts()}
+        if not left and not any(client.target.batch for client in self.clients):
+            return
+        awaited: Awaited = {}
+        for client in self.clients:
+            target = client.target
+            transport = self._transport(target, target.endpoint)
+            client.batcher = Batcher(client.context, transport, store, awaited, self._spawn)
+            for batch in list(left):
+                if (batch.endpoint, batch.model) == (target.identity, target.model.id):
+                    client.batcher.adopt(batch)
+                    left.remove(batch)
+        store.budget.used_before += sum(
+            batch.worst_case for batch in left if batch.invocation in starts
+        )
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background_ended)
+
+    def _background_ended(self, task: asyncio.Task[None]) -> None:
+        self._background.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.halt(str(error) if isinstance(error, InputError) else f"A batch failed: {error!r}")

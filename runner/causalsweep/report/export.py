@@ -26,7 +26,7 @@ from causalsweep.report.schemas import CALL, built_in_schemas, conformed, labels
 from causalsweep.report.stale import remove_stale
 from causalsweep.report.trials import outcome_of
 from causalsweep.store.database import store_errors
-from causalsweep.store.run_facts import ModelFacts
+from causalsweep.store.run_rows import ModelFacts
 from causalsweep.store.run_store import Packed, RunStore, TrialRow
 from causalsweep.task_api.layout import JUDGING, Layout
 from causalsweep.task_api.task import AnyTask, Frame, Task

@@ -33,7 +33,7 @@ from causalsweep.stats.scores import STATUSES, scores_by
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import StoreError
 from causalsweep.store.folder import RESCORED, is_running
-from causalsweep.store.run_facts import ModelActivity
+from causalsweep.store.run_rows import ModelActivity
 from causalsweep.store.run_store import FILE_NAME, RunStore
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy
 from causalsweep.task_api.layout import Layout, Row

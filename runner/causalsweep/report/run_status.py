@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from causalsweep.core.text import count, dollars
-from causalsweep.store.batches import open_batches
-from causalsweep.store.cache import Cache
-from causalsweep.store.run_facts import ModelFacts, StoppedArm
+from causalsweep.store.cache import Cache, open_batches
+from causalsweep.store.run_rows import ModelFacts, StoppedArm
 from causalsweep.store.run_store import RunStore, Start
 
 

@@ -1,17 +1,28 @@
-"""The reply cache: every reply ever paid for, by the hash of its request."""
+"""The reply cache: every reply ever paid for, by the hash of its request, and open batches."""
 
 import hashlib
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import zstandard
 
 from causalsweep.core.errors import InputError
+from causalsweep.core.text import count
 from causalsweep.manifest.secrets import withheld_identity
-from causalsweep.store.database import Format, Store, connect, damaged, store_errors
-from causalsweep.store.replies import CacheRow, StoredReply, decompressed, is_provisional, unpack
+from causalsweep.providers.types import Json
+from causalsweep.store.database import Format, Store, damaged, read_only, store_errors
+from causalsweep.store.replies import (
+    CacheRow,
+    StoredReply,
+    compressed,
+    decompressed,
+    is_provisional,
+    unpack,
+)
 from causalsweep.store.writer import Values, Writer, insert
 
 FILE_NAME = "replies.sqlite"
@@ -31,6 +42,9 @@ _SELECT = (
     "FROM replies LEFT JOIN prompts ON hash = prompt"
 )
 _FIND = f"{_SELECT} WHERE key = ?"
+
+INSERT_BATCHES = "INSERT OR REPLACE INTO batches VALUES {rows}"
+DELETE_BATCHES = "DELETE FROM batches WHERE id IN (VALUES {rows})"
 
 
 def _withhold_secrets(connection: sqlite3.Connection) -> None:
@@ -94,7 +108,8 @@ class Cache(Store):
     def __init__(self, folder: Path, *, write: bool = False) -> None:
         super().__init__(folder / FILE_NAME, FORMAT, write=write)
         if write:
-            self.reader = connect(self.path, FORMAT, write=False)
+            with store_errors(self.path):
+                self.reader = read_only(self.path)
             self.connection.create_function("is_provisional", 1, is_provisional)
             self.connection.execute("PRAGMA synchronous = FULL")
 
@@ -146,14 +161,68 @@ def _inserts(row: CacheRow) -> list[tuple[str, Values]]:
     return [(INSERT_PROMPTS, (name, row.prompt)), (INSERT_REPLIES, (*row[:-1], name))]
 
 
-def require_cache(folder: Path) -> None:
+def existing(folder: Path) -> Path:
+    """The folder, if it has a cache."""
     with store_errors(folder):
-        if not (folder / FILE_NAME).exists():
-            raise InputError(
-                f"there is no cache in {folder}: it has no {FILE_NAME}. Check the path."
-            )
+        if (folder / FILE_NAME).exists():
+            return folder
+    raise InputError(f"there is no cache in {folder}: it has no {FILE_NAME}. Check the path.")
 
 
-def existing_cache(folder: Path, *, write: bool = False) -> Cache:
-    require_cache(folder)
-    return Cache(folder, write=write)
+class Item(NamedTuple):
+    request: Json
+    worst_case: float
+
+
+@dataclass(slots=True)
+class Batch:
+    id: str
+    endpoint: str
+    model: str
+    invocation: str
+    items: dict[bytes, Item]
+    created_at: float = 0.0
+    file_id: str | None = None
+    remote_id: str | None = None
+    """None until the provider has confirmed the batch."""
+    saved: bool = False
+
+    def __str__(self) -> str:
+        return f"batch {self.remote_id or '(unconfirmed)'} of {count(len(self.items), 'call')}"
+
+    @property
+    def worst_case(self) -> float:
+        return sum(item.worst_case for item in self.items.values())
+
+    def custom_ids(self) -> dict[str, bytes]:
+        """Each call's key by its name at the provider. No other batch has any of these names."""
+        return {custom_id(self.id, position): key for position, key in enumerate(self.items)}
+
+
+def custom_id(batch_id: str, position: int) -> str:
+    return f"{batch_id}-{position}"
+
+
+def open_batches(cache: Cache) -> list[Batch]:
+    query = "SELECT id, endpoint, model, buyer, items, created_at, file_id, remote_id FROM batches"
+    return [
+        Batch(name, endpoint, model, buyer, _items(cache, blob), created, file, remote, saved=True)
+        for name, endpoint, model, buyer, blob, created, file, remote in list(cache.query(query))
+    ]
+
+
+def remote_ids(cache: Cache) -> set[str]:
+    return {found for (found,) in cache.query("SELECT remote_id FROM batches")}
+
+
+def _items(cache: Cache, blob: bytes) -> dict[bytes, Item]:
+    try:
+        return {bytes.fromhex(key): Item(*item) for key, item in decompressed(blob).items()}
+    except zstandard.ZstdError:
+        raise damaged(cache.path, "an open batch fails its checksum") from None
+
+
+def batch_row(batch: Batch) -> tuple[Any, ...]:
+    items = compressed({key.hex(): tuple(item) for key, item in batch.items.items()})
+    row = (batch.id, batch.endpoint, batch.model, batch.invocation, batch.created_at, batch.file_id)
+    return (*row, batch.remote_id, batch.worst_case, items)

@@ -1,6 +1,7 @@
 """Replies as JSON lines, to move them between caches. The first line names the format."""
 
 import gzip
+from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import asdict
@@ -15,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import MEGABYTE, open_text, replacing
 from causalsweep.providers.types import Completion, Json
-from causalsweep.store.cache import FILE_NAME, Cache, existing_cache
+from causalsweep.store.cache import FILE_NAME, Cache, existing
 from causalsweep.store.cache_upkeep import Selection
 from causalsweep.store.database import store_errors
 from causalsweep.store.replies import CacheRow, Effort, StoredReply, pack
@@ -67,11 +68,8 @@ def export_replies(cache: Cache, chosen: Selection, path: Path) -> int:
         gzip.GzipFile("", "wb", 6, raw, mtime=0) if path.suffix == ".gz" else raw as file,
     ):
         file.write(f"{header.model_dump_json()}\n".encode())
-        for row in filter(None, map(cache.row, keys)):
-            reply = cache.unpack(row)
-            line = row._asdict() | {"key": row.key.hex(), "request": reply.request}
-            line |= {"completion": reply.completion, "effort": reply.effort}
-            del line["record"], line["prompt"]
+        for reply in filter(None, map(cache.find, keys)):
+            line = dict(zip(_Line.model_fields, (reply.key.hex(), *reply[1:]), strict=True))
             file.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
     return len(keys)
 
@@ -85,16 +83,13 @@ def import_replies(folder: Path, source: Path) -> tuple[int, int]:
 
 def add_replies(folder: Path, rows: Iterator[CacheRow]) -> tuple[int, int]:
     first = list(islice(rows, 1))  # a wrong path is refused before a cache is made
-    with Cache(folder, write=True) as cache:
-        read = new = 0
-        with cache.rewriting():
-            for row in chain(first, rows):
-                read, new = read + 1, new + cache.put(row)
-        return read, new
+    with Cache(folder, write=True) as cache, cache.rewriting():
+        added = Counter(map(cache.put, chain(first, rows)))
+    return added.total(), added[True]
 
 
 def _cached_rows(path: Path) -> Iterator[CacheRow]:
-    with existing_cache(path if path.is_dir() else path.parent) as other:
+    with Cache(existing(path if path.is_dir() else path.parent)) as other:
         for row in other.rows():
             other.unpack(row)  # checks it
             yield row
@@ -145,18 +140,8 @@ def _may_replace(path: Path) -> bool:
 
 def _row(text: str, place: str) -> CacheRow:
     try:
-        line = _Line.model_validate_json(text)
-        key = bytes.fromhex(line.key)
-        reply = StoredReply(
-            key,
-            line.buyer,
-            line.finished_at,
-            line.cost_usd,
-            line.request,
-            line.completion,
-            line.effort,
-        )
-        return pack(reply, line.endpoint, line.model)
+        key, *fields = vars(_Line.model_validate_json(text)).values()
+        return pack(StoredReply(bytes.fromhex(key), *fields))
     except ValidationError as invalid:
         error = invalid.errors()[0]
         field, message = ".".join(map(str, error["loc"])), error["msg"]

@@ -13,16 +13,18 @@ import zstandard
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.providers.types import Finish
-from causalsweep.store.batches import INSERT_BATCHES, batch_row, open_batches
 from causalsweep.store.cache import (
     FILE_NAME,
     FORMAT,
+    INSERT_BATCHES,
     INSERT_PROMPTS,
     INSERT_REPLIES,
     Cache,
+    batch_row,
+    existing,
     has_its_types,
     note_caps,
-    require_cache,
+    open_batches,
 )
 from causalsweep.store.database import (
     StoreError,
@@ -30,12 +32,14 @@ from causalsweep.store.database import (
     is_damage,
     open_file,
     store_errors,
-    transaction,
 )
 from causalsweep.store.replies import CacheRow, compressed, decompressed
 from causalsweep.store.writer import Values, insert
 
 _SMALLEST_ROW_BYTES = 30
+_UNREADABLE = (zstandard.ZstdError, TypeError, ValueError, MemoryError)
+_SHARING = "FROM replies WHERE prompt NOTNULL"
+_INSERTS = {"replies": INSERT_REPLIES, "batches": INSERT_BATCHES, "prompts": INSERT_PROMPTS}
 _LOST_PROMPT = {"messages": [{"role": "user", "content": "(lost when the cache was damaged)"}]}
 
 
@@ -83,21 +87,19 @@ def contents(cache: Cache) -> dict[str, Any]:
 
 
 def delete(cache: Cache, keys: Iterable[bytes], batch_ids: Iterable[str]) -> None:
-    with store_errors(cache.path):
-        with transaction(cache.connection):
-            cache.connection.executemany("DELETE FROM replies WHERE key = ?", zip(keys))
-            cache.connection.executemany("DELETE FROM batches WHERE id = ?", zip(batch_ids))
-            cache.connection.execute(
-                "DELETE FROM prompts WHERE hash NOT IN "
-                "(SELECT prompt FROM replies WHERE prompt IS NOT NULL)"
-            )
-        with cache.connection.turn():
-            cache.connection.execute("VACUUM")
+    with cache.rewriting():
+        cache.connection.executemany("DELETE FROM replies WHERE key = ?", zip(keys))
+        cache.connection.executemany("DELETE FROM batches WHERE id = ?", zip(batch_ids))
+        cache.connection.execute(
+            f"DELETE FROM prompts WHERE hash NOT IN (SELECT prompt {_SHARING})"
+        )
+    with store_errors(cache.path), cache.turn():
+        cache.connection.execute("VACUUM")
 
 
 def rescue(cache: Cache, buyers: Collection[str]) -> None:
     """Copy what these starts paid for, from a cache whose file has gone, to its path."""
-    cache.connection.leave_path()
+    cache.leave_path()
     with Cache(cache.path.parent, write=True) as new, new.rewriting():
         for row in cache.rows():
             if row.buyer in buyers:
@@ -106,18 +108,17 @@ def rescue(cache: Cache, buyers: Collection[str]) -> None:
         insert(new.connection, INSERT_BATCHES, batches)
 
 
-def repair_cache(folder: Path) -> tuple[int, int, Path | None]:
+def repair_cache(folder: Path) -> tuple[int, bool, Path | None]:
     """Replace a damaged cache by one with all that can be read of it.
 
-    Gives the replies kept, the rows lost, and the damaged file's new path if there was damage.
+    Gives the replies kept, whether a row was lost, and the old file's new path if it was damaged.
     """
-    require_cache(folder)
-    path = folder / FILE_NAME
+    path = existing(folder) / FILE_NAME
     with store_errors(path), tempfile.TemporaryDirectory(prefix=".repair", dir=folder) as scratch:
         with closing(_alone(path)) as old, Cache(Path(scratch), write=True) as new:
             kept, lost = _copy_readable(old, new, path.stat().st_size // _SMALLEST_ROW_BYTES)
             if not lost and _is_sound(old):
-                return kept, 0, None
+                return kept, False, None
         aside = folder / f"damaged-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
         for suffix in "", "-wal":
             with suppress(FileNotFoundError):
@@ -133,7 +134,7 @@ def _alone(path: Path) -> sqlite3.Connection:
         for setting in "busy_timeout = 1000", "writable_schema = ON", "locking_mode = EXCLUSIVE":
             connection.execute(f"PRAGMA {setting}")
         connection.executescript("BEGIN EXCLUSIVE; COMMIT")
-        check_format(connection, path, FORMAT)
+        check_format(connection, path, FORMAT, thorough=False)
     except (sqlite3.Error, StoreError) as error:
         connection.close()
         if is_damage(error):
@@ -145,61 +146,39 @@ def _alone(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def _copy_readable(old: sqlite3.Connection, new: Cache, most_rows: int) -> tuple[int, int]:
+def _copy_readable(old: sqlite3.Connection, new: Cache, most_rows: int) -> tuple[int, bool]:
     """A reply whose prompt is damaged is kept, since only showing it needs the prompt."""
     tables = {name for (name,) in old.execute("SELECT name FROM sqlite_master")}
-    inserts = {"replies": INSERT_REPLIES, "batches": INSERT_BATCHES, "prompts": INSERT_PROMPTS}
-    lost = 0
-    with transaction(new.connection):
-        for table in filter(tables.__contains__, inserts):
-            for row in _rows(old, table, most_rows):
-                if row and table == "replies":  # damage may have prevented its migration
-                    row = (*row, None)[: len(CacheRow._fields)]
-                    is_whole = has_its_types(row) and _is_readable(CacheRow(*row).record)
-                else:
-                    is_whole = row is not None and _is_readable(row[-1])
-                if row and is_whole:
-                    insert(new.connection, inserts[table], [row])
-                else:
-                    lost += 1
-        new.connection.execute(
-            "INSERT OR IGNORE INTO prompts SELECT prompt, ? FROM replies WHERE prompt IS NOT NULL",
-            (compressed(_LOST_PROMPT),),
-        )
+    lost = False
+    with new.rewriting():
+        for table in filter(tables.__contains__, _INSERTS):
+            last = most_rows
+            with suppress(sqlite3.DatabaseError):
+                (last,) = old.execute(f"SELECT coalesce(max(rowid), 0) FROM {table}").fetchone()
+            # A query for each row gets past damaged pages.
+            for number in range(1, min(last, 1000 * most_rows) + 1):
+                try:
+                    found = old.execute(f"SELECT * FROM {table} WHERE rowid = ?", (number,))
+                    insert(new.connection, _INSERTS[table], [_whole(table, row) for row in found])
+                except (sqlite3.DatabaseError, *_UNREADABLE) as error:
+                    if isinstance(error, sqlite3.Error) and not is_damage(error):
+                        raise
+                    lost = True
+        stand_ins = f"INSERT OR IGNORE INTO prompts SELECT prompt, ? {_SHARING}"
+        new.connection.execute(stand_ins, (compressed(_LOST_PROMPT),))
         note_caps(new.connection)
         (kept,) = new.connection.execute("SELECT count(*) FROM replies").fetchone()
     return kept, lost
 
 
-def _rows(old: sqlite3.Connection, table: str, most: int) -> Iterator[Values | None]:
-    """Each row, or None in place of a damaged one. A query for each gets past damaged pages."""
-    try:
-        (last,) = old.execute(f"SELECT coalesce(max(rowid), 0) FROM {table}").fetchone()
-    except sqlite3.DatabaseError:
-        last = None
-    failures = 0
-    for number in range(1, (most if last is None else min(last, 1000 * most)) + 1):
-        try:
-            row = old.execute(f"SELECT * FROM {table} WHERE rowid = ?", (number,)).fetchone()
-        except sqlite3.DatabaseError as error:
-            if not is_damage(error):
-                raise
-            failures += 1
-            continue
-        if row:
-            yield from [None] * failures
-            failures = 0
-            yield row
-    # If the table's end can't be found, nor can the number of rows that were there.
-    yield from [None] * (min(failures, 1) if last is None else failures)
-
-
-def _is_readable(record: bytes) -> bool:
-    try:
-        decompressed(record)
-    except (zstandard.ZstdError, TypeError, ValueError, MemoryError):
-        return False
-    return True
+def _whole(table: str, row: Values) -> Values:
+    """The row, if its types and its checksum are right."""
+    if table == "replies":  # damage may have prevented its migration
+        row = CacheRow._make((*row, None)[: len(CacheRow._fields)])
+        if not has_its_types(row):
+            raise TypeError
+    decompressed(row.record if isinstance(row, CacheRow) else row[-1])
+    return row
 
 
 def _is_sound(connection: sqlite3.Connection) -> bool:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
@@ -41,48 +42,47 @@ class Format:
     """A store's format version is the number of migrations applied. Only ever append to them."""
 
     application_id: int
-    migrations: Sequence[Sequence[str | Callable[[sqlite3.Connection], None]]]
+    migrations: Sequence[Sequence[str | Callable[[Connection], None]]]
     shared: bool = False
     """Whether several processes may write to it at once."""
 
 
-class Connection(sqlite3.Connection):
-    """A writing connection knows which files it has open, and when it may write."""
-
-    _files: Sequence[tuple[Path, tuple[int, int] | None]] = ()
-    _lock: FileLock | None = None
-
-    def note_files(self, path: Path) -> None:
-        paths = (Path(f"{path.absolute()}{suffix}") for suffix in ("", "-wal", "-shm"))
-        self._files = [(file, _identity(file)) for file in paths]
-
-    def is_displaced(self) -> bool:
-        return any(_identity(path) != opened for path, opened in self._files[:1])
-
-    def leave_path(self) -> None:
-        """Remove the write-ahead log, which would be applied to the next file at this path."""
-        with suppress(sqlite3.Error):  # a file that was moved needs what the log holds
-            self.execute("PRAGMA wal_checkpoint")
-        for path, opened in self._files[1:]:
-            if opened and _identity(path) == opened:
-                path.unlink(missing_ok=True)
-
-    def take_turns(self, path: Path) -> None:
-        self._lock = FileLock(path.absolute().with_name(f".{path.name}.lock"), thread_local=False)
-
-    def turn(self) -> AbstractContextManager[object]:
-        """Held while writing, and so also over the checkpoint that a commit may make."""
-        if self._lock is None or self.is_displaced():
-            return nullcontext()
-        return self._lock.acquire(_BUSY_TIMEOUT_S, poll_interval=0.002)
-
-
 class Store:
-    """`connection` belongs to the writer's thread, and `reader` to whoever looks things up."""
+    """`connection` belongs to the writer's thread, and `reader` to whoever looks things up.
+
+    An older store is migrated, or read through a migrated copy if it can't be written. A damaged or
+    newer one is left untouched.
+    """
 
     def __init__(self, path: Path, layout: Format, *, write: bool) -> None:
         self.path = path
-        self.reader = self.connection = connect(path, layout, write=write)
+        self._lock: FileLock | None = None
+        self._opened: dict[str, object] = {}
+        """Which file was at the path, and at those of its journal, by suffix."""
+        with store_errors(path):
+            version = 0
+            if path.exists():
+                with closing(read_only(path)) as found:
+                    version = check_format(found, path, layout, thorough=write)
+            is_old = version < len(layout.migrations)
+            if write or (version and is_old):
+                if not (write or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))):
+                    copy = _scratch_copy(path.resolve(), path.stat().st_mtime_ns)
+                    path = Path(copy.name, path.name)
+                if is_old:
+                    _make_private(path)
+                self.connection = _writable(path)
+                if layout.shared and sqlite3.sqlite_version_info < _WAL_RESET_FIXED:
+                    lock = path.absolute().with_name(f".{path.name}.lock")
+                    self._lock = FileLock(lock, thread_local=False)
+            else:
+                self.connection = read_only(path) if version else open_file(path, "mode=memory")
+            self.reader = self.connection
+            if write or is_old:
+                self._migrate(layout)
+        self._place = str(path.absolute())
+        if write:
+            self._opened = {end: _identity(self._place + end) for end in ("", "-wal", "-shm")}
 
     def __enter__(self) -> Self:
         return self
@@ -102,55 +102,59 @@ class Store:
 
     @contextmanager
     def rewriting(self) -> Iterator[None]:
-        with store_errors(self.path), transaction(self.connection):
-            yield
+        """One transaction."""
+        with store_errors(self.path), self.turn():
+            self.connection.execute("BEGIN IMMEDIATE")
+            with self.connection:
+                yield
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Held while writing, and so also over the checkpoint that a commit may make."""
+        if self._lock is None or self.is_displaced():
+            return nullcontext()
+        return self._lock.acquire(_BUSY_TIMEOUT_S, poll_interval=0.002)
+
+    def is_displaced(self) -> bool:
+        return bool(self._opened) and _identity(self._place) != self._opened[""]
+
+    def leave_path(self) -> None:
+        """Remove the write-ahead log, which would be applied to the next file at this path."""
+        with suppress(sqlite3.Error):  # a file that was moved needs what the log holds
+            self.connection.execute("PRAGMA wal_checkpoint")
+        for suffix, opened in self._opened.items():
+            if suffix and opened and _identity(self._place + suffix) == opened:
+                Path(self._place + suffix).unlink(missing_ok=True)
+
+    def _migrate(self, layout: Format) -> None:
+        execute = self.connection.execute
+        execute("PRAGMA secure_delete = ON")  # a migration may remove a secret
+        with self.rewriting():
+            (version,) = execute("PRAGMA user_version").fetchone()
+            for number, steps in enumerate(layout.migrations[version:], start=version + 1):
+                for step in steps:
+                    execute(step) if isinstance(step, str) else step(self.connection)
+                execute(f"PRAGMA application_id = {layout.application_id}")
+                execute(f"PRAGMA user_version = {number}")
+        execute("PRAGMA secure_delete = FAST")
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    try:
-        found = path.stat()
-    except OSError:
-        return None
-    return found.st_dev, found.st_ino
-
-
-def connect(path: Path, layout: Format, *, write: bool) -> Connection:
-    """Open the store, migrating it if it is older. A damaged or newer one is left untouched.
-
-    An older store that can't be written is read through a migrated copy.
-    """
-    with store_errors(path):
-        version = _checked_version(path, layout, thorough=write) if path.exists() else 0
-        if not write and version == len(layout.migrations):
-            return _read_only(path)
-        if not write and version == 0:
-            connection = Connection(":memory:", isolation_level=None)
-        elif not write and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
-            copy = _scratch_copy(path.resolve(), path.stat().st_mtime_ns)
-            return connect(Path(copy.name, path.name), layout, write=False)
-        else:
-            if version < len(layout.migrations):
-                _make_private(path)
-            connection = open_file(path, "mode=rwc")
-            _choose_journal(connection, path)
-            if layout.shared and sqlite3.sqlite_version_info < _WAL_RESET_FIXED:
-                connection.take_turns(path)
-        _migrate(connection, layout)
-        if write:
-            connection.note_files(path)
-        return connection
+def _identity(path: str) -> object:
+    with suppress(OSError):
+        found = Path(path).stat()
+        return found.st_dev, found.st_ino
+    return None
 
 
 @cache
 def _scratch_copy(path: Path, modified: int) -> tempfile.TemporaryDirectory[str]:
     """A folder with a copy of the store, which lasts until the process ends."""
     scratch = tempfile.TemporaryDirectory(prefix="causalsweep-")
-    with closing(_read_only(path)) as original:
+    with closing(read_only(path)) as original:
         copy_store(original, Path(scratch.name, path.name))
     return scratch
 
 
-def copy_store(connection: sqlite3.Connection, path: Path) -> None:
+def copy_store(connection: Connection, path: Path) -> None:
     """A consistent copy, also of a store that is being written."""
     _make_private(path)
     with closing(sqlite3.connect(path)) as copy:
@@ -175,18 +179,18 @@ def store_errors(path: Path) -> Iterator[None]:
         if is_damage(error):
             raise damaged(path, str(error).partition(" with text")[0]) from None
         remedy = "Check that the disk has room and the folder can be written, then run it again."
-        if isinstance(error, Timeout) or _error_name(error).startswith("SQLITE_BUSY"):
+        if isinstance(error, Timeout) or _is(error, "SQLITE_BUSY"):
             remedy = "Another program holds it. Close that one, then run it again."
         raise StoreError(f"{path}: {reason_of(error)}. {remedy}") from None
 
 
 def is_damage(error: Exception) -> bool:
     bad_text = str(error).startswith("Could not decode to UTF-8")  # Python's error has no name
-    return bad_text or _error_name(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+    return bad_text or _is(error, "SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
-def _error_name(error: Exception) -> str:
-    return getattr(error, "sqlite_errorname", "")
+def _is(error: Exception, *names: str) -> bool:
+    return str(getattr(error, "sqlite_errorname", "")).startswith(names)
 
 
 def damaged(path: Path, detail: str) -> StoreError:
@@ -213,7 +217,6 @@ def open_file(path: Path, options: str) -> Connection:
     return sqlite3.connect(
         f"{path.resolve().as_uri()}?{options}",
         uri=True,
-        factory=Connection,
         timeout=_BUSY_TIMEOUT_S,
         isolation_level=None,
         check_same_thread=False,
@@ -221,7 +224,7 @@ def open_file(path: Path, options: str) -> Connection:
     )
 
 
-def _read_only(path: Path) -> Connection:
+def read_only(path: Path) -> Connection:
     if not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
         return open_file(path, "immutable=1")
     # Not `mode=ro`: that can neither roll back a killed writer's journal nor tidy the log away.
@@ -230,7 +233,7 @@ def _read_only(path: Path) -> Connection:
     return connection
 
 
-def check_format(connection: sqlite3.Connection, path: Path, layout: Format) -> int:
+def check_format(connection: Connection, path: Path, layout: Format, *, thorough: bool) -> int:
     """The store's format version, if it is one that can be read."""
     owner, version, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) "
@@ -243,53 +246,26 @@ def check_format(connection: sqlite3.Connection, path: Path, layout: Format) -> 
             f"{path} was written by a newer causalsweep (format {version}; this one reads up "
             f"to {len(layout.migrations)}) and was left as it is. Upgrade causalsweep."
         )
+    if thorough and path.stat().st_size < _CHECK_WHOLE_BELOW:
+        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise damaged(path, verdict.splitlines()[-1])
     return int(version)
 
 
-def _checked_version(path: Path, layout: Format, *, thorough: bool) -> int:
-    with closing(_read_only(path)) as connection:
-        version = check_format(connection, path, layout)
-        if thorough and path.stat().st_size < _CHECK_WHOLE_BELOW:
-            (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-            if verdict != "ok":
-                raise damaged(path, verdict.splitlines()[-1])
-    return version
-
-
-def _choose_journal(connection: sqlite3.Connection, path: Path) -> None:
+def _writable(path: Path) -> Connection:
+    connection = open_file(path, "mode=rwc")
     connection.execute("PRAGMA page_size = 8192")
     # Keys are random, so each reply dirties an index page. Rarer checkpoints write fewer twice.
     connection.execute("PRAGMA wal_autocheckpoint = 4000")
-    mode = "DELETE" if on_network_disk(path) else "WAL"
-    for tries_left in reversed(range(50)):
+    choice = f"PRAGMA journal_mode = {'DELETE' if on_network_disk(path) else 'WAL'}"
+    deadline = time.monotonic() + 5
+    while True:
         try:
-            connection.execute(f"PRAGMA journal_mode = {mode}")
-            return
+            connection.execute(choice)
+            return connection
         except sqlite3.OperationalError as error:
             # Changing the journal ignores the busy timeout, so two new runs can collide here.
-            if error.sqlite_errorname != "SQLITE_BUSY" or not tries_left:
+            if not _is(error, "SQLITE_BUSY") or time.monotonic() > deadline:
                 raise
             time.sleep(0.1)
-
-
-def _migrate(connection: Connection, layout: Format) -> None:
-    connection.execute("PRAGMA secure_delete = ON")  # a migration may remove a secret
-    with transaction(connection):
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        for number, steps in enumerate(layout.migrations[version:], start=version + 1):
-            for step in steps:
-                if isinstance(step, str):
-                    connection.execute(step)
-                else:
-                    step(connection)
-            connection.execute(f"PRAGMA application_id = {layout.application_id}")
-            connection.execute(f"PRAGMA user_version = {number}")
-    connection.execute("PRAGMA secure_delete = FAST")
-
-
-@contextmanager
-def transaction(connection: Connection) -> Iterator[None]:
-    with connection.turn():
-        connection.execute("BEGIN IMMEDIATE")
-        with connection:
-            yield

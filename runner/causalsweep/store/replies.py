@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -55,9 +56,12 @@ class Effort:
     """How far our event loop was behind when the reply came."""
 
 
-@dataclass(frozen=True, slots=True)
-class StoredReply:
+class StoredReply(NamedTuple):
+    """Its first six fields are a `CacheRow`'s, and all are an export's, in the same order."""
+
     key: bytes
+    endpoint: str
+    model: str
     invocation: str
     """The id of the `run` command that paid for it."""
     finished_at: float
@@ -110,28 +114,18 @@ def decompressed(blob: bytes) -> Json:
     return content
 
 
-def pack(reply: StoredReply, endpoint: str, model: str) -> CacheRow:
+def pack(reply: StoredReply) -> CacheRow:
     request = dict(reply.request)
     prompt = {name: request.pop(name) for name in _PROMPT_FIELDS if name in request}
     content = {"request": request, "completion": reply.completion, "effort": reply.effort}
-    return CacheRow(
-        reply.key,
-        endpoint,
-        model,
-        reply.invocation,
-        reply.finished_at,
-        reply.cost_usd,
-        compressed(content),
-        _compressed_prompt(orjson.dumps(prompt)),
-    )
+    return CacheRow(*reply[:6], compressed(content), _compressed_prompt(orjson.dumps(prompt)))
 
 
 def is_provisional(record: bytes) -> bool:
     """Whether a row's record holds a refusal that came as an error."""
-    try:
+    with suppress(zstandard.ZstdError):
         return _completion(decompressed(record)).is_provisional
-    except zstandard.ZstdError:
-        return False
+    return False
 
 
 def _completion(record: Json) -> Completion:
@@ -142,12 +136,5 @@ def _completion(record: Json) -> Completion:
 
 def unpack(row: CacheRow) -> StoredReply:
     record = decompressed(row.record)
-    return StoredReply(
-        row.key,
-        row.buyer,
-        row.finished_at,
-        row.cost_usd,
-        record["request"] | (decompressed(row.prompt) if row.prompt is not None else {}),
-        _completion(record),
-        Effort(**record["effort"]),
-    )
+    request = record["request"] | (decompressed(row.prompt) if row.prompt is not None else {})
+    return StoredReply(*row[:6], request, _completion(record), Effort(**record["effort"]))

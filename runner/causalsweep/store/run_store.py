@@ -14,9 +14,8 @@ import orjson
 
 from causalsweep.core.files import MEGABYTE
 from causalsweep.store.database import Store, StoreError, copy_store, damaged, store_errors
-from causalsweep.store.run_facts import RunFacts
 from causalsweep.store.run_format import FORMAT
-from causalsweep.store.run_rows import SERIES_BITS, Records
+from causalsweep.store.run_rows import SERIES_BITS, Records, RunFacts
 from causalsweep.store.run_rows import CaseRow as CaseRow
 from causalsweep.store.run_rows import TrialRow as TrialRow
 from causalsweep.store.writer import insert
@@ -91,9 +90,6 @@ class RunStore(Store):
         """For a store that may hold no run yet."""
         rows = list(self.query("SELECT value FROM facts WHERE name = ?", name))
         return orjson.loads(rows[0][0]) if rows else default
-
-    def has_fact(self, name: str) -> bool:
-        return self.fact(name) is not None
 
     def starts(self) -> list[Start]:
         rows = self.query("SELECT * FROM starts ORDER BY rowid")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from causalsweep.store.database import Store, StoreError, store_errors, transaction
+from causalsweep.store.database import Store, StoreError
 
 Values = tuple[Any, ...]
 
@@ -83,7 +83,7 @@ class Writer:
         failure = None
         for store in filter(group.rows.__contains__, self._stores):
             try:
-                with store_errors(store.path), transaction(store.connection):
+                with store.rewriting():
                     for statement, rows in group.rows[store].items():
                         before = store.connection.total_changes
                         insert(store.connection, statement, rows)

@@ -29,7 +29,7 @@ from causalsweep.providers.payloads import WRONG_SHAPE, tokens
 from causalsweep.providers.types import Completion, Fault, Finish, Json, Question, Usage
 from causalsweep.store.cache_files import add_replies
 from causalsweep.store.database import store_errors
-from causalsweep.store.replies import CacheRow, Effort, StoredReply, pack
+from causalsweep.store.replies import CacheRow, Effort, pack
 from causalsweep.store.run_store import RunStore
 from causalsweep.strategies.registry import Arm
 from causalsweep.sweep.execution.progress import Observer
@@ -182,7 +182,7 @@ async def ready_to_score(
     sweep = await _narrowed(whole, replies, strategies, name)
     folder = results / sweep.file.manifest.name
     with RunStore(folder) as store:
-        if store.has_fact("models") and store.facts()["models"][0]["provider"] != OUTSIDE:
+        if store.fact("models") and store.facts()["models"][0]["provider"] != OUTSIDE:
             raise InputError(f"{folder} holds a run that made its own calls. Give --name another.")
     wanted = len(prompts) * len(sweep.grid.targets) * sweep.grid.repeats
     if missing := wanted - sum(map(len, replies.values())):
@@ -273,8 +273,7 @@ def _rows(
             unused += first.setdefault(call.key, text) != text
             if prompt.logprobs and not completion.logprobs:
                 completion = replace(completion, logprobs={text.strip(): 0.0})
-            reply = StoredReply(call.key, OUTSIDE, now, None, call.request, completion, Effort())
-            yield pack(reply, targets[model].identity, model)
+            yield pack(call.answered(OUTSIDE, now, None, completion, Effort()))
     if unused:
         observer.tell(
             f"Warning: cases with the very same prompt share the first reply to it, so {unused:,} "

@@ -32,7 +32,7 @@ from causalsweep.store.cache import Cache
 from causalsweep.store.database import store_errors
 from causalsweep.store.folder import RESCORED, publishing
 from causalsweep.store.replies import StoredReply
-from causalsweep.store.run_facts import RunFacts
+from causalsweep.store.run_rows import RunFacts
 from causalsweep.store.run_store import FILE_NAME, RunStore, TrialRow
 from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.grid import Grid, Trial

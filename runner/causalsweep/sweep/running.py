@@ -203,10 +203,10 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
                 store.end(start, stopped + warnings)
                 for warning in warnings:
                     log.tell(warning)
-            if cache.connection.is_displaced():
+            if cache.is_displaced():
                 rescue(cache, {one.id for one in store.starts()})
-            if store.connection.is_displaced():
-                store.connection.leave_path()
+            if store.is_displaced():
+                store.leave_path()
     if displaced:
         raise StoreError(displaced)
     changed |= any(model.done or model.failed for model in recorder.models)
@@ -270,7 +270,7 @@ def _displacement(call_store: LocalCallStore) -> str | None:
         call_store.cache: "The replies that this run paid for are saved in a cache at that path",
     }
     for store, what in kept.items():
-        if store.connection.is_displaced():
+        if store.is_displaced():
             gone = f"{store.path} was moved, deleted or replaced during the run"
             return f"{gone}. {what}. The same command carries on."
     return None

@@ -20,7 +20,7 @@ from causalsweep.engine.http.transport import Transport
 from causalsweep.engine.waiting import CallFailed, Halted, Pulse
 from causalsweep.providers.types import Completion, Fault
 from causalsweep.providers.wire import mark_cut_off
-from causalsweep.store.batches import Batch, Item, open_batches
+from causalsweep.store.cache import Batch, Item, open_batches
 from causalsweep.store.replies import Effort, StoredReply, pack
 
 TRIALS_AT_ONCE = 50_000
@@ -74,7 +74,7 @@ class Batcher:
     def adopt(self, batch: Batch, *, is_wanted: bool = False) -> None:
         """Pick up an earlier start's batch. Another run's is read only if a trial needs it."""
         own = any(start.id == batch.invocation for start in self._store.run.starts())
-        owed = own and not self._store.run.has_fact(f"charged {batch.id}")
+        owed = own and not self._store.run.fact(f"charged {batch.id}")
         wanted = None if own or is_wanted else asyncio.Event()
         self._adopted.add(batch.id)
         for key, item in batch.items.items():
@@ -244,6 +244,8 @@ class Batcher:
         pending = self._awaited.get(key)
         reply = StoredReply(
             key,
+            batch.endpoint,
+            batch.model,
             store.invocation if own else batch.invocation,
             time.time(),
             self._context.target.cost(completion, batch=True),
@@ -251,7 +253,7 @@ class Batcher:
             mark_cut_off(request, completion),
             Effort(pending.attempt if pending else 1, batch=True),
         )
-        store.cache.add(pack(reply, batch.endpoint, batch.model), store.writer)
+        store.cache.add(pack(reply), store.writer)
         return reply
 
     def _charge(self, batch: Batch, settled: dict[bytes, Result]) -> None:

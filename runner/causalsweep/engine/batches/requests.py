@@ -16,7 +16,7 @@ from causalsweep.engine.waiting import now
 from causalsweep.providers.batches import PAGE, ListedBatch, batch_wire_for
 from causalsweep.providers.payloads import parse
 from causalsweep.providers.types import BatchState, Completion, Fault
-from causalsweep.store.batches import Batch, Item, custom_id, remote_ids
+from causalsweep.store.cache import Batch, Item, custom_id, remote_ids
 
 T = TypeVar("T")
 Results = dict[bytes, Completion | Fault]

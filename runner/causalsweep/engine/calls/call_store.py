@@ -9,8 +9,15 @@ import orjson
 
 from causalsweep.engine.calls.budget import Account, Budget, Loss, Reservation
 from causalsweep.engine.calls.target import Target
-from causalsweep.store.batches import DELETE_BATCHES, INSERT_BATCHES, Batch, batch_row
-from causalsweep.store.cache import INSERT_CAPS, INSERT_REPLIES, Cache
+from causalsweep.store.cache import (
+    DELETE_BATCHES,
+    INSERT_BATCHES,
+    INSERT_CAPS,
+    INSERT_REPLIES,
+    Batch,
+    Cache,
+    batch_row,
+)
 from causalsweep.store.claims import Claims
 from causalsweep.store.database import store_errors
 from causalsweep.store.replies import CacheRow, StoredReply
@@ -23,11 +30,8 @@ ACCOUNTS = "accounts"
 class CallStore(Protocol):
     """Every `reserve` is followed by one `release` or `keep` of the same reservation."""
 
-    @property
-    def invocation(self) -> str: ...
-
-    @property
-    def capped(self) -> bool: ...
+    invocation: str
+    capped: bool
 
     def claim(self, key: bytes) -> bool:
         """False while another run may be buying the reply. Otherwise `unclaim` must follow."""

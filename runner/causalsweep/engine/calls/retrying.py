@@ -42,6 +42,7 @@ class History:
     """One call's attempts so far."""
 
     call: Call
+    worst_case: float
     effort: Effort = field(default_factory=Effort)
     failures: int = 0
     """How many of `max_attempts` are used up. 429s and outages use none."""
@@ -67,7 +68,7 @@ class RetryPolicy:
         self._most_429s_before_an_answer = 0
 
     def begin(self, call: Call) -> History:
-        self._calls.add(history := History(call))
+        self._calls.add(history := History(call, call.target.worst_case(call.question)))
         return history
 
     def end(self, history: History) -> None:

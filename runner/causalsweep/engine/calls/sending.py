@@ -14,7 +14,7 @@ from causalsweep.engine.http.transport import Attempt, Transport
 from causalsweep.engine.limits.gate import Gate, Ticket
 from causalsweep.engine.waiting import now
 from causalsweep.providers.types import CHARACTERS_PER_TOKEN, Completion, Fault, Question
-from causalsweep.store.replies import Effort, StoredReply, pack
+from causalsweep.store.replies import StoredReply, pack
 
 _STALE_TICKET_S = 1.0
 
@@ -47,18 +47,18 @@ class Sender:
 
     async def buy(self, call: Call) -> StoredReply:
         history = self._policy.begin(call)
-        effort, worst_case = history.effort, self._context.target.worst_case(call.question)
+        effort = history.effort
         try:
             while True:
                 queued_at = now()
-                ticket, reserved = await self._admit(history, worst_case)
+                ticket, reserved = await self._admit(history)
                 # The slot is held until the commit, so a kill loses at most `concurrency` replies.
                 try:
                     effort.wait_s = round(effort.wait_s + now() - queued_at, 6)
                     attempt, outcome = await self._send(history, reserved)
                     delay = self._policy.report(history, ticket, attempt, outcome)
                     if isinstance(outcome, Completion):
-                        return await self._keep(call, outcome, effort, worst_case, reserved)
+                        return await self._keep(history, outcome, reserved)
                 finally:
                     self._overruns.end_test(history)
                     self._gate.release(ticket)
@@ -67,7 +67,7 @@ class Sender:
         finally:
             self._policy.end(history)
 
-    async def _admit(self, history: History, worst_case: float) -> tuple[Ticket, Reservation]:
+    async def _admit(self, history: History) -> tuple[Ticket, Reservation]:
         """Take a slot of the gate, and reserve the call's worst case."""
         stop, gate, question = self._context.stop, self._gate, history.call.question
         output = output_cap(question) or gate.usual_output
@@ -80,7 +80,7 @@ class Sender:
             reserved = None
             try:
                 stop.check()
-                reserved = await stop.unless_tripped(self._reserve(history, ticket, worst_case))
+                reserved = await stop.unless_tripped(self._reserve(history, ticket))
             finally:
                 if reserved is None:
                     self._overruns.end_test(history)
@@ -89,11 +89,9 @@ class Sender:
                 return ticket, reserved
             first = True
 
-    async def _reserve(
-        self, history: History, ticket: Ticket, worst_case: float
-    ) -> Reservation | None:
+    async def _reserve(self, history: History, ticket: Ticket) -> Reservation | None:
         """None if the call is to queue again, since things have changed while it waited."""
-        overruns, store = self._overruns, self._store
+        overruns, store, worst_case = self._overruns, self._store, history.worst_case
         if store.capped and overruns.is_untested(worst_case):
             await overruns.wait_for_test(history, worst_case)
             # Calls that were held back together would go out in a burst.
@@ -157,25 +155,18 @@ class Sender:
         return "worst" if attempt.is_long_loss else "usual"
 
     async def _keep(
-        self,
-        call: Call,
-        completion: Completion,
-        effort: Effort,
-        worst_case: float,
-        reserved: Reservation,
+        self, history: History, completion: Completion, reserved: Reservation
     ) -> StoredReply:
-        target, store = self._context.target, self._store
-        cost = target.cost(completion, batch=False)
+        call, worst_case, store = history.call, history.worst_case, self._store
+        cost = call.target.cost(completion, batch=False)
         if not completion.came_as_error:
             cap = output_cap(call.question)
             overlong = (completion.usage.output_tokens or 0) > (cap or 0)
             overran = self._overruns.learn(worst_case, cost or 0.0, overlong=overlong)
             if overran and worst_case and cap:
                 self._context.tally.overran(overlong=overlong)
-        reply = StoredReply(
-            call.key, store.invocation, time.time(), cost, call.request, completion, effort
-        )
-        return await store.keep(pack(reply, target.identity, target.model.id), reserved) or reply
+        reply = call.answered(store.invocation, time.time(), cost, completion, history.effort)
+        return await store.keep(pack(reply), reserved) or reply
 
 
 class ReplyChecks:

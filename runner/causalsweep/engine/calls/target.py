@@ -15,7 +15,7 @@ from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint
 from causalsweep.providers.prices import Pricing
 from causalsweep.providers.types import Completion, Fault, Json, Question
 from causalsweep.providers.wire import wire_for
-from causalsweep.store.replies import StoredReply, cache_key
+from causalsweep.store.replies import Effort, StoredReply, cache_key
 
 ASSUMED_CAP = 8000
 """Stands in for `max_tokens` in estimates, where a model has none."""
@@ -31,6 +31,13 @@ class Call:
     key: bytes
     repeat: int
     sample: int | str
+    target: "Target"
+
+    def answered(
+        self, invocation: str, at: float, cost: float | None, completion: Completion, effort: Effort
+    ) -> StoredReply:
+        place = self.key, self.target.identity, self.target.model.id
+        return StoredReply(*place, invocation, at, cost, self.request, completion, effort)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +78,7 @@ class Target:
         endpoint = self.endpoint.asking(self.model, question)
         request = wire_for(endpoint).encode(endpoint, self.model, question)
         key = cache_key(self.secret_identity, request, repeat, sample)
-        return Call(question, request, key, repeat, sample)
+        return Call(question, request, key, repeat, sample, self)
 
     def earlier_keys(self, call: Call) -> Iterator[bytes]:
         """The call's keys under `earlier_caps`. A reply that finished there answers it too."""

@@ -37,10 +37,8 @@ class Replier(Protocol):
     target: Target
     demand: Demand
 
-    async def reply(self, call: Call) -> StoredReply: ...
-
-    def other(self, target: Target) -> "Replier":
-        """What answers when one of its trials calls another model."""
+    async def reply(self, call: Call) -> StoredReply:
+        """The call may also go to another model than `target`."""
 
 
 class TrialAsk(Ask):
@@ -60,6 +58,7 @@ class TrialAsk(Ask):
         self.unanswered: Call | None = None
         """The latest call that failed. The cache has no record of it."""
         self._replier = replier
+        self._target = replier.target
         self._trial = trial
         self._repeat = repeat
         self._variant = variant
@@ -76,15 +75,14 @@ class TrialAsk(Ask):
 
     @property
     def structured(self) -> bool:
-        return self._replier.target.model.structured
+        return self._target.model.structured
 
     def model(self, name: str) -> "TrialAsk":
         known = {target.model.label: target for target in self._models}
         if name not in known:
             raise InputError(f"the manifest has no model {name!r}. {did_you_mean(name, known)}")
         other = copy(self)  # which shares the trial's calls and notes
-        other._replier, other._labels = self._first._replier.other(known[name]), {"called": name}
-        other._origin = self._first
+        other._target, other._labels, other._origin = known[name], {"called": name}, self._first
         return other
 
     def judge(self, name: str) -> Ask:
@@ -109,7 +107,7 @@ class TrialAsk(Ask):
         if not (isinstance(step, str) and isinstance(sample, int)):
             raise TypeError("ask takes `step` as a string, and `sample` as an int")
         system, earlier, text = split_prompt(prompt, system)
-        model = self._replier.target.model
+        model = self._target.model
         cap = model.max_tokens[0] if model.max_tokens else None
         schema = schema if model.structured and not tools else None  # it would rule out tool calls
         prefix = text.prefix if type(text) is Prefixed else ""
@@ -144,7 +142,7 @@ class TrialAsk(Ask):
 
     async def _complete(self, question: Question, step: str, sample: int) -> Completion:
         """The first reply that is not cut off, under each cap in turn."""
-        target, was_cut_off = self._replier.target, False
+        target, was_cut_off = self._target, False
         for cap in target.model.max_tokens or (None,):
             if cap != question.max_tokens:
                 question = replace(question, max_tokens=cap)
@@ -218,38 +216,26 @@ class TrialAsk(Ask):
     def _record(
         self, stored: StoredReply, call: Call, step: str, sample: int, cap: int | None, finish: str
     ) -> None:
-        effort, usage = stored.effort, stored.completion.usage
+        usage = stored.completion.usage
         line = {
             "trial": self._trial,
             "step": step,
             "sample": sample,
             "key": stored.key.hex(),
-            "slot": [self._replier.target.model.label, call.repeat, call.sample],
+            "slot": [self._target.model.label, call.repeat, call.sample],
             "buyer": stored.invocation,
             "finish": finish,
             "served_model": stored.completion.served_model,
             "max_tokens": cap,
-            "batch": effort.batch,
-            "attempts": effort.attempts,
-            "throttled": effort.throttled,
             "finished_at": stored.finished_at,
-            "latency_s": effort.latency_s,
-            "first_token_s": effort.first_token_s,
-            "in_flight": effort.in_flight,
-            "client_lag_s": effort.client_lag_s,
-            "wait_s": effort.wait_s,
-            "backoff_s": effort.backoff_s,
             "prompt_characters": len(call.question.text),
-            "input_tokens": usage.input_tokens,
-            "cached_input_tokens": usage.cached_input_tokens,
-            "output_tokens": usage.output_tokens,
-            "reasoning_tokens": usage.reasoning_tokens,
-            "cost_usd": self._replier.target.stored_cost(stored),
+            **vars(stored.effort),
+            **vars(usage),
+            "cost_usd": self._target.stored_cost(stored),
             **self._labels,
         }
         if usage.cached_input_tokens or usage.cache_write_tokens:
-            line["cache_write_tokens"] = usage.cache_write_tokens
-            line["saved_usd"] = self._replier.target.saved(stored)
+            line["saved_usd"] = self._target.saved(stored)
         self.calls += orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
 
 

@@ -83,7 +83,7 @@ class Gate:
     allow, for the pace that the manifest and headers set, and last for the provider's gate.
     """
 
-    def __init__(self, limits: Limits, provider: ProviderGate, room: Pulse) -> None:
+    def __init__(self, limits: Limits, provider: ProviderGate) -> None:
         given = [bound for bound in (limits.concurrency, provider.limits.concurrency) if bound]
         self._concurrency = min(given, default=None)
         self._window = Window(provider.ceiling(self._concurrency), given=bool(given))
@@ -96,7 +96,7 @@ class Gate:
         self.usual_output = 500.0
         self._in_flight = self._waiting = 0
         self._provider = provider
-        self._room = room
+        self.room = Pulse()
         self._released = Pulse()
         self._queue = deque[_Waiting]()
         self._admitting: asyncio.Task[None] | None = None
@@ -218,7 +218,7 @@ class Gate:
         self.awaited += not is_probe
         if is_probe:
             self.breaker.probed(now())
-            self._room.fire()
+            self.room.fire()
         return Ticket(throttle.sent(now()), tokens, is_probe)
 
     def _calls_per_turn(self) -> int:
@@ -253,6 +253,6 @@ class Gate:
                 await self._released.wait()
             else:
                 window.is_full(now())
-                self._room.fire()
+                self.room.fire()
                 if self._in_flight >= window.size:
                     await self._released.wait(window.step_s)

@@ -162,8 +162,8 @@ def _rekeyed(run: Run, manifest: Row, privacy: Privacy) -> Iterator[CacheRow]:
             completion = replace(
                 reply.completion, served_model=served and privacy.shortened(served)
             )
-            reply = replace(reply, key=key, request=request, completion=completion)
-            yield pack(reply, target.identity, target.model.id)
+            reply = reply._replace(key=key, endpoint=target.identity, model=target.model.id)
+            yield pack(reply._replace(request=request, completion=completion))
 
 
 async def _try(

@@ -11,7 +11,7 @@ from causalsweep.core.offload import Closed, SecondProcess
 from causalsweep.engine.calls.call_store import CallStore
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.calls.trial_ask import TRIAL_SLACK
-from causalsweep.engine.engine import Engine
+from causalsweep.engine.client import Engine
 from causalsweep.engine.waiting import Halted, Pool
 from causalsweep.local.server import DEFAULT_SLOTS, serve
 from causalsweep.store.run_store import CaseRow, TrialRow

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from causalsweep.core.events import STOPPED, Tally
 from causalsweep.core.streams import open_standard_streams
-from causalsweep.store.run_facts import ModelActivity
+from causalsweep.store.run_rows import ModelActivity
 
 T = TypeVar("T")
 

@@ -14,9 +14,8 @@ from causalsweep.engine.calls.budget import Budget
 from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.waiting import Halted, Pulse
-from causalsweep.store.run_facts import StoppedArm
 from causalsweep.store.run_grid import DONE, MISSING, GridWriter, trial_states
-from causalsweep.store.run_rows import CaseRow, Cell, TrialRow
+from causalsweep.store.run_rows import CaseRow, Cell, StoppedArm, TrialRow
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import ModelProgress
 from causalsweep.sweep.grid import Grid, Trial, Verdict

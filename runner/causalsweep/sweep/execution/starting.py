@@ -11,8 +11,8 @@ from causalsweep.core.errors import InputError
 from causalsweep.core.text import count, dollars
 from causalsweep.engine.calls.call_store import ACCOUNTS, stored_accounts
 from causalsweep.store.cache import Cache
-from causalsweep.store.run_facts import RunFacts
 from causalsweep.store.run_grid import cases_reached, delete_stale, regrid
+from causalsweep.store.run_rows import RunFacts
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import Interrupts, ModelProgress
 from causalsweep.sweep.execution.recorder import Recorder
@@ -124,7 +124,7 @@ def enter_bill(store: RunStore, billed: float) -> str:
     if not starts:
         raise InputError(f"{store.path.parent} holds no run to be billed for. Remove --billed.")
     # A command that is repeated from the shell's history must not wipe out later spending.
-    if store.has_fact(f"billed {billed}"):
+    if store.fact(f"billed {billed}"):
         return f"A bill of {dollars(billed)} was entered before, and is not entered again."
     spent = sum(start.spent for start in starts)
     if billed < spent - _CENT:

@@ -1,7 +1,6 @@
 """Runs strategies without a model, and finds the trials that a pilot leaves out."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
@@ -36,22 +35,17 @@ class StandIn:
     async def reply(self, call: Call) -> StoredReply:
         stored = self._find(call, self.cache) if self.cache else None
         if self.watch:
-            self.watch(self.target, call, stored)
+            self.watch(call.target, call, stored)
         if stored:
             return stored
         if self.placeholder is None:
             raise CallFailed("the reply is not in the cache")
         logprobs = {"Yes": -0.7, "No": -0.7} if call.question.logprobs else None
         completion = Completion(Placeholder(self.placeholder), "ok", Usage(), logprobs=logprobs)
-        return StoredReply(call.key, "", 0.0, 0.0, call.request, completion, Effort())
-
-    def other(self, target: Target) -> "StandIn":
-        other = copy(self)
-        other.target = target
-        return other
+        return call.answered("", 0.0, 0.0, completion, Effort())
 
     def _find(self, call: Call, cache: Cache) -> StoredReply | None:
-        earlier = filter(None, map(cache.find, self.target.earlier_keys(call)))
+        earlier = filter(None, map(cache.find, call.target.earlier_keys(call)))
         finished = (stored for stored in earlier if stored.completion.finish == "ok")
         return cache.find(call.key) or next(finished, None)
 

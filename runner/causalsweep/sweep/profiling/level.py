@@ -156,6 +156,8 @@ class _Timer:
     strategy: str
 
     async def reply(self, call: Call) -> StoredReply:
+        if call.target is not self.target:
+            raise CallFailed(f"{self.strategy} calls another model, and a profile times only one")
         self.demand.calls += 1
         try:
             await self.slots.put(None)
@@ -170,9 +172,6 @@ class _Timer:
         timed = TimedCall.of(reply, self.task, self.strategy, held, began, perf_counter())
         self.level.calls.setdefault(call.key, timed)
         return reply
-
-    def other(self, target: Target) -> "_Timer":
-        raise CallFailed(f"{self.strategy} calls another model, and a profile times only one")
 
 
 async def measure(grid: Grid, jobs: Iterable[Job], client: Client, concurrency: int) -> Level:

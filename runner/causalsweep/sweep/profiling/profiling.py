@@ -97,7 +97,7 @@ async def _own_store(ready: Ready, folder: Path) -> AsyncIterator[LocalCallStore
     """An empty cache, and a ledger beside the run's that lasts."""
     with RunStore(ready.folder) as run:
         used_by_run = run.used_usd()
-        if run.has_fact("cache"):
+        if run.fact("cache"):
             used_by_run += open_batches_usd(run, cache_of(run))
     with (
         RunStore(folder, write=True) as ledger,
