@@ -9,7 +9,7 @@ import json
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby
 from operator import length_hint
 from pathlib import Path
 from typing import Any
@@ -218,10 +218,10 @@ def _frame_lines(
 
 
 def _pieces(blobs: Iterable[bytes]) -> Iterator[bytes]:
-    """The blobs, joined into pieces of about `_PIECE_BYTES`."""
+    """The blobs' lines, in pieces of about `_PIECE_BYTES`. One trial's calls may fill many."""
     piece = bytearray()
-    for blob in blobs:
-        piece += blob
+    for line in chain.from_iterable(io.BytesIO(b) if len(b) > MEGABYTE else [b] for b in blobs):
+        piece += line
         if len(piece) >= _PIECE_BYTES:
             yield bytes(piece)
             piece.clear()
