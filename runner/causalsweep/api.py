@@ -12,7 +12,7 @@ from causalsweep.core.asking import Strategy
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import expanded
 from causalsweep.display import Display
-from causalsweep.graphs.formats.read import to_digraph
+from causalsweep.graphs.queries import to_digraph
 from causalsweep.graphs.sources import find_network
 from causalsweep.manifest.load import ManifestSource
 from causalsweep.store.folder import find_run

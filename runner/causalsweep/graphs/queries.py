@@ -1,7 +1,8 @@
-"""The adjustment criterion and the ID algorithm on networkx graphs, for the Python API."""
+"""The Python API on networkx graphs: the adjustment criterion and the ID algorithm."""
 
 import warnings
 from collections.abc import Hashable, Iterable
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
@@ -11,11 +12,30 @@ from causalsweep.graphs.algorithms.formula_tree import Unreadable
 from causalsweep.graphs.algorithms.formulas.grading import FormulaLimits, grade
 from causalsweep.graphs.algorithms.identification import estimand
 from causalsweep.graphs.fields import is_latent
+from causalsweep.graphs.network import Network
 
 if TYPE_CHECKING:
     import networkx as nx
 
 _FORMULA_LIMITS = FormulaLimits(length=200_000, cost=100_000_000)
+
+
+def to_digraph(network: Network) -> "nx.DiGraph":
+    import networkx as nx
+
+    graph = nx.DiGraph(
+        name=network.name,
+        field=network.metadata.domain,
+        context=network.metadata.context,
+        treatment=network.treatment,
+        outcome=network.outcome,
+        latent=network.latent,
+    )
+    graph.add_nodes_from(network.nodes)
+    graph.add_edges_from(network.edges)
+    for name, variable in network.metadata.variables.items():
+        graph.nodes[name].update((key, value) for key, value in asdict(variable).items() if value)
+    return graph
 
 
 def canonical_set(
@@ -74,20 +94,6 @@ def is_valid_formula(
         ) from None
 
 
-def _marked_latent(graph: "nx.DiGraph") -> set[Hashable]:
-    """The nodes that the graph or their own attributes mark as latent."""
-    listed = _several(graph.graph.get("latent") or ())
-    if absent := [node for node in listed if node not in graph]:
-        # Harmless in a subgraph, but after renaming the node would count as observed.
-        warnings.warn(
-            f"the graph marks {absent[0]!r} as latent, but has no such node. "
-            "If you renamed or removed it, update graph.graph['latent'].",
-            stacklevel=2,
-        )
-    marked = (node for node, fields in graph.nodes(data=True) if is_latent(fields))
-    return {*listed, *marked}.difference(absent)
-
-
 def _query(graph: "nx.DiGraph", x: Hashable, y: Hashable, latent: Iterable[Hashable]) -> Query:
     import networkx as nx
 
@@ -99,7 +105,16 @@ def _query(graph: "nx.DiGraph", x: Hashable, y: Hashable, latent: Iterable[Hasha
             f"the graph has a cycle: {' -> '.join([*cycle, cycle[0]])}. Remove one of its edges."
         )
     treatment, outcome = _mask(graph, [x], "x"), _mask(graph, [y], "y")
-    hidden = _mask(graph, [*_several(latent), *_marked_latent(graph)], "latent")
+    listed = _several(graph.graph.get("latent") or ())
+    if absent := [node for node in listed if node not in graph]:
+        # Harmless in a subgraph, but after renaming the node would count as observed.
+        warnings.warn(
+            f"the graph marks {absent[0]!r} as latent, but has no such node. "
+            "If you renamed or removed it, update graph.graph['latent'].",
+            stacklevel=3,
+        )
+    marked = (node for node, own in graph.nodes(data=True) if node in listed or is_latent(own))
+    hidden = _mask(graph, [*_several(latent), *marked], "latent")
     if treatment == outcome:
         raise InputError(f"x and y are both {x!r}. Give two different nodes.")
     if hidden & (treatment | outcome):

@@ -51,14 +51,14 @@ def load_sources(graphs: Sequence[GraphSettings], folder: Path, seed: int) -> li
     files: dict[str, Path] = {}
     for settings in graphs:
         with problems.at():
-            network = find_network(settings.source, folder)
+            network = read_network(path := _locate(settings.source, folder))
             network = replace(network, name=settings.name or network.name)
             own = {}
             for level, file in sorted(settings.metadata.items()):
                 with problems.at():
-                    path = resolve_path(folder, file)
-                    own[level] = read_metadata(path, network.nodes, network.latent)
-            name, path = network.name, _locate(settings.source, folder).resolve()
+                    words = resolve_path(folder, file)
+                    own[level] = read_metadata(words, network.nodes, network.latent)
+            name, path = network.name, path.resolve()
             sizes = settings.cut_to or [len(network.nodes)]
             taken = {len(other.network.nodes) for other in sources if other.network.name == name}
             if name == RANDOM or files.setdefault(name, path) != path or taken & {*sizes}:
@@ -112,7 +112,20 @@ def cut(network: Network, size: int, seed: str) -> Network:
                 f"{', '.join(map(str, nearest))}."
             )
         part = parts[size]
-    return _restricted(network, frozenset(search.dag.named(part)))
+    kept, words = frozenset(search.dag.named(part)), network.metadata
+    has_pair = kept >= {network.treatment, network.outcome}
+    return replace(
+        network,
+        nodes=tuple(node for node in network.nodes if node in kept),
+        edges=tuple(edge for edge in network.edges if kept.issuperset(edge)),
+        metadata=replace(
+            words, variables={node: v for node, v in words.variables.items() if node in kept}
+        ),
+        tables={node: table for node, table in network.tables.items() if node in kept},
+        treatment=network.treatment if has_pair else None,
+        outcome=network.outcome if has_pair else None,
+        latent=tuple(node for node in network.latent if node in kept),
+    )
 
 
 class _Search:
@@ -166,20 +179,3 @@ class _Search:
                 offered |= self.dag.children[node]
             part = grown
             yield part
-
-
-def _restricted(network: Network, kept: frozenset[str]) -> Network:
-    words = network.metadata
-    has_pair = kept >= {network.treatment, network.outcome}
-    return replace(
-        network,
-        nodes=tuple(node for node in network.nodes if node in kept),
-        edges=tuple(edge for edge in network.edges if kept.issuperset(edge)),
-        metadata=replace(
-            words, variables={node: v for node, v in words.variables.items() if node in kept}
-        ),
-        tables={node: table for node, table in network.tables.items() if node in kept},
-        treatment=network.treatment if has_pair else None,
-        outcome=network.outcome if has_pair else None,
-        latent=tuple(node for node in network.latent if node in kept),
-    )

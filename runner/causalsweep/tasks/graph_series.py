@@ -17,15 +17,15 @@ from pydantic import Field
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.offload import SecondProcess
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import some
-from causalsweep.graphs.encodings import Encodings
+from causalsweep.graphs.algorithms.dag import Dag, some
 from causalsweep.graphs.levels import check_level, show
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source, load_sources
-from causalsweep.manifest.base import Count, GraphTaskSettings
+from causalsweep.manifest.base import Axis, Count, GraphTaskSettings
 from causalsweep.task_api.case import CaseT
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context, SettingsT, Stage
+from causalsweep.tasks.graph_task import Encoding
 from causalsweep.tasks.splits import Side
 
 DEFAULT_CASES = 100
@@ -216,10 +216,19 @@ def _drawn(key: int, series: GraphSeries[Any], index: int) -> tuple[Any, Row]:
     return replace(case, templates=None), series.baselines(case)
 
 
+def marked_ends(network: Network) -> tuple[Dag, int, int, int]:
+    """The DAG, and as bit masks its latent nodes and the treatments and outcomes that it allows."""
+    dag = Dag.of(sorted(network.nodes), network.edges)
+    latent = dag.mask(network.latent)
+    observed = (1 << len(dag.names)) - 1 & ~latent
+    x, y = (dag.mask([one]) if one else observed for one in (network.treatment, network.outcome))
+    return dag, latent, x & observed, y & observed
+
+
 class QuerySettings(GraphTaskSettings):
     cases: Annotated[Count, Field(le=1_000_000)] | None = None
     """Per size or graph. Unset means 100, or every pair of a graph that has fewer."""
-    encodings: Encodings = Field(("json",), min_length=1)
+    encodings: Axis[Encoding] = Field(("json",), min_length=1)
     """How the graph is written."""
 
 

@@ -1,17 +1,18 @@
-"""What the tasks on graphs have in common: the bases of their cases, and their axes."""
+"""What the tasks on graphs have in common: their cases, axes and ways of writing a graph."""
 
 import hashlib
+import json
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from causalsweep.core.spelling import Names
 from causalsweep.core.templates import Templates, shipped_templates
+from causalsweep.core.text import csv_text
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, Edge, joined, structure_hash
-from causalsweep.graphs.encodings import Encoding, encode
 from causalsweep.task_api.case import Case, CaseT, Drawing, NodeMark
 from causalsweep.task_api.layout import Axis, Row
 from causalsweep.task_api.task import SettingsT, Task
@@ -25,10 +26,19 @@ EDGE_PROBABILITY = Axis("edge_probability", role="case", report="table", main=Fa
 GRAPH_AXES = (GRAPH, SIZE, LEVEL)
 GRAPH_COLUMNS = {"graph": str, "size": int, "metadata": str, "cluster_id": str}
 
+QUERY_BASES = {
+    "self_consistency": "cot",
+    **dict.fromkeys(("self_critique", "plan_and_solve", "debate", "with_tools"), "instructions"),
+}
+
 GRAPH_FEATURES = (
     *("causal_path_length", "mediators", "mediator_descendants"),
     *("colliders", "latents", "edges"),
 )
+
+Encoding = Literal["json", "edge_list", "dot", "matrix", "sentences"]
+
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def short_hash(content: Any) -> str:
@@ -166,3 +176,37 @@ def features_of(query: Query) -> dict[str, int]:
         sum(parents.bit_count() for parents in dag.parents),
     )
     return dict(zip(GRAPH_FEATURES, counts, strict=True))
+
+
+def encode(encoding: Encoding, nodes: Sequence[str], edges: Sequence[Edge]) -> str:
+    """The graph in the given order of nodes and edges, under a line that says how to read it."""
+    children: dict[str, dict[str, None]] = {node: {} for node in nodes}
+    for source, target in edges:
+        children[source][target] = None
+    is_bare = encoding != "dot"
+    name = {node: node if is_bare and node.isidentifier() else _quoted(node) for node in nodes}
+    names, pairs = ", ".join(name.values()), [(name[a], name[b]) for a, b in edges]
+    match encoding:
+        case "json":
+            form = "as a JSON adjacency list from each node to its children"
+            lines = [_quoted({node: list(own) for node, own in children.items()})]
+        case "edge_list":
+            form = "as its nodes and a list of edges from parent to child"
+            lines = [f"Nodes: {names}", "Edges:" if edges else "Edges: none"]
+            lines += map(" -> ".join, pairs)
+        case "dot":
+            form = "in the DOT language"
+            statements = (*name.values(), *map(" -> ".join, pairs))
+            lines = ["digraph {", *(f"  {statement};" for statement in statements), "}"]
+        case "matrix":
+            form = (
+                "as an adjacency matrix in which 1 is an edge from the row's node to the "
+                "column's node"
+            )
+            rows = ([node, *(int(one in own) for one in nodes)] for node, own in children.items())
+            lines = [csv_text([["", *nodes], *rows]).rstrip()]
+        case "sentences":
+            form = "in words"
+            lines = [f"The nodes are {names}.", *(f"{a} directly causes {b}." for a, b in pairs)]
+            lines.append(f"There are no {'other ' if edges else ''}direct effects.")
+    return "\n".join([f"A causal DAG, {form}:", *lines])

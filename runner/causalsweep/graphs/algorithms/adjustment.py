@@ -1,7 +1,6 @@
 """The adjustment criterion on bit masks (Perković, Textor, Kalisch and Maathuis, JMLR 2018)."""
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -48,30 +47,23 @@ class Query:
 
     def canonical(self) -> int | None:
         """The allowed ancestors of X or Y. If they are not valid, no set is, and this is None."""
-        causal = self.causal()
         # A forbidden ancestor of X or Y lies on a causal path, so the rest need not be found.
-        z = self.dag.ancestors(self.ends) & ~(causal | self.ends | self.latent)
-        return z if self.separates(z, causal) else None
+        z = self.dag.ancestors(self.ends) & ~(self.causal() | self.ends | self.latent)
+        return z if self.separates(z) else None
 
     def minimal(self) -> int | None:
         """A valid set from which no node can be dropped, or None if no set is valid."""
         if (z := self.canonical()) is None:
             return None
-        causal = self.causal()
-        if self.separates(0, causal):
+        if self.separates(0):
             return 0
         for node in members(z):
-            if self.separates(z & ~(1 << node), causal):
+            if self.separates(z & ~(1 << node)):
                 z &= ~(1 << node)
         return z
 
     def is_valid(self, z: int) -> bool:
-        return self.validity_test()(z)
-
-    def validity_test(self) -> Callable[[int], bool]:
-        """`is_valid`, for many sets."""
-        causal, barred = self.causal(), ~self.allowed()
-        return lambda z: not z & barred and self.separates(z, causal)
+        return not z & ~self.allowed() and self.separates(z)
 
     def separates(self, z: int, without: int | None = None) -> bool:
         """Whether `z` d-separates X from Y once the edges from X into `without` are gone.
@@ -114,7 +106,7 @@ class Query:
     def all_sets(self) -> list[int]:
         """Every valid set, smallest first. It tries each subset of the allowed nodes."""
         subsets = map(sum, product(*((0, 1 << node) for node in members(self.allowed()))))
-        return sorted(filter(self.validity_test(), subsets), key=lambda z: (z.bit_count(), z))
+        return sorted(filter(self.separates, subsets), key=lambda z: (z.bit_count(), z))
 
     def minimal_sets(self) -> list[int]:
         """The valid sets with no valid proper subset, smallest first."""

@@ -191,18 +191,15 @@ def _district_factor(query: Query, target: int) -> Product:
         for node in order:
             so_far |= 1 << node
             if district >> node & 1 and not scope:
-                parts.append(p(terms(dag, 1 << node), terms(dag, _blanket(graph, node, so_far))))
+                # These earlier nodes make it independent of all other earlier ones.
+                near = graph.district(1 << node, so_far)
+                blanket = (near | joined(graph.parents, near)) & ~(1 << node)
+                parts.append(p(terms(dag, 1 << node), terms(dag, blanket)))
             elif district >> node & 1:
                 later, own = terms(dag, scope & ~so_far), terms(dag, 1 << node)
                 parts.append(_summed(later, factor) / _summed(later | own, factor))
         factor, scope = _summed(terms(dag, district & ~kept), times(*parts)), kept
     return factor
-
-
-def _blanket(graph: Projection, node: int, so_far: int) -> int:
-    """The earlier nodes that make `node` independent of all other earlier ones."""
-    district = graph.district(1 << node, so_far)
-    return (district | joined(graph.parents, district)) & ~(1 << node)
 
 
 def _summed(over: Terms, product: Product) -> Product:

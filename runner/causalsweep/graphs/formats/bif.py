@@ -3,7 +3,6 @@
 import math
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import product
 
 from causalsweep.core.errors import InputError
@@ -33,96 +32,87 @@ _FAMILY = re.compile(rf"\(((?:{_STRING}|[^|])*+)\|(.*)\)", re.S)
 
 def parse(text: str) -> Draft:
     text = _COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
-    scanner = Scanner(text, _GAP)
-    reader = _Reader(scanner, Draft())
+    scanner, draft = Scanner(text, _GAP), Draft()
+    with_block, probabilities = set[str](), 0
     with scanner.naming_the_line():
-        with_block = reader.read_blocks()
-    if bare := [name for name in reader.draft.nodes if name not in with_block]:
+        while not scanner.at_end:
+            kind = scanner.require(_BLOCK, "`network`, `variable` or `probability`")[0].lower()
+            heading = scanner.require(_HEADING, "a name and `{`")[1].strip()
+            if kind == "variable":
+                name = draft.declare(_unquoted(heading))
+                draft.add_node(name, {"states": list(_states(scanner))})
+            elif kind == "probability":
+                child, parents = _family(draft, heading)
+                if child in with_block:
+                    raise InputError(f"{quoted(child)} has two `probability` blocks. Keep one.")
+                with_block.add(child)
+                if not scanner.sees("}"):
+                    probabilities = _table(scanner, draft, child, parents, probabilities)
+            scanner.expect("}")
+    if bare := [name for name in draft.nodes if name not in with_block]:
         raise InputError(
             f"there is no `probability` block, and so no list of parents, for {listed(bare)}. "
             "Check that the file is whole."
         )
-    return reader.draft
+    return draft
 
 
-@dataclass
-class _Reader:
-    scanner: Scanner
-    draft: Draft
-    probabilities: int = 0
+def _states(scanner: Scanner) -> tuple[str, ...]:
+    size, text = scanner.require(_TYPE, "`type discrete [ 2 ] { yes, no };`").groups()
+    states = _items(text, single=int(size) == 1)
+    if len(states) != int(size):
+        raise InputError(f"{size} states are announced and {len(states)} listed. Correct one.")
+    if len(set(states)) < len(states):
+        raise InputError("a state is listed twice. Give each state its own name.")
+    return states
 
-    def read_blocks(self) -> set[str]:
-        """Read the whole file, and return the variables that have a `probability` block."""
-        with_block: set[str] = set()
-        while not self.scanner.at_end:
-            kind = self.scanner.require(_BLOCK, "`network`, `variable` or `probability`")[0].lower()
-            heading = self.scanner.require(_HEADING, "a name and `{`")[1].strip()
-            if kind == "variable":
-                name = self.draft.declare(_unquoted(heading))
-                self.draft.add_node(name, {"states": list(self._states())})
-            elif kind == "probability":
-                child, parents = self._family(heading)
-                if child in with_block:
-                    raise InputError(f"{quoted(child)} has two `probability` blocks. Keep one.")
-                with_block.add(child)
-                self._table(child, parents)
-            self.scanner.expect("}")
-        return with_block
 
-    def _states(self) -> tuple[str, ...]:
-        size, text = self.scanner.require(_TYPE, "`type discrete [ 2 ] { yes, no };`").groups()
-        states = _items(text, single=int(size) == 1)
-        if len(states) != int(size):
-            raise InputError(f"{size} states are announced and {len(states)} listed. Correct one.")
-        if len(set(states)) < len(states):
-            raise InputError("a state is listed twice. Give each state its own name.")
-        return states
+def _family(draft: Draft, heading: str) -> tuple[str, tuple[str, ...]]:
+    if found := _FAMILY.fullmatch(heading):
+        first, rest = [_unquoted(found[1])], found[2]
+    else:  # no parents, or the older form without a bar
+        first, rest = [], heading.removeprefix("(").removesuffix(")")
+    names = [*first, *_items(rest, single=_unquoted(rest) in draft.nodes)]
+    if not names or len(set(names[1:])) < len(names[1:]):
+        raise InputError("write `probability ( child | parent, ... )`, with each parent once.")
+    child, *parents = map(draft.declared, names)
+    for parent in parents:
+        draft.add_edge(parent, child)
+    return child, tuple(parents)
 
-    def _family(self, heading: str) -> tuple[str, tuple[str, ...]]:
-        if found := _FAMILY.fullmatch(heading):
-            first, rest = [_unquoted(found[1])], found[2]
-        else:  # no parents, or the older form without a bar
-            first, rest = [], heading.removeprefix("(").removesuffix(")")
-        names = [*first, *_items(rest, single=_unquoted(rest) in self.draft.nodes)]
-        if not names or len(set(names[1:])) < len(names[1:]):
-            raise InputError("write `probability ( child | parent, ... )`, with each parent once.")
-        child, *parents = map(self.draft.declared, names)
-        for parent in parents:
-            self.draft.add_edge(parent, child)
-        return child, tuple(parents)
 
-    def _table(self, child: str, parents: tuple[str, ...]) -> None:
-        if self.scanner.sees("}"):
-            return
-        check_limit(len(parents), _MAX_PARENTS, "parents in one table")
-        width = len(self.draft.nodes[child]["states"])
-        axes = [dict.fromkeys(self.draft.nodes[parent]["states"]) for parent in parents]
-        self.probabilities += width * (height := math.prod(map(len, axes)))
-        check_limit(self.probabilities, MAX_PROBABILITIES, "probabilities")
-        given: dict[tuple[str, ...], Row] = {}
-        default = None
-        while not self.scanner.sees("}"):
-            entry = self.scanner.require(_ENTRY, "a row of probabilities or `}`")[0]
-            if entry.startswith("("):
-                condition, _, numbers = entry[1:].rpartition(")")
-                states = _items(condition, single=len(axes) == 1)
-                if len(states) != len(axes) or not all(map(dict.__contains__, axes, states)):
-                    known = "; ".join(map(listed, axes))
-                    raise InputError(f"the row {quoted(condition)} needs one each of {known}.")
-                if states in given:
-                    raise InputError(f"the row for ({listed(states)}) is there twice. Keep one.")
-                given[states] = _numbers(numbers, width)
-            elif entry[0] in "dD":
-                default = _numbers(entry[len("default") :], width)
-            else:  # in a `table` the child's state varies slowest
-                flat = _numbers(entry[len("table") :], width * height)
-                given |= {states: flat[row::height] for row, states in enumerate(product(*axes))}
-        rows = []
-        for states in product(*axes):
-            if (row := given.get(states, default)) is None:
-                raise InputError(f"{quoted(child)} has no row for ({listed(states)}). Add it.")
-            rows.append(row)
-        self.draft.tables[child] = ProbabilityTable(parents, tuple(rows))
+def _table(scanner: Scanner, draft: Draft, child: str, parents: tuple[str, ...], read: int) -> int:
+    """Adds the table, and gives the number of probabilities with those `read` before."""
+    check_limit(len(parents), _MAX_PARENTS, "parents in one table")
+    width = len(draft.nodes[child]["states"])
+    axes = [dict.fromkeys(draft.nodes[parent]["states"]) for parent in parents]
+    read += width * (height := math.prod(map(len, axes)))
+    check_limit(read, MAX_PROBABILITIES, "probabilities")
+    given: dict[tuple[str, ...], Row] = {}
+    default = None
+    while not scanner.sees("}"):
+        entry = scanner.require(_ENTRY, "a row of probabilities or `}`")[0]
+        if entry.startswith("("):
+            condition, _, numbers = entry[1:].rpartition(")")
+            states = _items(condition, single=len(axes) == 1)
+            if len(states) != len(axes) or not all(map(dict.__contains__, axes, states)):
+                known = "; ".join(map(listed, axes))
+                raise InputError(f"the row {quoted(condition)} needs one each of {known}.")
+            if states in given:
+                raise InputError(f"the row for ({listed(states)}) is there twice. Keep one.")
+            given[states] = _numbers(numbers, width)
+        elif entry[0] in "dD":
+            default = _numbers(entry[len("default") :], width)
+        else:  # in a `table` the child's state varies slowest
+            flat = _numbers(entry[len("table") :], width * height)
+            given |= {states: flat[row::height] for row, states in enumerate(product(*axes))}
+    rows = []
+    for states in product(*axes):
+        if (row := given.get(states, default)) is None:
+            raise InputError(f"{quoted(child)} has no row for ({listed(states)}). Add it.")
+        rows.append(row)
+    draft.tables[child] = ProbabilityTable(parents, tuple(rows))
+    return read
 
 
 def _numbers(text: str, wanted: int) -> Row:

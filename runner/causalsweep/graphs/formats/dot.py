@@ -9,9 +9,15 @@ from itertools import pairwise
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import check_limit
 from causalsweep.core.spelling import keyword, quoted, tidy
-from causalsweep.graphs.fields import check_nesting, is_latent, mark_of
-from causalsweep.graphs.formats.arrows import arrow_by_heads, denies
-from causalsweep.graphs.formats.draft import NO_EDGE, Draft, Scanner, undirected
+from causalsweep.graphs.fields import (
+    NO_EDGE,
+    arrow_by_heads,
+    check_nesting,
+    denies,
+    is_latent,
+    mark_of,
+)
+from causalsweep.graphs.formats.draft import Draft, Scanner, undirected
 from causalsweep.graphs.network import Network
 
 Attributes = dict[str, str]
@@ -170,15 +176,9 @@ def _drawn(written: str, attributes: Attributes) -> str:
     return arrow_by_heads(tail != "none", head != "none")
 
 
-def as_dot(network: Network) -> str:
-    return _written(network, "digraph", "=true")
-
-
-def as_dagitty(network: Network) -> str:
-    return _written(network, "dag", "")
-
-
-def _written(network: Network, kind: str, is_set: str) -> str:
+def written(network: Network, kind: str) -> str:
+    """As DOT if `kind` is `digraph`, and as dagitty if it is `dag`."""
+    is_set = "=true" if kind == "digraph" else ""
     marks = {network.treatment: f" [exposure{is_set}]", network.outcome: f" [outcome{is_set}]"}
     names = {node: json.dumps(node, ensure_ascii=False) for node in network.nodes}
     lines = [name + marks.get(node, "") for node, name in names.items()]

@@ -15,6 +15,7 @@ from causalsweep.core.spelling import listed, quoted, tidy
 from causalsweep.core.text import printable
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.fields import (
+    NO_EDGE,
     Fields,
     as_list,
     as_text,
@@ -32,8 +33,6 @@ MAX_EDGES = 250_000
 MAX_PROBABILITIES = 5_000_000
 MAX_PROBLEMS = 30  # listed for one file
 
-NO_EDGE = ""
-"""The arrow of a pair that a file lists in order to deny its edge."""
 
 _MAX_NAME_LENGTH = 200
 _ROUNDING = 0.021  # how far from 1 a row of probabilities written with two digits may plausibly sum
@@ -116,7 +115,12 @@ class Draft:
         treatment, outcome = (_marked(nodes, mark, latent) for mark in ("treatment", "outcome"))
         if treatment and treatment == outcome:
             raise InputError(f"{quoted(treatment)} is both treatment and outcome. Remove one mark.")
-        words = {name: self._words(name, fields) for name, fields in nodes.items()}
+        words = {}
+        for name, fields in nodes.items():
+            with located(f"node {quoted(name)}"):
+                words[name] = variable_of(fields)
+            if words[name].label == name and not self.describes:
+                words[name] = replace(words[name], label="")
         problems = [*_cycle_problems(nodes, edges), *_table_problems(self.tables, words)]
         if problems:
             raise InputError(*problems[:MAX_PROBLEMS])
@@ -131,12 +135,6 @@ class Draft:
             outcome=outcome,
             latent=tuple(latent),
         )
-
-    def _words(self, name: str, fields: Fields) -> Variable:
-        with located(f"node {quoted(name)}"):
-            variable = variable_of(fields)
-        is_drawn = variable.label == name and not self.describes
-        return replace(variable, label="") if is_drawn else variable
 
     def _mark_listed_nodes(self) -> None:
         """Follows the graph's attributes that list nodes, such as `latents` and `observed`."""
@@ -226,13 +224,12 @@ def _table_problems(
             yield f"{its} needs the variable's states, each named once. List them."
         elif len(table.rows) != height or any(len(row) != len(states) for row in table.rows):
             yield f"{its} has the wrong shape. Give {height} rows of {len(states)} probabilities."
-        elif wrong := [at for at, row in enumerate(table.rows) if not _is_distribution(row)]:
-            row = ", ".join(f"{p:g}" for p in table.rows[wrong[0]][:10])
-            yield f"{its} has {row} in row {wrong[0] + 1}. Give numbers from 0 to 1 that sum to 1."
-
-
-def _is_distribution(row: tuple[float, ...]) -> bool:
-    return min(row) >= 0 and abs(sum(row) - 1) <= _ROUNDING
+        else:
+            for at, row in enumerate(table.rows, 1):
+                if not (min(row) >= 0 and abs(sum(row) - 1) <= _ROUNDING):
+                    shown = ", ".join(f"{p:g}" for p in row[:10])
+                    yield f"{its} has {shown} in row {at}. Give numbers from 0 to 1 that sum to 1."
+                    break
 
 
 def _normalised(table: ProbabilityTable) -> ProbabilityTable:
@@ -248,7 +245,7 @@ class Scanner:
     def __init__(self, text: str, gap: re.Pattern[str], start: int = 0) -> None:
         """`gap` matches what may lie between two tokens, which may be nothing."""
         self._text, self._gap = text, gap
-        self._last = start
+        self.position = start
         self._move_to(start)
 
     @property
@@ -265,13 +262,11 @@ class Scanner:
 
     def accept(self, literal: str) -> bool:
         if seen := self.sees(literal):
-            self._last = self.position
             self._move_to(self.position + len(literal))
         return seen
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self._text, self.position):
-            self._last = self.position
             self._move_to(found.end())
         return found
 
@@ -302,6 +297,6 @@ class Scanner:
                 raise
 
     def _move_to(self, position: int) -> None:
-        self._gap_start = position
+        self._last, self._gap_start = self.position, position
         gap = self._gap.match(self._text, position)
         self.position = gap.end() if gap else position

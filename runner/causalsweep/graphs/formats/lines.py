@@ -6,9 +6,8 @@ from itertools import pairwise
 
 from causalsweep.core.errors import InputError, located
 from causalsweep.core.spelling import check_one_spelling, keyword, quoted, tidy
-from causalsweep.graphs.fields import mark_of
-from causalsweep.graphs.formats.arrows import END_KEYS, arrow_sign, denies
-from causalsweep.graphs.formats.draft import NO_EDGE, Draft, Scanner
+from causalsweep.graphs.fields import END_KEYS, NO_EDGE, arrow_sign, denies, mark_of
+from causalsweep.graphs.formats.draft import Draft, Scanner
 
 _GAP = re.compile(r"(?:[^\S\n]++|(?:#|//)[^\n]*+)*+")
 _BULLET = re.compile(r"(?:[-*•]|\d++[.)])[ \t]")

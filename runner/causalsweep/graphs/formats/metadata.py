@@ -47,11 +47,30 @@ def read_metadata(path: Path, nodes: Collection[str], latent: Collection[str] = 
     with located(str(path)):
         document = parse_json(text)
         fields = as_fields({"variables": document} if type(document) is list else document, "it")
-        find = name_finder(nodes)
+        problems, find = Problems(), name_finder(nodes)
         for key in (key for key in fields if mark_of(key) == "latent"):
-            for name in filter(None, map(find, map(str, as_list(fields[key])))):
-                _check_marked(name, latent)
-        return Metadata(_variables(fields, dict.fromkeys(nodes), latent), *setting_of(fields))
+            for marked in filter(None, map(find, map(str, as_list(fields[key])))):
+                _check_marked(marked, latent)
+        found: dict[str, Variable] = {}
+        for number, entry in enumerate(_entries(fields), 1):
+            with problems.at(f"variable {number}"):
+                details = as_fields(entry, "it")
+                if not (word := as_text(details.get("name"), "`name`")):
+                    raise InputError("it has no `name`. Give the name that it has in the graph.")
+                if (name := find(word)) is None:
+                    hint = did_you_mean(word, nodes)
+                    raise InputError(f"the graph has no variable {quoted(word)}. {hint}")
+                if name in found:
+                    raise InputError(f"{quoted(name)} is described twice. Keep one entry.")
+                if _is_flagged(details):
+                    _check_marked(name, latent)
+                found[name] = variable_of(details)
+            if len(problems.found) == MAX_PROBLEMS:
+                problems.add("there may be more problems. Check that it is this graph's file.")
+                break
+        problems.raise_if_any()
+        words = {name: found[name] for name in nodes if found.get(name, Variable()) != Variable()}
+        return Metadata(words, *setting_of(fields))
 
 
 def read_variables(path: Path) -> Network:
@@ -105,32 +124,6 @@ def _check_marked(name: str, latent: Collection[str]) -> None:
         raise InputError(
             f"{quoted(name)} is latent here, but not in the graph. Mark it in the graph's own file."
         )
-
-
-def _variables(
-    fields: Fields, nodes: Collection[str], latent: Collection[str]
-) -> dict[str, Variable]:
-    found: dict[str, Variable] = {}
-    problems, find = Problems(), name_finder(nodes)
-    for number, entry in enumerate(_entries(fields), 1):
-        with problems.at(f"variable {number}"):
-            details = as_fields(entry, "it")
-            if not (word := as_text(details.get("name"), "`name`")):
-                raise InputError("it has no `name`. Give the name that it has in the graph.")
-            if (name := find(word)) is None:
-                raise InputError(
-                    f"the graph has no variable {quoted(word)}. {did_you_mean(word, nodes)}"
-                )
-            if name in found:
-                raise InputError(f"{quoted(name)} is described twice. Keep one entry.")
-            if _is_flagged(details):
-                _check_marked(name, latent)
-            found[name] = variable_of(details)
-        if len(problems.found) == MAX_PROBLEMS:
-            problems.add("there may be more problems. Check that it is this graph's file.")
-            break
-    problems.raise_if_any()
-    return {name: found[name] for name in nodes if found.get(name, Variable()) != Variable()}
 
 
 def _entries(fields: Fields) -> list[Any]:

@@ -2,20 +2,15 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from causalsweep.core.errors import InputError, located
 from causalsweep.core.files import MAX_BYTES, decode, read_bytes
 from causalsweep.core.spelling import tidy, unfenced
 from causalsweep.core.tables import is_workbook
-from causalsweep.graphs.formats import bif, dot, graphml, json_graphs, lines, r_scripts, tabular
+from causalsweep.graphs.formats import bif, dot, lines, node_link, r_scripts, tabular
 from causalsweep.graphs.formats.draft import Draft
 from causalsweep.graphs.network import Network
-
-if TYPE_CHECKING:
-    import networkx
 
 Parser = Callable[[str], Draft]
 
@@ -46,9 +41,9 @@ _FOREIGN = {
     r"(?:---\s++)?(?:nodes|edges|variables):(?: *+\[|\s++- )": ("YAML", "Save it as JSON."),
 }
 _OPENINGS: dict[str, Parser] = {
-    r'\{\s*+["}]|\[\s*+["\[{\]]': json_graphs.parse,
-    r"<[?!\w]": graphml.parse_graphml,
-    r'(?:(?:Creator|Version)\s++(?:"[^"]*+"|\S++)\s++)*+graph\s*+\[': graphml.parse_gml,
+    r'\{\s*+["}]|\[\s*+["\[{\]]': node_link.parse_json_graph,
+    r"<[?!\w]": node_link.parse_graphml,
+    r'(?:(?:Creator|Version)\s++(?:"[^"]*+"|\S++)\s++)*+graph\s*+\[': node_link.parse_gml,
     rf"(?i:network|variable){_BLOCK}": bif.parse,
     rf"(?i:(?:strict\s++)?(?:di)?graph){_BLOCK}": dot.parse_dot,
     rf"(?i:dag|pdag|mag|pag){_BLOCK}": dot.parse_dagitty,
@@ -66,7 +61,7 @@ _EXTENSIONS: dict[str, Parser] = {
     ".dagitty": dot.parse_dagitty,  # `dag {` is optional
     ".dag": dot.parse_dagitty,
     ".r": r_scripts.parse,
-    ".json": json_graphs.parse,
+    ".json": node_link.parse_json_graph,
 }
 
 
@@ -106,21 +101,3 @@ def _parse(text: str, extension: str) -> Draft:
             "or BIF, bnlearn, dagitty, DOT, ggdag, GML, GraphML, JSON, Mermaid, Tetrad or a table.",
             f"read as a table, {error}",
         ) from None
-
-
-def to_digraph(network: Network) -> "networkx.DiGraph":
-    import networkx
-
-    graph = networkx.DiGraph(
-        name=network.name,
-        field=network.metadata.domain,
-        context=network.metadata.context,
-        treatment=network.treatment,
-        outcome=network.outcome,
-        latent=network.latent,
-    )
-    graph.add_nodes_from(network.nodes)
-    graph.add_edges_from(network.edges)
-    for name, variable in network.metadata.variables.items():
-        graph.nodes[name].update((key, value) for key, value in asdict(variable).items() if value)
-    return graph

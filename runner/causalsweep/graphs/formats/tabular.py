@@ -9,12 +9,12 @@ from causalsweep.core.files import check_limit
 from causalsweep.core.spelling import check_one_spelling, keyword, listed, name_finder, quoted
 from causalsweep.core.tables import CsvRow, CsvTable, numeral, parse_csv, parse_workbook
 from causalsweep.core.text import from_cell
-from causalsweep.graphs.fields import is_on, mark_of
-from causalsweep.graphs.formats import arrows
-from causalsweep.graphs.formats.draft import MAX_EDGES, MAX_NODES, NO_EDGE, Draft, undirected
+from causalsweep.graphs import fields
+from causalsweep.graphs.fields import NO_EDGE, is_on, mark_of
+from causalsweep.graphs.formats.draft import MAX_EDGES, MAX_NODES, Draft, undirected
 
-_HEADINGS = {heading for pair in arrows.END_KEYS for heading in pair}
-_UNDERSTOOD = arrows.PRESENCE_KEYS | arrows.WEIGHT_KEYS | arrows.ABSENCE_KEYS
+_HEADINGS = {heading for pair in fields.END_KEYS for heading in pair}
+_UNDERSTOOD = fields.PRESENCE_KEYS | fields.WEIGHT_KEYS | fields.ABSENCE_KEYS
 # Columns that may hold only 0 and 1 and still say nothing of which rows are edges.
 _HARMLESS = re.compile(
     r"|unnamed0|(?:edge)?id|index|key|lag|p|pvalue|sign|[xy](?:end)?|(?:bi)?directed"
@@ -57,7 +57,7 @@ def _graph(table: CsvTable) -> Draft:
     nodes = [find(heading) or find(heading.removeprefix("X")) for heading in headings]
     if 2 * sum(map(bool, nodes)) > max(len(nodes), len(table.rows), 2 * bool(corner)):
         return _matrix(table, _named_rows(table, nodes))
-    for pair in arrows.END_KEYS:
+    for pair in fields.END_KEYS:
         first, second = map(table.column, pair)
         if first is not None and second is not None:
             return _edge_list(header, table.rows, first, second)
@@ -78,13 +78,13 @@ def _edge_list(header: Sequence[str], rows: Sequence[CsvRow], first: int, second
     draft = Draft()
     for line, cells in rows:
         source, target = from_cell(cells[first]), from_cell(cells[second])
-        fields = {key: cells[at] for at, key in others.items()}
+        details = {key: cells[at] for at, key in others.items()}
         # ggdag lists a node without children with NA for both the arrow and the target.
-        if target == "NA" and any(fields.get(key) == "NA" for key in arrows.KIND_KEYS):
+        if target == "NA" and any(details.get(key) == "NA" for key in fields.KIND_KEYS):
             target = ""
         with located(f"line {line}"):
             if source and target:
-                draft.add_edge(source, target, arrows.arrow_of(fields))
+                draft.add_edge(source, target, fields.arrow_of(details))
             elif source or target:
                 draft.add_node(source or target)
     stated = {link[:2] for link in draft.links if link[2] == "->"}
@@ -103,11 +103,11 @@ def _check_column(heading: str, cells: set[str]) -> None:
             f"the column {quoted(heading)} may mark latent nodes, which an edge list can't do. "
             "Write <-> in a `type` column for a hidden common cause, or give the graph in dagitty."
         )
-    yes, blank = cells & {*arrows.YES, "1", "1.0"}, cells & {"", "na", "?"}
-    no = set(filter(arrows.says_no, cells))
+    yes, blank = cells & {*fields.YES, "1", "1.0"}, cells & {"", "na", "?"}
+    no = set(filter(fields.says_no, cells))
     if not yes or cells != yes | no | blank:
         return
-    if key in arrows.PRESENCE_KEYS and blank:
+    if key in fields.PRESENCE_KEYS and blank:
         raise InputError(f"the column {quoted(heading)} has gaps. Write yes or no in every row.")
     if no and key not in _UNDERSTOOD and not _HARMLESS.fullmatch(key):
         raise InputError(
@@ -119,7 +119,7 @@ def _check_column(heading: str, cells: set[str]) -> None:
 def _edge_list_without_header(table: CsvTable) -> Draft:
     """Any text can be cut into columns, so every row must be an edge, and the first join one."""
     header, rows = table.header, (CsvRow(table.header_line, table.header), *table.rows)
-    if len(header) == 3 and all(arrows.arrow_sign(row.cells[1]) is not None for row in rows):
+    if len(header) == 3 and all(fields.arrow_sign(row.cells[1]) is not None for row in rows):
         return _edge_list(("", "type", ""), rows, 0, 2)
     if len(rows) == len(header) > 2 and all(table.number(cell) in (-1, 0, 1) for cell in header):
         raise InputError("the matrix has no names. Put a row with the nodes' names above it.")
@@ -190,5 +190,5 @@ def _is_edge(cell: str) -> bool | None:
     if found := numeral(cell):  # whatever the decimal mark is, only zero matters
         return any(int(digit) for digit in found[2] if digit not in ".,")
     word = cell.lower()
-    is_known = word in arrows.YES or word in arrows.NO or word in ("", "-", "–", ".", "na", "nan")
-    return word in arrows.YES if is_known else None
+    is_known = word in fields.YES or word in fields.NO or word in ("", "-", "–", ".", "na", "nan")
+    return word in fields.YES if is_known else None

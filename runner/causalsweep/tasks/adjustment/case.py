@@ -1,10 +1,11 @@
 """One adjustment question as a strategy sees it, and the sets that can be asked for."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, Literal
 
 from causalsweep.core.asking import Reply, Schema
 from causalsweep.core.spelling import Names
@@ -15,8 +16,9 @@ from causalsweep.task_api.case import Exported, reply_schema
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.adjustment.sampling import Stratum, stratum_of
-from causalsweep.tasks.adjustment.settings import Truth
 from causalsweep.tasks.graph_task import QueryCase, features_of, restored_query
+
+Truth = Literal["canonical", "outcome_ancestors", "minimal", "optimal"]
 
 NO_VALID_SET = "no valid set"
 
@@ -50,8 +52,8 @@ class AdjustmentCase(QueryCase):
         return ancestors_for(self.query, self.truth)
 
     @cached_property
-    def is_valid(self) -> Callable[[int], bool]:
-        return self.query.validity_test()
+    def allowed(self) -> int:
+        return self.query.allowed()
 
     @cached_property
     def scores(self) -> dict[tuple[str, ...] | None, Row]:
@@ -72,7 +74,7 @@ class AdjustmentCase(QueryCase):
         if self.truth != "minimal" or answer is None or self.true_set is None:
             return self.true_answer
         query, z = self.query, self.mask(answer)
-        if self.is_valid(usable := z & query.allowed()):
+        if query.separates(usable := z & self.allowed):
             return self.named(minimal_within(query, usable))
         other = minimal_within(query, query.canonical() or 0, near_outcome=True)
         return self.named(max(self.true_set, other, key=lambda one: _overlap(one, z)))
@@ -228,6 +230,15 @@ def minimal_within(query: Query, z: int, *, near_outcome: bool = False) -> int:
     """
     first, second = (query.y, query.x) if near_outcome else (query.x, query.y)
     return _reached(query, second, _reached(query, first, z))
+
+
+def spelt_path(query: Query, path: list[int]) -> str:
+    dag = query.dag
+    steps = (
+        f" {'->' if dag.children[here] >> there & 1 else '<-'} {dag.names[there]}"
+        for here, there in pairwise(path)
+    )
+    return dag.names[path[0]] + "".join(steps)
 
 
 def parents_of(query: Query, nodes: int) -> int:

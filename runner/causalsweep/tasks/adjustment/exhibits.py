@@ -22,8 +22,7 @@ from causalsweep.task_api.exhibits import (
     with_interval,
 )
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.tasks.adjustment.scoring import OVERLAPS
-from causalsweep.tasks.adjustment.strategies import PARTS
+from causalsweep.tasks.adjustment.strategies import OVERLAPS, PARTS
 from causalsweep.tasks.graph_task import SIZE
 
 _VARIATIONS = ("encoding", "shuffle", "repeat")

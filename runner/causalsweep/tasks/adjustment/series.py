@@ -11,13 +11,16 @@ from typing import Any
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, members, pick, structure_hash
-from causalsweep.graphs.encodings import Encoding
+from causalsweep.graphs.algorithms.dag import members, pick, structure_hash
 from causalsweep.graphs.sources import Source
 from causalsweep.task_api.layout import Row
-from causalsweep.task_api.task import Context
 from causalsweep.tasks.adjustment import twins
-from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer, parents_of, true_set
+from causalsweep.tasks.adjustment.case import (
+    AdjustmentCase,
+    parents_of,
+    spelt_path,
+    true_set,
+)
 from causalsweep.tasks.adjustment.sampling import (
     ROTATION,
     WITH_EFFECT,
@@ -28,12 +31,11 @@ from causalsweep.tasks.adjustment.sampling import (
     Stream,
     at_random,
 )
-from causalsweep.tasks.adjustment.scoring import spelt_path
 from causalsweep.tasks.adjustment.settings import DEFAULT_EDGE_PROBABILITIES, AdjustmentSettings
 from causalsweep.tasks.adjustment.strategies import LABELS, true_part
 from causalsweep.tasks.adjustment.twins import draw_twins
-from causalsweep.tasks.graph_series import DEFAULT_CASES, QueryPool
-from causalsweep.tasks.graph_task import short_hash
+from causalsweep.tasks.graph_series import DEFAULT_CASES, QueryPool, marked_ends
+from causalsweep.tasks.graph_task import Encoding, short_hash
 
 MAX_RANDOM_SIZE = 2000
 _MAY_RUN_OUT = 5  # larger sizes have more cases in each stratum than a manifest may ask for
@@ -56,8 +58,7 @@ class AdjustmentPool(QueryPool[AdjustmentCase, AdjustmentSettings]):
     slow_from = 100
 
     def axes(self) -> dict[str, Iterable[Any]]:
-        shuffles = range(self.settings.shuffles + 1)
-        return super().axes() | {"shuffle": shuffles}
+        return super().axes() | {"shuffle": range(self.settings.shuffles + 1)}
 
     def check(self) -> None:
         """Settings that give too few cases show here. A small size can run out at any point."""
@@ -95,9 +96,8 @@ class AdjustmentPool(QueryPool[AdjustmentCase, AdjustmentSettings]):
         """Twins stay together, so that half of each split has no valid set."""
         if self.source and index >= self.pairs:
             raise IndexError(index)
-        if self.settings.draws_twins and not self.source:
-            return [_structure(self, index), _structure(self, index ^ 1)]
-        return [_structure(self, index)]
+        is_twin = self.settings.draws_twins and not self.source
+        return [_structure(self, one) for one in ([index, index ^ 1] if is_twin else [index])]
 
     def check_split(self) -> None:
         super().check_split()
@@ -105,7 +105,22 @@ class AdjustmentPool(QueryPool[AdjustmentCase, AdjustmentSettings]):
             self.side[len(self) - 1]  # a small size must not run out once calls are paid for
 
     def baselines(self, case: AdjustmentCase) -> dict[str, Any]:
-        return baselines(case, self._true_sizes, self.context.seed)
+        """Drawn by the case's real content, so they are the same however the case is shown."""
+        query, sizes = case.query, self._true_sizes
+        rng = Random(f"{self.context.seed}/baselines/{case.case_id}")
+        others = (1 << len(case.nodes)) - 1 & ~(query.ends | query.latent)
+        pool = sorted(members(others), key=case.real_names.__getitem__)
+
+        def random_set(size: int) -> list[str]:
+            return case.named(sum(1 << node for node in islice(at_random(pool, rng), size)))
+
+        return {
+            "fixed_length": random_set(min(multimode(sizes))),
+            "length_distribution": random_set(pick(rng, sizes)),
+            "always_empty": [],
+            "always_none": None,
+            "parents_of_treatment": case.named(query.dag.parents[query.x] & others),
+        } | {name: None if z is None else case.named(z) for name, z in _shortcuts(case).items()}
 
     @cached_property
     def questions(self) -> Questions[Any]:
@@ -122,12 +137,27 @@ class AdjustmentPool(QueryPool[AdjustmentCase, AdjustmentSettings]):
 
     @cached_property
     def _examples(self) -> dict[str, tuple[Row, ...]]:
-        settings = self.settings
-        return {one: worked_examples(settings, one, self.context) for one in settings.encodings}
+        queries = _queries(self.settings, f"{self.context.seed}/adjustment/examples")
+        encodings = self.settings.encodings
+        return {one: tuple(self._solved(query, one) for query in queries) for one in encodings}
+
+    def _solved(self, query: Query, encoding: Encoding) -> Row:
+        """The variables of one example in `adjustment/examples`."""
+        query = replace(query, dag=replace(query.dag, names=_NAMES))
+        graph = _NAMES, tuple(query.dag.edges()), query, "", encoding
+        templates, truth = self.context.templates, self.settings.truth
+        case = AdjustmentCase(*graph, templates=templates, truth=truth, real_names=_NAMES)
+        path = query.open_path(query.dag.ancestors(query.ends) & case.allowed)
+        return {
+            "description": case.description,
+            "sets": {part: sorted(true_part(case, part)) for part in LABELS},
+            "open_path": path and spelt_path(query, path),
+            "answer": case.true_answer,
+        }
 
     @cached_property
     def _true_sizes(self) -> list[int]:
-        """From the same cases whatever `cases` is, so that raising it changes no baseline."""
+        """Of the same cases whatever `cases` is, so that raising it changes no baseline."""
         stream, found = self.questions.stream, []
         with suppress(InputError):  # a very small size has fewer
             for packed in islice(stream, self.handful(DEFAULT_CASES)):
@@ -192,14 +222,7 @@ def _random_graphs(size: int, settings: AdjustmentSettings, seed: int) -> Stream
 def _given_graph(source: Source, settings: AdjustmentSettings, seed: int) -> GivenGraph:
     if settings.sampling == "hard":
         raise InputError('sampling = "hard" draws its own graphs. Remove `graphs` or `sampling`.')
-    network = source.network
-    dag = Dag.of(sorted(network.nodes), network.edges)
-    latent = dag.mask(network.latent)
-    observed = (1 << len(dag.names)) - 1 & ~latent
-    treatments, outcomes = (
-        observed if marked is None else observed & dag.mask([marked])
-        for marked in (network.treatment, network.outcome)
-    )
+    dag, latent, treatments, outcomes = marked_ends(source.network)
     seeded = f"{seed}/adjustment/pairs"
     stream = GivenGraph(seeded, dag, latent, treatments, outcomes, *_strata(settings))
     if stream.with_effect and latent:
@@ -212,28 +235,6 @@ def _given_graph(source: Source, settings: AdjustmentSettings, seed: int) -> Giv
             "such pair. Check its edges and its marks, or choose another `truth`."
         )
     return stream
-
-
-def baselines(case: AdjustmentCase, sizes: list[int], seed: int) -> dict[str, Answer]:
-    """Drawn by the case's real content, so they are the same however the case is shown.
-
-    `sizes` are those of the true sets in its series.
-    """
-    query = case.query
-    rng = Random(f"{seed}/baselines/{case.case_id}")
-    others = (1 << len(case.nodes)) - 1 & ~(query.ends | query.latent)
-    pool = sorted(members(others), key=case.real_names.__getitem__)
-
-    def random_set(size: int) -> list[str]:
-        return case.named(sum(1 << node for node in islice(at_random(pool, rng), size)))
-
-    return {
-        "fixed_length": random_set(min(multimode(sizes))),
-        "length_distribution": random_set(pick(rng, sizes)),
-        "always_empty": [],
-        "always_none": None,
-        "parents_of_treatment": case.named(query.dag.parents[query.x] & others),
-    } | {name: None if z is None else case.named(z) for name, z in _shortcuts(case).items()}
 
 
 def _shortcuts(case: AdjustmentCase) -> dict[str, int | None]:
@@ -263,29 +264,6 @@ def _shortcuts(case: AdjustmentCase) -> dict[str, int | None]:
     if case.truth in ("minimal", "optimal"):
         found["parents_of_outcome"] = None if is_reversed else dag.parents[query.y] & unaffected
     return found
-
-
-def worked_examples(
-    settings: AdjustmentSettings, encoding: Encoding, context: Context
-) -> tuple[Row, ...]:
-    """The variables of each example in `adjustment/examples`."""
-    solved = []
-    for query in _queries(settings, f"{context.seed}/adjustment/examples"):
-        query = replace(query, dag=replace(query.dag, names=_NAMES))
-        graph = _NAMES, tuple(query.dag.edges()), query, "", encoding
-        case = AdjustmentCase(
-            *graph, templates=context.templates, truth=settings.truth, real_names=_NAMES
-        )
-        path = query.open_path(query.dag.ancestors(query.ends) & query.allowed())
-        solved.append(
-            {
-                "description": case.description,
-                "sets": {part: sorted(true_part(case, part)) for part in LABELS},
-                "open_path": path and spelt_path(query, path),
-                "answer": case.true_answer,
-            }
-        )
-    return tuple(solved)
 
 
 def _queries(settings: AdjustmentSettings, seed: str) -> list[Query]:

@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from causalsweep.manifest.base import Axis, Share
+from causalsweep.tasks.adjustment.case import Truth
 from causalsweep.tasks.graph_series import QuerySettings
-
-Truth = Literal["canonical", "outcome_ancestors", "minimal", "optimal"]
 
 DEFAULT_EDGE_PROBABILITIES = (0.2, 0.4, 0.6, 0.8)
 

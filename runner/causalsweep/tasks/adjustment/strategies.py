@@ -13,13 +13,13 @@ from causalsweep.task_api.chain import Chain, Step, is_names
 from causalsweep.tasks.adjustment.case import (
     AdjustmentCase,
     Answer,
+    Truth,
     ancestors_for,
     candidate_set,
     minimal_within,
     parents_of,
     true_set,
 )
-from causalsweep.tasks.adjustment.settings import Truth
 
 LABELS = {
     "descendants": "Descendants",
@@ -46,6 +46,7 @@ def _step(part: str) -> Step[AdjustmentCase]:
 
 CHAIN = Chain([_step(part) for part in LABELS], last="final")
 PARTS = tuple(CHAIN.columns)
+OVERLAPS = ("precision", "recall", "f1")
 
 
 def true_part(case: AdjustmentCase, part: str) -> frozenset[str]:
@@ -54,7 +55,7 @@ def true_part(case: AdjustmentCase, part: str) -> frozenset[str]:
         "descendants": lambda: dag.descendants(dag.children[query.x]),
         "ancestors": lambda: case.ancestors,
         "intersection": query.causal,
-        "forbidden": lambda: dag.descendants(query.causal()),
+        "forbidden": query.forbidden,
         "candidate": lambda: candidate_set(query, case.truth),
     }
     return frozenset(dag.named(masks[part]()))

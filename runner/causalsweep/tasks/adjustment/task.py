@@ -1,16 +1,72 @@
-"""Adjustment sets: the model sees a DAG, and names a set that identifies an effect."""
+"""Adjustment sets: the task, which scores a model's set and says why it is wrong."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from causalsweep.task_api.layout import Axis, Metric
+import orjson
+
+from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.task_api.case import MOST_NODES_DRAWN, Drawing, Outcome, compared, why_unanswered
+from causalsweep.task_api.chain import first_wrong
+from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
-from causalsweep.tasks.adjustment.case import AdjustmentCase
-from causalsweep.tasks.adjustment.scoring import COLUMNS, FEATURES, draw, explain, score
+from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer, spelt_path
 from causalsweep.tasks.adjustment.series import AdjustmentPool
 from causalsweep.tasks.adjustment.settings import AdjustmentSettings
-from causalsweep.tasks.adjustment.strategies import CHAIN, PLACEHOLDER, STRATEGIES
-from causalsweep.tasks.graph_task import EDGE_PROBABILITY, ENCODING, GRAPH_AXES, GraphTask
+from causalsweep.tasks.adjustment.strategies import (
+    CHAIN,
+    OVERLAPS,
+    PARTS,
+    PLACEHOLDER,
+    STRATEGIES,
+    compared_sets,
+    follows,
+)
+from causalsweep.tasks.graph_task import (
+    EDGE_PROBABILITY,
+    ENCODING,
+    GRAPH_AXES,
+    GRAPH_COLUMNS,
+    GRAPH_FEATURES,
+    QUERY_BASES,
+    GraphTask,
+)
+
+FEATURES = (*GRAPH_FEATURES, "answer_size")
+
+COLUMNS: dict[str, Any] = {
+    **GRAPH_COLUMNS,
+    "encoding": str,
+    "shuffle": int,
+    "treatment": str,
+    "outcome": str,
+    "stratum": str,
+    "edge_probability": float,
+    "twins": str,
+    "truth": list[str],
+    "predicted": list[str],
+    "answer_id": str,
+    "faults": list[str],
+    **dict.fromkeys(FEATURES, int),
+    **dict.fromkeys(OVERLAPS, float),
+    "exact": bool,
+    "valid": bool,
+    **CHAIN.column_types,
+    **{f"{part}_vs_input": bool for part in PARTS},
+    **{f"{part}_{name}": float for part in PARTS[:-1] for name in OVERLAPS},
+}
+
+_ZERO = {"precision": 0.0, "recall": 0.0, "f1": 0.0, "exact": False, "valid": False}
+
+_MOST_NAMES = 30
+_BARRED = {
+    "unknown_name": "Not in the graph",
+    "treatment_or_outcome": "The treatment and the outcome can't be adjusted for",
+    "latent": "Latent, so it can't be adjusted for",
+    "mediator": "Forbidden, as it lies on a causal path",
+    "mediator_descendant": "Forbidden, as it descends from a node on a causal path",
+}
 
 _MEANINGS = {
     "precision": "Of the nodes chosen, the share that are in the true set.",
@@ -25,6 +81,183 @@ _MEANINGS = {
 }
 
 
+def score(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) -> Row:
+    row: Row = _ZERO
+    if outcome.status == "ok":
+        key = None if outcome.answer is None else tuple(outcome.answer)
+        row = case.scores[key] = case.scores.get(key) or _answer_scores(case, outcome.answer)
+    row = dict(row)
+    if outcome.notes.keys() - {"reask"}:  # it may be a chain
+        row |= CHAIN.scores(case, outcome, row["exact"])
+        row |= {f"{part}_vs_input": right for part, right in follows(case, outcome).items()}
+        for part, names in CHAIN.said(outcome).items():
+            found = _ZERO if names is None else _overlap(*compared_sets(case, part, names))
+            row |= {f"{part}_{name}": found[name] for name in OVERLAPS}
+    return row
+
+
+def _answer_scores(case: AdjustmentCase, answer: Answer) -> Row:
+    truth, valid = case.truth_for(answer), is_valid(case, answer)
+    # The mark keeps an invented name apart from a real name that the model was not shown.
+    real = sorted(case.real_name_of.get(name, f"?{name}") for name in answer or ())
+    return _overlap(answer, truth) | {
+        "truth": truth,
+        "predicted": answer,
+        "answer_id": "none" if answer is None else orjson.dumps(real).decode(),
+        "valid": valid,
+        "faults": None if valid else _faults(case, answer),
+    }
+
+
+def is_valid(case: AdjustmentCase, answer: Answer) -> bool:
+    """Whether the answer is any valid set, or a correct "none"."""
+    if answer is None:
+        return case.true_set is None
+    mask = case.mask(answer)
+    return (mask & case.allowed).bit_count() == len(set(answer)) and case.query.separates(mask)
+
+
+def _faults(case: AdjustmentCase, answer: Answer) -> list[str]:
+    """All that is wrong with an answer that is not valid."""
+    if answer is None:
+        return ["wrong_verdict"]
+    query = case.query
+    found = {fault: bool(names) for fault, names in barred(case, answer).items()}
+    if case.true_set is None:  # then some path is always open
+        found["wrong_verdict"] = True
+    elif path := query.open_path(case.mask(answer) & case.allowed):
+        found["opened_collider" if colliders_on(query, path) else "open_path"] = True
+    return [fault for fault, is_there in found.items() if is_there]
+
+
+def barred(case: AdjustmentCase, answer: list[str]) -> dict[str, list[str]]:
+    """The names that no valid set may hold, by the reason."""
+    query, z = case.query, case.mask(answer)
+    causal, others = query.causal(), z & ~query.ends
+    return {
+        "unknown_name": [name for name in answer if name not in case.real_name_of],
+        "treatment_or_outcome": case.named(z & query.ends),
+        "latent": case.named(z & query.latent),
+        "mediator": case.named(others & causal),
+        "mediator_descendant": case.named(others & query.forbidden() & ~causal),
+    }
+
+
+def colliders_on(query: Query, path: list[int]) -> list[int]:
+    parents, triples = query.dag.parents, zip(path, path[1:], path[2:], strict=False)
+    return [at for before, at, after in triples if parents[at] >> before & parents[at] >> after & 1]
+
+
+def _overlap(answer: Collection[str] | None, truth: Collection[str] | None) -> Row:
+    if not answer or not truth:
+        same = answer == truth
+        return {"precision": float(same), "recall": float(same), "f1": float(same), "exact": same}
+    given = set(answer)
+    shared = len(given.intersection(truth))
+    return {
+        "precision": shared / len(given),
+        "recall": shared / len(truth),
+        "f1": 2 * shared / (len(given) + len(truth)),
+        "exact": shared == len(given) == len(truth),
+    }
+
+
+def explain(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) -> list[str]:
+    truth = case.truth_for(outcome.answer)
+    is_one_of_many = case.truth == "minimal" and truth is not None
+    lead = "A minimal set" if is_one_of_many else "The truth"
+    sentences = [f"{lead} for the effect of {case.treatment} on {case.outcome}: {_said(truth)}."]
+    if outcome.status == "ok":
+        sentences.append(f"The answer: {_said(outcome.answer)}.")
+        sentences += _verdict(case, outcome.answer, truth)
+    else:
+        scored = "is left out of the scores" if outcome.status == "failed" else "scores 0"
+        sentences.append(f"{why_unanswered(outcome)}, so it {scored}.")
+    if outcome.status != "failed":
+        sentences += _first_slip(case, outcome, truth)
+    return sentences
+
+
+def draw(case: AdjustmentCase, outcome: Outcome, settings: AdjustmentSettings) -> Drawing | None:
+    drawing, truth = case.drawing(), case.truth_for(outcome.answer)
+    marks = {node: list(drawing.marks.get(node, ())) for node in case.nodes}
+    for node in case.nodes:
+        if mark := compared(node in (outcome.answer or ()), node in (truth or ())):
+            marks[node].append(mark)
+    return replace(drawing, marks=marks) if len(case.nodes) <= MOST_NODES_DRAWN else None
+
+
+def _verdict(case: AdjustmentCase, answer: Answer, truth: Answer) -> Iterator[str]:
+    exact = _overlap(answer, truth)["exact"]
+    if is_valid(case, answer):
+        if exact:
+            yield "It is correct."
+        elif case.truth == "minimal":
+            spare = [name for name in answer or () if name not in (truth or ())]
+            yield f"It is valid, but not minimal: it stays valid without {_listed(spare)}."
+        else:
+            yield f"It is valid, but not exact: {_difference(answer or (), truth or ())}."
+        return
+    query = case.query
+    if answer is None:
+        yield f"It is wrong: {_said(case.named(query.canonical() or 0))} is valid."
+        return
+    if exact:
+        yield "It matches the formula asked for, which on this graph does not give a valid set."
+    elif truth is not None:
+        yield f"It is not valid, and {_difference(answer, truth)}."
+    for fault, names in barred(case, answer).items():
+        if names:
+            yield f"{_BARRED[fault]}: {_listed(names)}."
+    usable = case.mask(answer) & case.allowed
+    if path := query.open_path(usable):
+        lead = "It leaves" if usable.bit_count() == len(answer) else "The rest of it leaves"
+        yield f"{lead} this non-causal path open: {spelt_path(query, path)}."
+        for node in colliders_on(query, path):
+            below = _listed(case.named(usable & query.dag.descendants(1 << node)))
+            opener = "it" if usable >> node & 1 else f"its descendant {below}"
+            yield f"{query.dag.names[node]} is a collider there, opened by adjusting for {opener}."
+        if hidden := query.latent & sum(1 << node for node in path):
+            yield f"Latent on that path: {_listed(case.named(hidden))}."
+    if truth is None:
+        yield "It is wrong, as any set would be."
+
+
+def _first_slip(case: AdjustmentCase, outcome: Outcome, truth: Answer) -> list[str]:
+    answer = outcome.answer
+    is_exact = outcome.status == "ok" and _overlap(answer, truth)["exact"]
+    if (slip := first_wrong(CHAIN.judge(case, outcome, is_exact))) is None:
+        return []
+    if (said := CHAIN.said(outcome).get(slip)) is not None:
+        what = _difference(*compared_sets(case, slip, said))
+    elif slip != CHAIN.last or outcome.status != "ok":
+        what = "nothing readable was given"
+    elif answer is None or truth is None:
+        what = "it misjudged whether a valid set exists"
+    else:
+        what = _difference(answer, truth)
+    return [f"The chain first erred at `{slip}`: {what}."]
+
+
+def _difference(given: Collection[str], true: Collection[str]) -> str:
+    missing, extra = sorted(set(true) - set(given)), sorted(set(given) - set(true))
+    clauses = [f"lacks {_listed(missing)}"] * bool(missing)
+    clauses += [f"adds {_listed(extra)}"] * bool(extra)
+    return f"it {' and '.join(clauses)}"
+
+
+def _said(answer: Answer) -> str:
+    if answer is None:
+        return "no valid set exists"
+    return f"{{{_listed(answer)}}}" if answer else "the empty set"
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    shown = ", ".join(name[:200] for name in names[:_MOST_NAMES])
+    return f"{shown} and {more:,} more" if more > 0 else shown
+
+
 def _exhibits(results: Any) -> Iterable[Any]:
     from causalsweep.tasks.adjustment.exhibits import exhibits  # planning needs no polars
 
@@ -37,11 +270,7 @@ TASK: Task[AdjustmentCase, AdjustmentSettings] = GraphTask(
     settings=AdjustmentSettings,
     series=AdjustmentPool.series,
     strategies=STRATEGIES,
-    bases={
-        "self_consistency": "cot",
-        **dict.fromkeys(("self_critique", "plan_and_solve", "debate"), "instructions"),
-        "with_tools": "instructions",
-    },
+    bases=QUERY_BASES,
     shows_graph=True,
     placeholder=PLACEHOLDER,
     score=score,

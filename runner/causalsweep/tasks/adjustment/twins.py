@@ -192,7 +192,11 @@ class TwinGraphs:
 
     def _name(self, number: int) -> str:
         """The pair's seed, and each twin's structure and content."""
-        return "/".join([str(number), *map(_identity, self._twins(number))])
+        parts = [str(number)]
+        for one in self._twins(number):
+            content = short_hash((one.x, one.y, one.latent, one.dag.children))
+            parts.append(f"{structure_hash(one.dag, one.roles)}-{content}")
+        return "/".join(parts)
 
     def _twins(self, number: int) -> Twins:
         return draw_twins(f"{self.seed}/{number}", self.size, self.latents)
@@ -229,14 +233,21 @@ def draw_twins(seed: str, size: int, latents: int) -> Twins:
 
 
 def _are_hard(twins: Twins, colliders: int) -> bool:
-    """Whether the first twin is hard, and the second is blocked by no shorter path than planned."""
+    """Whether the first twin is hard, and the second is blocked by no shorter path than planned.
+
+    In a hard graph X affects Y and a set is valid, but neither the empty set nor X's parents.
+    """
     first = twins[0]
     has_room = len(first.dag.names) - first.latent.bit_count() - 2 > MIN_OTHERS
     # Otherwise the twin in which Y has more ancestors is nearly always the one without a set.
     counts = {(one.dag.ancestors(1 << one.y) & ~one.latent).bit_count() for one in twins}
     if has_room and len(counts) > 1:
         return False
-    return _needs_a_search(first) and _fewest_colliders(twins[1]) == colliders
+    if not first.causal() or first.canonical() is None:
+        return False
+    parents = first.dag.parents[first.x] & ~first.latent
+    is_easy = first.separates(parents) or (parents and first.separates(0))
+    return not is_easy and _fewest_colliders(twins[1]) == colliders
 
 
 def _fewest_colliders(query: Query) -> int | None:
@@ -251,14 +262,6 @@ def _fewest_colliders(query: Query) -> int | None:
     return None
 
 
-def _needs_a_search(query: Query) -> bool:
-    """Whether X affects Y and a set is valid, but neither the empty set nor X's parents."""
-    parents = query.dag.parents[query.x] & ~query.latent
-    if not query.causal() or query.canonical() is None:
-        return False
-    return not query.separates(parents) and not (parents and query.separates(0))
-
-
 def _with_edge(query: Query, link: Link) -> Query | None:
     """The query with this edge added, or None if it is there already or closes a cycle."""
     (source, target), dag = link, query.dag
@@ -268,8 +271,3 @@ def _with_edge(query: Query, link: Link) -> Query | None:
     parents[target] |= 1 << source
     children[source] |= 1 << target
     return Query(Dag(dag.names, tuple(parents), tuple(children)), query.x, query.y, query.latent)
-
-
-def _identity(query: Query) -> str:
-    structure = structure_hash(query.dag, (1 << query.x, 1 << query.y, query.latent))
-    return f"{structure}-{short_hash((query.x, query.y, query.latent, query.dag.children))}"

@@ -24,11 +24,11 @@ from causalsweep.graphs.algorithms.identification import (
 )
 from causalsweep.graphs.network import Network
 from causalsweep.task_api.layout import Row
-from causalsweep.tasks.graph_series import QueryPool, QuerySettings
+from causalsweep.tasks.graph_series import QueryPool, QuerySettings, marked_ends
 from causalsweep.tasks.graph_task import short_hash
 from causalsweep.tasks.identification.case import SLOW_FROM, Answer, IdentificationCase
 
-RANDOM_SIZES = range(4, 41)
+MIN_RANDOM, MAX_RANDOM = 4, 40
 MAX_OBSERVED, MAX_NODES = 20, 40
 
 Link = Literal["direct", "chain", "none"]
@@ -75,11 +75,9 @@ class IdentificationPool(QueryPool[IdentificationCase, QuerySettings]):
 
     def check(self) -> None:
         if self.source is None:
-            if self.size not in RANDOM_SIZES:
-                raise InputError(
-                    f"a random graph has {RANDOM_SIZES[0]} to {RANDOM_SIZES[-1]} observed nodes. "
-                    "Change `sizes`."
-                )
+            if not MIN_RANDOM <= self.size <= MAX_RANDOM:
+                sizes = f"{MIN_RANDOM} to {MAX_RANDOM}"
+                raise InputError(f"a random graph has {sizes} observed nodes. Change `sizes`.")
             return
         network = self.source.network
         if self.size > MAX_OBSERVED or len(network.nodes) > MAX_NODES:
@@ -119,8 +117,15 @@ class IdentificationPool(QueryPool[IdentificationCase, QuerySettings]):
 
     @cached_property
     def _queries(self) -> list[Query]:
+        """Every question that the marks allow. When a stratum runs out, the others go on."""
         assert self.source
-        return pairs_in_rotation(self.source.network, f"{self.context.seed}/identification/pairs")
+        dag, latent, treatments, outcomes = marked_ends(self.source.network)
+        pairs = [(x, y) for x, y in product(members(treatments), members(outcomes)) if x != y]
+        waiting: dict[Stratum, list[Query]] = {stratum: [] for stratum, _ in ROTATION}
+        for x, y in some(Random(f"{self.context.seed}/identification/pairs"), pairs):
+            waiting[stratum_of(query := Query(dag, x, y, latent))].append(query)
+        turns: Iterator[list[Query]] = cycle(waiting[stratum] for stratum, _ in ROTATION)
+        return [next(filter(None, turns)).pop() for _ in pairs]
 
 
 def baselines(case: IdentificationCase) -> dict[str, Answer]:
@@ -156,23 +161,6 @@ def random_query(seed: str, size: int, index: int) -> Query:
             query = _renumbered(query, rng)
             if size <= _SMALL or _has_room(query):
                 return query
-
-
-def pairs_in_rotation(network: Network, seed: str) -> list[Query]:
-    """Every question that a graph's marks allow. When a stratum runs out, the others go on."""
-    dag = Dag.of(sorted(network.nodes), network.edges)
-    observed = [node for node in dag.names if node not in network.latent]
-    treatments, outcomes = (
-        [node for node in observed if marked in (None, node)]
-        for marked in (network.treatment, network.outcome)
-    )
-    pairs = [(x, y) for x, y in product(treatments, outcomes) if x != y]
-    waiting: dict[Stratum, list[Query]] = {stratum: [] for stratum, _ in ROTATION}
-    for pair in some(Random(seed), pairs):
-        query = Query.of(dag, *pair, network.latent)
-        waiting[stratum_of(query)].append(query)
-    turns: Iterator[list[Query]] = cycle(waiting[stratum] for stratum, _ in ROTATION)
-    return [next(filter(None, turns)).pop() for _ in pairs]
 
 
 def _below(rng: Random, bound: int) -> int:

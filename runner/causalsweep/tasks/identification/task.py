@@ -26,6 +26,7 @@ from causalsweep.tasks.graph_task import (
     GRAPH_AXES,
     GRAPH_COLUMNS,
     GRAPH_FEATURES,
+    QUERY_BASES,
     GraphTask,
 )
 from causalsweep.tasks.identification.case import (
@@ -228,11 +229,7 @@ TASK: Task[IdentificationCase, QuerySettings] = GraphTask(
     settings=QuerySettings,
     series=IdentificationPool.series,
     strategies=STRATEGIES,
-    bases={
-        "self_consistency": "cot",
-        **dict.fromkeys(("self_critique", "plan_and_solve", "debate"), "instructions"),
-        "with_tools": "instructions",
-    },
+    bases=QUERY_BASES,
     placeholder="Answer: not identifiable",
     score=score,
     shows_graph=True,

@@ -193,7 +193,12 @@ def evaluate(query: Query, formula: tree.Formula, symbols: Symbols, max_cost: in
     """Raises `ZeroDivisionError` if the formula divides by zero."""
     plan = Plan(max_cost)
     planner = _Planner(query.dag, symbols, plan, {})
-    value = _with_ends_named(plan.product(planner.factors(formula)), query)
+    value = plan.product(planner.factors(formula))
+    # A lone free word, as in `P(rain = r | ...)`, stands for the asked value of X or Y.
+    nodes = [axis.node for axis in value.axes]
+    lone = [node for node in members(query.ends) if nodes.count(node) == 1]
+    named = (Symbol(a.node) if a.node in lone and a.label.isidentifier() else a for a in value.axes)
+    value = Factor(value.step, tuple(named))
     error = plan.combined(np.subtract, value, planner.effect(query))
     varying = plan.varying(value)
     try:
@@ -292,15 +297,3 @@ def _requisite(dag: Dag, event: int, given: int) -> int:
         found |= heads
         frontier = (heads | joined(dag.parents, heads)) & unknown & ~seen
     return found
-
-
-def _with_ends_named(table: Factor, query: Query) -> Factor:
-    """Takes a lone free word, as in `P(rain = r | ...)`, for the asked value of X or Y."""
-    nodes = [axis.node for axis in table.axes]
-    axes = (
-        Symbol(node)
-        if query.ends >> node & 1 and nodes.count(node) == 1 and label.isidentifier()
-        else Symbol(node, label)
-        for node, label in table.axes
-    )
-    return Factor(table.step, tuple(axes))

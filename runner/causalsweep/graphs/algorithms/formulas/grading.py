@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, lru_cache
@@ -131,7 +131,7 @@ def grade(query: Query, text: str, limits: FormulaLimits = REPLY_LIMITS) -> Grad
     from causalsweep.graphs.algorithms.formulas.evaluating import evaluate  # loads numpy
 
     names = query.dag.names
-    formula, spelling = _parsed(text, names, limits), "".join(text.split())
+    formula, spelling = parse(text, names, limits), "".join(text.split())
     if DO in formula.terms:
         return Grade("do_operator", spelling)
     try:
@@ -158,17 +158,11 @@ def formula_value(text: str, model: Model, latent: int) -> float:
     """
     from causalsweep.graphs.algorithms.formulas.evaluating import evaluate_on  # loads numpy
 
-    formula = _parsed(text, model.dag.names, REPLY_LIMITS)
+    formula = parse(text, model.dag.names, REPLY_LIMITS)
     symbols = Symbols(model.dag.names, formula.terms)
     if DO in formula.terms or any(_misused(formula, symbols, latent)):
         raise ValueError("not a formula in the observed distribution")
     return evaluate_on(model, formula, symbols, REPLY_LIMITS.cost)
-
-
-def _parsed(text: str, names: Sequence[str], limits: FormulaLimits) -> Formula:
-    if len(text) > limits.length:
-        raise Unreadable(f"it is longer than {limits.length:,} characters")
-    return parse(text, names)
 
 
 def _misused(formula: Formula, symbols: Symbols, latent: int) -> Iterator[tuple[Fault, int]]:
@@ -179,10 +173,12 @@ def _misused(formula: Formula, symbols: Symbols, latent: int) -> Iterator[tuple[
         yield from (("two_values", a) for a, b in pairwise(nodes) if a == b)
 
 
-def parse(text: str, names: Iterable[str]) -> Formula:
+def parse(text: str, names: Iterable[str], limits: FormulaLimits) -> Formula:
     """The tree of the last member of a chain of equalities. Raises `Unreadable`."""
     from lark import UnexpectedInput
 
+    if len(text) > limits.length:
+        raise Unreadable(f"it is longer than {limits.length:,} characters")
     text = _last_member(plain(text, names))
     try:
         formula: Formula = _parser().parse(text)

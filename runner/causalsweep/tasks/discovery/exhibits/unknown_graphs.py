@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from causalsweep.core.text import count
-from causalsweep.graphs.formats.dot import as_dagitty, as_dot
+from causalsweep.graphs.formats.dot import written
 from causalsweep.graphs.network import Network
 from causalsweep.task_api.case import MOST_NODES_DRAWN
 from causalsweep.task_api.exhibits import (
@@ -135,8 +135,8 @@ def graph_files(
 def _files(stem: str, pairs: pl.DataFrame, effect: Effect, title: str = "") -> Iterator[File]:
     nodes, edges = tuple(nodes_of(pairs)), tuple(sorted(edges_of(pairs)))
     network = Network("", nodes, edges, treatment=effect[0], outcome=effect[1])
-    yield File(f"{stem}.dot", as_dot(network).encode())
-    yield File(f"{stem}.dagitty", as_dagitty(network).encode(), title)
+    yield File(f"{stem}.dot", written(network, "digraph").encode())
+    yield File(f"{stem}.dagitty", written(network, "dag").encode(), title)
     # Only `edge` may decide, since an expert corrects it. `read_graph` would also heed a cell that
     # says "no_edge" or "dropped", and a 0 under `probability`.
     edge = pl.when(IS_EDGE).then(pl.lit("yes")).otherwise(pl.lit("no"))
