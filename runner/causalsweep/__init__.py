@@ -37,35 +37,21 @@ if TYPE_CHECKING:
     from causalsweep.task_api.task import TextCase as TextCase
     from causalsweep.tasks.discovery.scoring import score_discovery as score_discovery
 
-_HOMES = {
-    "run": "api",
-    "arun": "api",
-    "plan": "api",
-    "load": "api",
-    "compare": "api",
-    "read_graph": "api",
-    "register_strategy": "api",
-    "canonical_set": "graphs.queries",
-    "is_valid_adjustment": "graphs.queries",
-    "identify": "graphs.queries",
-    "is_valid_formula": "graphs.queries",
-    "random_system": "graphs.algorithms.linear_system",
-    "score_discovery": "tasks.discovery.scoring",
-    "problems": "sweep.problems",
-    "grade": "sweep.problems",
-    "Results": "report.results",
-    "InputError": "core.errors",
-    "Ask": "core.asking",
-    "NoAnswer": "core.asking",
-    "ToolError": "core.asking",
-    "register_task": "api",
-    "Task": "task_api.task",
-    "TaskSettings": "manifest.base",
-    "TextCase": "task_api.task",
-    "Metric": "task_api.layout",
-    "Axis": "task_api.layout",
-    "Drawing": "task_api.case",
+_EXPORTS = {
+    "api": "run arun plan load compare read_graph register_strategy register_task",
+    "graphs.queries": "canonical_set is_valid_adjustment identify is_valid_formula",
+    "graphs.algorithms.linear_system": "random_system",
+    "tasks.discovery.scoring": "score_discovery",
+    "sweep.problems": "problems grade",
+    "report.results": "Results",
+    "core.errors": "InputError",
+    "core.asking": "Ask NoAnswer ToolError",
+    "task_api.task": "Task TextCase",
+    "manifest.base": "TaskSettings",
+    "task_api.layout": "Metric Axis",
+    "task_api.case": "Drawing",
 }
+_HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_HOMES)
 
 if not TYPE_CHECKING:

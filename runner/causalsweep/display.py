@@ -54,10 +54,9 @@ class Display(Observer):
             "ETA": str(timedelta(seconds=round(left))) if left else "–",
             "in flight": f"{tally.in_flight:,}",
         }
-        totals = {"new calls": f"{tally.calls:,}"}
         return {
             "trials": f"{model.done_before + model.done:,}/{model.wanted:,}",
-            **(totals if final else pace),
+            **({"new calls": f"{tally.calls:,}"} if final else pace),
             "cached": short(tally.cache_hits),
             "retries": short(tally.retries + tally.throttled),
             "tokens": short(tally.input_tokens + tally.output_tokens),

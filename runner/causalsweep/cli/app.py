@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from causalsweep import __version__
-from causalsweep.cli import cache, exchange, graph, reporting, run, setup, show, status
+from causalsweep.cli import cache, exchange, reporting, run, setup, status
 from causalsweep.core.errors import InputError
 from causalsweep.core.streams import open_standard_streams
 from causalsweep.core.text import printable
@@ -32,13 +32,13 @@ for command in (
     status.runs,
     status.view,
     reporting.report,
-    show.show,
+    status.show,
     reporting.compare,
     exchange.bundle,
     exchange.reproduce,
     exchange.cases,
     exchange.score,
-    graph.graph,
+    setup.graph,
     setup.allow,
 ):
     app.command()(command)

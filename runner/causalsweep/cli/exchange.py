@@ -19,6 +19,7 @@ from causalsweep.cli.terminal import (
 from causalsweep.core.files import expanded
 from causalsweep.core.text import count
 from causalsweep.display import Display
+from causalsweep.store.folder import find_run
 from causalsweep.sweep.execution.progress import Interrupts, Observer, on_new_loop
 
 if TYPE_CHECKING:
@@ -89,7 +90,6 @@ def bundle(
 ) -> None:
     """Write one zip with all that is needed to reproduce a run."""
     from causalsweep.report.run import Run
-    from causalsweep.store.folder import find_run
     from causalsweep.sweep.bundles.packing import write_bundle
 
     with Run(find_run(run, results), cache) as opened:

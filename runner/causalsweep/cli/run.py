@@ -4,12 +4,15 @@ import asyncio
 import gc
 import os
 import signal
+import sys
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+from rich.console import Console
 
 from causalsweep.cli.reporting import print_results
 from causalsweep.cli.terminal import (
@@ -19,7 +22,6 @@ from causalsweep.cli.terminal import (
     ManifestArgument,
     NoReportOption,
     ResultsOption,
-    busy,
     print_json,
     print_table,
     say,
@@ -27,6 +29,7 @@ from causalsweep.cli.terminal import (
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import count, dollars, short
 from causalsweep.display import Display
+from causalsweep.store.database import store_errors
 from causalsweep.sweep.execution.progress import Interrupts, on_new_loop
 
 if TYPE_CHECKING:
@@ -123,12 +126,21 @@ def plan(
     from causalsweep.sweep.running import Options
 
     work = commands.plan(manifest, Options(results, cache, limit), Display())
-    with busy("Dry-running every trial"):
+    spinner = Console(stderr=True).status("Dry-running every trial")
+    with spinner if sys.stderr.isatty() else nullcontext():
         found = on_new_loop(work)
     if as_json:
         print_json(found)
         return
-    _print_grid(found)
+    for task, main in found["main_labels"].items():
+        rows = [row for row in found["grid"] if row["task"] == task]
+        varying = {key for key in rows[0] for row in rows if row[key] != rows[0][key]}
+        columns = [key for key in rows[0] if key in {*main, "cases", *varying}]
+        print_table(
+            f"{task}: {', '.join(rows[0]['strategies'])}; {count(found['repeats'], 'repeat')}",
+            columns,
+            (["–" if row[key] is None else str(row[key]) for key in columns] for row in rows),
+        )
     models = found["models"]
     guessed = [model["model"] for model in models if not model["measured"]]
     print_table(
@@ -164,29 +176,13 @@ def plan(
 
 def _outlook(found: dict[str, Any], left: float) -> str:
     least = min(filter(None, (model["least_reserved_usd"] for model in found["models"])), default=0)
-    if not least:
-        return ""
-    if least > left:
+    if least and least > left:
         return (
             f" No paid call fits: the smallest could cost {dollars(least)}. "
             "Raise budget_usd, or lower max_tokens."
         )
-    tight = found["usd"] and found["usd"][1] > left
+    tight = least and found["usd"] and found["usd"][1] > left
     return " The run may stop there before it is done." if tight else ""
-
-
-def _print_grid(found: dict[str, Any]) -> None:
-    for task in dict.fromkeys(row["task"] for row in found["grid"]):
-        rows = [row for row in found["grid"] if row["task"] == task]
-        always = (*found["main_labels"][task], "cases")
-        columns = [
-            key for key in rows[0] if key in always or any(r[key] != rows[0][key] for r in rows)
-        ]
-        print_table(
-            f"{task}: {', '.join(rows[0]['strategies'])}; {count(found['repeats'], 'repeat')}",
-            columns,
-            (["–" if row[key] is None else str(row[key]) for key in columns] for row in rows),
-        )
 
 
 def _calls(plan: dict[str, Any]) -> str:
@@ -219,7 +215,11 @@ def profile(
     from causalsweep.sweep.profiling.profiling import run_profile
     from causalsweep.sweep.running import Options, check
 
-    ladder, observer, interrupts = _ladder(concurrency), Display(), Interrupts()
+    words = concurrency.replace(",", " ").split()
+    ladder = sorted({int(word) if word.isdecimal() and len(word) < 9 else 0 for word in words})
+    if not all(0 < step <= _MOST_AT_ONCE for step in ladder):
+        raise InputError(f"--concurrency takes numbers from 1 to {_MOST_AT_ONCE:,}, as in 1,8,64.")
+    observer, interrupts = Display(), Interrupts()
 
     async def work() -> "Profile":
         ready = await check(manifest, Options(results), observer)
@@ -230,21 +230,9 @@ def profile(
     raise typer.Exit(status or int(bool(found.stopped or not found.levels)))
 
 
-def _ladder(given: str) -> list[int]:
-    words = given.replace(",", " ").split()
-    if not all(
-        word.isdecimal() and len(word) < 9 and 0 < int(word) <= _MOST_AT_ONCE for word in words
-    ):
-        raise InputError(
-            f"--concurrency takes numbers from 1 to {_MOST_AT_ONCE:,}, as in --concurrency 1,8,64."
-        )
-    return sorted(set(map(int, words)))
-
-
 def _publish_profile(found: "Profile", as_json: bool) -> None:
     from causalsweep.report.latency_profile import advice, cautions, profile_table, write_profile
     from causalsweep.report.tables.table import display
-    from causalsweep.store.database import store_errors
 
     rows, settings, notices = [], [], list(dict.fromkeys(found.notices))
     if found.levels:

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,10 +26,7 @@ _GAP, _NARROWEST_LABEL = 2, 12
 
 
 def folder_option(meaning: str) -> Any:
-    def at_home(folder: Path | None) -> Path | None:
-        return folder and expanded(folder)
-
-    return typer.Option(metavar="DIR", help=meaning, callback=at_home)
+    return typer.Option(metavar="DIR", help=meaning, callback=lambda path: path and expanded(path))
 
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's name or folder.")]
@@ -58,11 +55,6 @@ NoReportOption = Annotated[
 def say(*lines: str) -> None:
     with _writing():
         print("\n".join(map(printable, lines)))
-
-
-def busy(doing: str) -> AbstractContextManager[object]:
-    """A spinner on stderr, if that is a terminal."""
-    return Console(stderr=True).status(doing) if sys.stderr.isatty() else nullcontext()
 
 
 def print_json(content: Any) -> None:
@@ -102,27 +94,24 @@ def _writing() -> Iterator[None]:
 def laid_out(header: Cells, rows: Sequence[Cells], room: int) -> RenderableType:
     """A grid whose widest labels fold or, where not even that fits, a paragraph for each row."""
     columns = [[row[position] for row in rows] for position in range(len(header))]
+    numeric = [all(cell[:1] in "0123456789+-–<>$" for cell in cells) for cells in columns]
     least, widths = [], []
-    for heading, cells in zip(header, columns, strict=True):
+    for heading, cells, is_number in zip(header, columns, numeric, strict=True):
         whole = max(map(cell_len, [*cells, *heading.split()]))
         widths.append(max(whole, cell_len(heading)))
-        least.append(whole if _numeric(cells) else min(whole, _NARROWEST_LABEL))
+        least.append(whole if is_number else min(whole, _NARROWEST_LABEL))
     while sum(widths) + _GAP * (len(header) - 1) > room:
         if widths == least:
             return Group(*(_paragraph(header, row) for row in rows))
         spare = [i for i, width in enumerate(widths) if width > least[i]]
-        widths[max(spare, key=lambda i: (_numeric(columns[i]), widths[i]))] -= 1  # headings first
+        widths[max(spare, key=lambda i: (numeric[i], widths[i]))] -= 1  # headings first
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading, cells, width in zip(header, columns, widths, strict=True):
-        justify: JustifyMethod = "right" if _numeric(cells) else "left"
+    for heading, is_number, width in zip(header, numeric, widths, strict=True):
+        justify: JustifyMethod = "right" if is_number else "left"
         table.add_column(Text(heading), justify=justify, overflow="fold", max_width=width)
     for row in rows:
         table.add_row(*map(Text, row))
     return table
-
-
-def _numeric(cells: Cells) -> bool:
-    return all(cell[:1] in "0123456789+-–<>$" for cell in cells)
 
 
 def _paragraph(header: Cells, row: Cells) -> Text:

@@ -36,11 +36,8 @@ def read_bytes(path: Path, *, max_bytes: int) -> bytes:
     with _unpacked(path) as file:
         data = file.read(max_bytes + 1)
     if len(data) > max_bytes:
-        raise InputError(
-            f"{path}: over the limit of {max_bytes / MEGABYTE:g} MB"
-            f"{' once unpacked' if isinstance(file, gzip.GzipFile) else ''}. "
-            "Check that it is the right file."
-        )
+        size = f"{max_bytes / MEGABYTE:g} MB{' once unpacked' * isinstance(file, gzip.GzipFile)}"
+        raise InputError(f"{path}: over the limit of {size}. Check that it is the right file.")
     return data
 
 
@@ -80,18 +77,16 @@ def _unpacked(path: Path) -> Iterator[io.BufferedIOBase]:
             raise FileNotFoundError
         with path.open("rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        return
     except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Check the path.") from None
+        problem = "no such file. Check the path."
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(
-            f"{path}: can't be read (the gzip data is damaged). Pack or fetch it again."
-        ) from None
+        problem = "can't be read (the gzip data is damaged). Pack or fetch it again."
     except UnicodeDecodeError:
-        raise InputError(f"{path}: part of it is not UTF-8 text. Save it in UTF-8.") from None
+        problem = "part of it is not UTF-8 text. Save it in UTF-8."
     except OSError as error:
-        raise InputError(
-            f"{path}: can't be read ({reason_of(error)}). Give a readable file."
-        ) from None
+        problem = f"can't be read ({reason_of(error)}). Give a readable file."
+    raise InputError(f"{path}: {problem}") from None
 
 
 def _encoding(data: bytes, path: Path) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
 from causalsweep.core.errors import InputError, located
 from causalsweep.core.files import MAX_BYTES, MEGABYTE, check_limit, decode, read_bytes
@@ -34,9 +34,6 @@ _UNIT = re.compile(r"\([^(),]*\)|\[[^][,]*\]")
 _NOTE = re.compile(r": |^\* | \d")
 
 csv.field_size_limit(MAX_BYTES)  # a prompt may be longer than the module's default
-
-if TYPE_CHECKING:
-    import fastexcel
 
 _MAX_MEGABYTES = 256
 _MAX_CELLS = 10_000_000
@@ -127,7 +124,7 @@ def parse_workbook(
     clean: Clean = tidy,
 ) -> CsvTable:
     """The table on the one sheet that is filled, or else on the one that has the `headings`."""
-    sheets = {name: list(_filled(enumerate(rows, 1), clean)) for name, rows in sheets_of(data)}
+    sheets = {name: list(_filled(enumerate(rows, 1), clean)) for name, rows in _sheets(data)}
     chosen = [rows for rows in sheets.values() if rows] or [[]]
     if len(chosen) > 1 and not only_sheet:
         chosen = [rows for rows in chosen if _named_row(rows, headings)]
@@ -304,7 +301,7 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith((_ZIP, _OLD_EXCEL))
 
 
-def sheets_of(data: bytes) -> list[tuple[str, list[list[str]]]]:
+def _sheets(data: bytes) -> Iterator[tuple[str, list[list[str]]]]:
     """The rows of each visible sheet that holds anything, counted from the sheet's first row."""
     import fastexcel
 
@@ -312,7 +309,12 @@ def sheets_of(data: bytes) -> list[tuple[str, list[list[str]]]]:
         if data.startswith(_ZIP):
             _check_size(data)
         book = fastexcel.read_excel(data)
-        return [(name, rows) for name in book.sheet_names if (rows := _rows(book, name))]
+        for name in book.sheet_names:
+            texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            if texts.visible == "visible" and texts.width and texts.height:
+                numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
+                rows = (sheet.to_polars().iter_rows() for sheet in (texts, numbers))
+                yield name, [list(map(_cell, *pair)) for pair in zip(*rows, strict=True)]
     except InputError:
         raise
     except Exception:  # zipfile, zlib and fastexcel each have errors of their own
@@ -335,15 +337,6 @@ def _check_size(data: bytes) -> None:
                     width = max(width, sum((letter - 64) * 26**at for at, letter in letters))
                     height = max(height, int(address[2]))
             check_limit(width * height, _MAX_CELLS, "cells between a sheet's corners")
-
-
-def _rows(book: "fastexcel.ExcelReader", name: str) -> list[list[str]]:
-    texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-    if texts.visible != "visible" or not texts.width:
-        return []
-    numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
-    pairs = zip(texts.to_polars().iter_rows(), numbers.to_polars().iter_rows(), strict=True)
-    return [list(map(_cell, *pair)) for pair in pairs]
 
 
 def _cell(text: str | None, number: float | None) -> str:

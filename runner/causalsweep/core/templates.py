@@ -29,8 +29,18 @@ class Templates:
         for name, path in templates_in(shipped("prompts")):
             self._sources[name] = (path.read_text(encoding="utf-8"), str(path))
         self._shipped = frozenset(self._sources)
-        if overrides is not None:
-            self._lay_over(overrides)
+        if overrides is None:
+            return
+        if not (found := templates_in(overrides)):
+            raise InputError(
+                f"{overrides} is not a folder with {SUFFIXES[0]} files. Copy the templates to "
+                f"change from {shipped('prompts')}, keeping their subfolders."
+            )
+        problems = Problems()
+        for name, path in found:
+            with problems.at():
+                self._add(name.lower() if name.lower() in self._shipped else name, path)
+        problems.raise_if_any()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_compiled": {}, "_environment": None}
@@ -78,19 +88,6 @@ class Templates:
         self._sources[name] = (read_text(path, max_bytes=MEGABYTE), str(path))
         self._template(name)
 
-    def _lay_over(self, folder: Path) -> None:
-        found = templates_in(folder)
-        if not found:
-            raise InputError(
-                f"{folder} is not a folder with {SUFFIXES[0]} files. Copy the templates to change "
-                f"from {shipped('prompts')}, keeping their subfolders."
-            )
-        problems = Problems()
-        for name, path in found:
-            with problems.at():
-                self._add(name.lower() if name.lower() in self._shipped else name, path)
-        problems.raise_if_any()
-
     def _template(self, name: str) -> jinja2.Template:
         if name not in self._sources:
             raise InputError(f"no template {name!r}. {did_you_mean(name, self._sources)}")
@@ -117,17 +114,15 @@ class Templates:
 
     def _broken(self, name: str, error: Exception, variables: list[str]) -> InputError:
         files = {path for _, path in self._sources.values()}
-        places = [
-            f"{frame.filename}, line {frame.lineno}"
-            for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename in files
-        ]
+        place = self._sources[name][1]
+        for frame in traceback.extract_tb(error.__traceback__):
+            if frame.filename in files:
+                place = f"{frame.filename}, line {frame.lineno}"
         remedy = "Mend the template."
         if isinstance(error, jinja2.TemplateNotFound):
             remedy = f"No such template. {did_you_mean(str(error), self._sources)}"
         elif isinstance(error, jinja2.UndefinedError):
             remedy = did_you_mean(str(error).split("'")[-2] if "'" in str(error) else "", variables)
-        place = places[-1] if places else self._sources[name][1]
         return InputError(f"{place}: {str(error).rstrip('.')}. {remedy}")
 
 
@@ -141,8 +136,5 @@ def templates_in(folder: Path) -> list[tuple[str, Path]]:
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]  # such as .venv
         paths += [Path(parent, name) for name in files if not name.startswith(".")]
-    return [
-        (path.relative_to(folder).with_suffix("").as_posix(), path)
-        for path in sorted(paths)
-        if path.suffix.lower() in SUFFIXES
-    ]
+    found = sorted(path for path in paths if path.suffix.lower() in SUFFIXES)
+    return [(path.relative_to(folder).with_suffix("").as_posix(), path) for path in found]

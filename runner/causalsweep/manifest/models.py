@@ -1,15 +1,14 @@
 """The `[providers.NAME]` and `[[models]]` tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from math import prod
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import orjson
 from pydantic import (
     Field,
     JsonValue,
-    SerializerFunctionWrapHandler,
     ValidationError,
     field_validator,
     model_serializer,
@@ -74,7 +73,7 @@ class ProviderSettings(Limits):
     """The most seconds between two polls of a batch."""
 
     @model_serializer(mode="wrap", when_used="json")
-    def _without_secrets(self, dump: SerializerFunctionWrapHandler) -> Any:
+    def _without_secrets(self, dump: Callable[[Self], Any]) -> Any:
         return withheld_manifest(dump(self))
 
 

@@ -13,7 +13,7 @@ import causalsweep
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.files import source_digest
 from causalsweep.engine.calls.target import Target
-from causalsweep.sweep.cluster.messages import SILENCE_S
+from causalsweep.sweep.cluster.link import SILENCE_S
 from causalsweep.sweep.execution.keys import Keys
 
 _CONNECT_S = 5
@@ -26,7 +26,6 @@ class Cluster:
         self.address = address
         self.client = client
         self._targets = targets
-        self._build = _build()
         self._deadlines: dict[str, asyncio.Timeout] = {}
 
     async def workers(self) -> dict[str, int]:
@@ -50,8 +49,8 @@ class Cluster:
             theirs = await self.call(address, _build)
         except (ImportError, AttributeError):
             theirs = "no causalsweep, or a very different one"
-        if theirs != self._build:
-            raise InputError(f"worker {address} has {theirs}; this is {self._build}. {remedy}")
+        if theirs != (ours := _build()):
+            raise InputError(f"worker {address} has {theirs}; this is {ours}. {remedy}")
         if missing := await self.call(address, _missing_keys, self._targets):
             raise InputError(*(f"on worker {address}, {problem}" for problem in missing))
 

@@ -20,8 +20,7 @@ from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.cluster import worker
 from causalsweep.sweep.cluster.connection import Cluster
-from causalsweep.sweep.cluster.link import Link
-from causalsweep.sweep.cluster.messages import Orders, Report
+from causalsweep.sweep.cluster.link import Link, Orders, Report
 from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.grid import Trial
 from causalsweep.sweep.prepare import Sweep
@@ -49,7 +48,7 @@ class ChunkTasks:
         self._preferred: Sequence[str] | None = None
         self._queued: dict[int, Any] = {}
         self._started: dict[int, Any] = {}
-        self._without_progress: set[int] = set()
+        self.without_progress: set[int] = set()
         """Tasks since whose first start nothing has been stored."""
 
     def __contains__(self, number: int) -> bool:
@@ -75,10 +74,7 @@ class ChunkTasks:
     def note_start(self, number: int) -> None:
         if number in self._queued:
             self._started[number] = self._queued.pop(number)
-            self._without_progress.add(number)
-
-    def note_progress(self) -> None:
-        self._without_progress.clear()
+            self.without_progress.add(number)
 
     async def forget_finished(self) -> str | None:
         """Gives a reason to stop the run, if Dask has given up on a task and another won't do."""
@@ -93,7 +89,7 @@ class ChunkTasks:
                 continue
             if not isinstance(error := await future.exception(), KilledWorker):
                 return f"A task failed on the cluster ({error!r}). See the workers' logs."
-            if number in self._without_progress:  # each new worker would buy the same calls again
+            if number in self.without_progress:  # each new worker would buy the same calls again
                 return (
                     "Workers keep dying with no reply stored in between. See their logs and their "
                     "memory limit."
@@ -179,7 +175,7 @@ class Driver:
             while not self._halt and not self._is_done():
                 for address in await self._new_workers():
                     self._links[address] = Link(self._store, self._buyers, self.halt)
-                    group.create_task(self._serve(address, recorder))
+                    group.create_task(self._serve(address))
                 self._changed.clear()
                 if failure := await self._tasks.forget_finished():
                     self.halt(f"{failure} {_CARRY_ON}")
@@ -232,7 +228,7 @@ class Driver:
             self.halt("No worker of the cluster can go on with this run; the log says why.")
         return free[: self._most_workers - len(self._links)]
 
-    async def _serve(self, address: str, recorder: Recorder) -> None:
+    async def _serve(self, address: str) -> None:
         link, run, lost = self._links[address], self._tasks.run, True
         store, cluster = self._store, self._cluster
         try:
@@ -245,7 +241,7 @@ class Driver:
                 answer = await cluster.call(address, worker.exchange, run, pickle.dumps(orders))
                 report: Report = pickle.loads(answer)
                 link.share, self._tallies[link] = orders.share, report.tallies
-                self._record(address, link, report, recorder)
+                self._record(address, link, report)
                 await link.serve(report)
                 lost = not report.last
             self._rejoins_left[address] = 0
@@ -263,7 +259,7 @@ class Driver:
             del self._links[address]
             link.close(lost=lost)
             for trial in link.trials.values():
-                recorder.give_back(trial)
+                self._recorder.give_back(trial)
             for tally in self._tallies.get(link, ()):
                 tally.in_flight, tally.state = 0, ""
 
@@ -279,34 +275,31 @@ class Driver:
         # A newcomer starts only when the others have made room for it within the limits.
         others = (other.share for other in self._links.values() if other is not link)
         if ready and not self._halt and max(others, default=0) <= orders.share:
-            self._give_trials(ready[0], link, orders)
+            for model in sorted(link.wanted - link.ended.keys()):
+                if trials := _take(self._recorder, model, len(self._links)):
+                    link.wanted.discard(model)
+                    link.trials.update((trial.number, trial) for trial in trials)
+                    link.running.setdefault(ready[0], []).extend(trial.number for trial in trials)
+                    orders.chunk[model] = list(map(tuple, trials))
+        if orders.chunk:
+            orders.started = ready[0]
+            self._tasks.note_start(ready[0])
+            self._fill_queue()
         return orders
 
-    def _give_trials(self, task: int, link: Link, orders: Orders) -> None:
-        for model in sorted(link.wanted - link.ended.keys()):
-            if trials := _take(self._recorder, model, len(self._links)):
-                link.wanted.discard(model)
-                link.trials.update((trial.number, trial) for trial in trials)
-                link.running.setdefault(task, []).extend(trial.number for trial in trials)
-                orders.chunk[model] = list(map(tuple, trials))
-        if orders.chunk:
-            orders.started = task
-            self._tasks.note_start(task)
-            self._fill_queue()
-
-    def _record(self, address: str, link: Link, report: Report, recorder: Recorder) -> None:
+    def _record(self, address: str, link: Link, report: Report) -> None:
         for line, for_user in report.lines:
             (self._events.tell if for_user else self._events.log)(f"{address}: {line}")
         if report.error:
             self._error = self._error or report.error
             self._halt = self._halt or "The run is over."
         if report.replies or report.trials:
-            self._tasks.note_progress()
+            self._tasks.without_progress.clear()
         for case in report.cases:
-            recorder.add_case(CaseRow(*case))
+            self._recorder.add_case(CaseRow(*case))
         for row in report.trials:
             del link.trials[row[0]]
-            recorder.add_trial(TrialRow(*row))
+            self._recorder.add_trial(TrialRow(*row))
         link.waiting = report.waiting
         link.wanted.update(report.wanted)
         link.ended |= report.ended
@@ -314,7 +307,7 @@ class Driver:
             if reason and not self._halt:
                 self.stopped.append(reason)
             for number in [n for n, trial in link.trials.items() if trial.model == model]:
-                recorder.give_back(link.trials.pop(number))
+                self._recorder.give_back(link.trials.pop(number))
         if not link.trials and self._is_done():
             self._changed.set()
 

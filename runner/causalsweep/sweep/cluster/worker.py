@@ -18,7 +18,7 @@ from distributed import Reschedule, secede
 from causalsweep.engine.calls.budget import Loss, Reservation
 from causalsweep.store.replies import CacheRow, StoredReply, unpack
 from causalsweep.store.run_store import CaseRow, TrialRow
-from causalsweep.sweep.cluster.messages import SILENCE_S, Orders, Report, Values
+from causalsweep.sweep.cluster.link import SILENCE_S, Orders, Report, Values
 from causalsweep.sweep.execution.keys import Keys
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.grid import Grid, Trial
@@ -151,9 +151,8 @@ async def begin(run: str, grid: bytes, folder: Path, invocation: str, capped: bo
     logging.getLogger("distributed.worker").addFilter(_is_not_about_an_exchange)
     if run in _runs:  # the driver had taken this worker for lost
         _runs[run].abandon()
-    _runs[run] = _WorkerRun(
-        run, pickle.loads(grid), folder, RemoteCallStore(invocation, capped=capped)
-    )
+    store = RemoteCallStore(invocation, capped=capped)
+    _runs[run] = _WorkerRun(run, pickle.loads(grid), folder, store)
 
 
 async def exchange(run: str, orders: bytes) -> bytes:
@@ -198,7 +197,16 @@ class _WorkerRun:
         self._hears_driver = True
         engine.take_share(orders.share)
         store.receive(orders)
-        self._start_and_end_tasks(orders)
+        for number in orders.finished:
+            if number in self._running:
+                self._running.pop(number).set_result(True)
+            elif number in self._waiting:
+                self._waiting.pop(number).set_result(None)
+        if orders.started in self._waiting:
+            end = self._running[orders.started] = Future()
+            self._waiting.pop(orders.started).set_result(end)
+        for model, trials in orders.chunk.items():
+            self._chunks[model].put_nowait(trials)
         if orders.halt:
             engine.halt(None)
         for client, chunks in zip(engine.clients, self._chunks, strict=False):
@@ -236,18 +244,6 @@ class _WorkerRun:
         while self._waiting:
             self._waiting.popitem()[1].set_result(None)
 
-    def _start_and_end_tasks(self, orders: Orders) -> None:
-        for number in orders.finished:
-            if number in self._running:
-                self._running.pop(number).set_result(True)
-            elif number in self._waiting:
-                self._waiting.pop(number).set_result(None)
-        if orders.started in self._waiting:
-            end = self._running[orders.started] = Future()
-            self._waiting.pop(orders.started).set_result(end)
-        for model, trials in orders.chunk.items():
-            self._chunks[model].put_nowait(trials)
-
     async def _run_lanes(self) -> None:
         async with self._executor.engine, asyncio.TaskGroup() as lanes:
             for model in range(len(self._chunks)):
@@ -258,12 +254,11 @@ class _WorkerRun:
         self._store.report.ended[model] = self._executor.engine.clients[model].context.stop.reason
 
     async def _feed(self, model: int) -> AsyncIterator[Trial]:
-        self._want(model)
-        while chunk := await self._chunks[model].get():
-            self._want(model)  # the next one travels while this one runs
+        chunk: list[Values] = []
+        while True:
+            self._store.report.wanted.append(model)  # the next one travels while this one runs
+            self._store.urgent.set()
             for values in chunk:
                 yield Trial(*values)
-
-    def _want(self, model: int) -> None:
-        self._store.report.wanted.append(model)
-        self._store.urgent.set()
+            if not (chunk := await self._chunks[model].get()):
+                return

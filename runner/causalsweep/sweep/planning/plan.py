@@ -2,9 +2,8 @@
 
 import heapq
 import math
-from collections import defaultdict
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -79,55 +78,50 @@ async def plan_models(
     return plans, missed(grid, lambda trial: dry_runs[trial.model].has_tried(trial))
 
 
+@dataclass
 class _DryRun:
     """One model's calls. One that is in `seen` is made by some other trial, and so is free."""
 
-    def __init__(
-        self, grid: Grid, target: Target, cache: Cache, seen: set[int], peers: dict[str, "_DryRun"]
-    ) -> None:
-        self._grid = grid
-        self._target = target
-        self._cache = cache
-        self._seen = seen
-        self._peers = peers
-        self._prefixes: set[int] = set()
-        self._trials = 0
-        self._least_reserved: float | None = None
-        self._cells: dict[tuple[str, str], list[Cell]] = defaultdict(list)
-        self._cell_at: dict[tuple[int, int], Cell] = {}
-        self._errors: dict[str, str] = {}
+    grid: Grid
+    target: Target
+    cache: Cache
+    seen: set[int]
+    peers: dict[str, "_DryRun"]
+    prefixes: set[int] = field(default_factory=set)
+    trials: int = 0
+    least_reserved: float | None = None
+    cells: dict[tuple[str, str], list[Cell]] = field(default_factory=dict)
+    cell_at: dict[tuple[int, int], Cell] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
 
     async def add(self, trial: Trial) -> None:
-        block = self._grid.blocks[trial.block]
+        block = self.grid.blocks[trial.block]
         arm, case = block.arms[trial.arm], case_of(block, trial.case)
-        self._trials += 1
+        self.trials += 1
         _first_guess.set(None)
         watch = partial(self._watch, trial)
-        stand_in = StandIn(self._target, self._cache, block.task.placeholder, watch)
+        stand_in = StandIn(self.target, self.cache, block.task.placeholder, watch)
         self._cell(trial)
         try:
-            await attempt(block, arm, case, await ask_for(self._grid, trial, case, stand_in))
+            await attempt(block, arm, case, await ask_for(self.grid, trial, case, stand_in))
         except (Exception, SystemExit) as error:  # the user's own strategy may raise anything
-            problem = f"{type(error).__name__}: {error}"
-            self._errors.setdefault(
-                arm.label,
-                f"{arm.label} failed in the dry run, so it may make more calls: {problem}",
-            )
+            problem = f"{arm.label} failed in the dry run, so it may make more calls"
+            self.errors.setdefault(arm.label, f"{problem}: {type(error).__name__}: {error}")
 
     def has_tried(self, trial: Trial) -> bool:
         """Whether the trial's series and strategy have stored replies, or need none."""
-        cell = self._cell_at[trial.block, trial.arm]
+        cell = self.cell_at[trial.block, trial.arm]
         return bool(cell.cached or not cell.new)
 
     def _cell(self, trial: Trial) -> Cell:
         place = trial.block, trial.arm
-        if place not in self._cell_at:
-            block = self._grid.blocks[trial.block]
-            reasks = block.settings.reask or block.task.judge == self._target.model.label
+        if place not in self.cell_at:
+            block = self.grid.blocks[trial.block]
+            reasks = block.settings.reask or block.task.judge == self.target.model.label
             follow_up = case_of(block, trial.case).render("reask") if reasks else None
-            self._cell_at[place] = cell = Cell(self._target.model.max_tokens, follow_up)
-            self._cells[block.task.name, block.arms[trial.arm].label].append(cell)
-        return self._cell_at[place]
+            self.cell_at[place] = cell = Cell(self.target.model.max_tokens, follow_up)
+            self.cells.setdefault((block.task.name, block.arms[trial.arm].label), []).append(cell)
+        return self.cell_at[place]
 
     def _watch(self, trial: Trial, target: Target, call: Call, stored: StoredReply | None) -> None:
         if stored and stored.completion.is_provisional:
@@ -137,11 +131,11 @@ class _DryRun:
             _first_guess.set(call.key)
         # Prompts of unrelated trials may be equal only because both were built on the placeholder.
         # Another model, such as a judge, is shown a different reply by each trial of a case.
-        related = (guess, trial.case_number) if target is self._target else (guess,)
+        related = (guess, trial.case_number) if target is self.target else (guess,)
         marks = [hash((call.key, scope)) for scope in (related if guess else (None,))]
-        if self._seen.isdisjoint(marks):
-            self._seen.update(marks)
-            self._peers[target.model.label].count(trial, call, None if guess else stored)
+        if self.seen.isdisjoint(marks):
+            self.seen.update(marks)
+            self.peers[target.model.label].count(trial, call, None if guess else stored)
 
     def count(self, trial: Trial, call: Call, stored: StoredReply | None) -> None:
         """A call that this model gets, from its own trial or another model's."""
@@ -149,17 +143,17 @@ class _DryRun:
         if stored:
             cell.add_stored(question, stored)
             return
-        cell.add_new(question, question.text.count(self._grid.blocks[trial.block].task.placeholder))
-        if self._target.caches_prefix(question):
+        cell.add_new(question, question.text.count(self.grid.blocks[trial.block].task.placeholder))
+        if self.target.caches_prefix(question):
             prefix = prefix_id(question)
-            cell.add_prefix(question, is_repeated=prefix in self._prefixes)
-            self._prefixes.add(prefix)
-        if worst_case := self._target.worst_case(question):
-            self._least_reserved = min(worst_case, self._least_reserved or worst_case)
+            cell.add_prefix(question, is_repeated=prefix in self.prefixes)
+            self.prefixes.add(prefix)
+        if worst_case := self.target.worst_case(question):
+            self.least_reserved = min(worst_case, self.least_reserved or worst_case)
 
     def plan(self) -> ModelPlan:
-        target, cells = self._target, []
-        for of_strategy in self._cells.values():
+        target, cells = self.target, []
+        for of_strategy in self.cells.values():
             pooled = Measured.pooled(cell.measured for cell in of_strategy)
             cells += [(cell, pooled) for cell in of_strategy]
         new, cached = sum(cell.new for cell, _ in cells), sum(cell.cached for cell, _ in cells)
@@ -172,18 +166,18 @@ class _DryRun:
         low_usd, high_usd = _usd(target, low), _usd(target, high)
         return ModelPlan(
             target.model.label,
-            self._trials,
+            self.trials,
             new + cached,
             most_new + cached,
             cached,
             (round(least.input_tokens), round(most.input_tokens)),
             (round(least.output_tokens), round(most.output_tokens)),
             None if low_usd is None or high_usd is None else (low_usd, high_usd),
-            self._least_reserved,
+            self.least_reserved,
             (_hours(target, new, least, high=False), _hours(target, most_new, most, high=True)),
             target.batch,
             all(pooled.questions or not cell.new for cell, pooled in cells),
-            list(self._errors.values()),
+            list(self.errors.values()),
         )
 
 
@@ -197,8 +191,7 @@ def _usd(target: Target, parts: list[tuple[int, Work]]) -> float | None:
             cached_input_tokens=round(work.discounted_tokens / calls),
             cache_write_tokens=round(work.written_tokens / calls),
         )
-        each = target.pricing.cost(usage) if target.pricing else None
-        if each is None:
+        if not target.pricing or (each := target.pricing.cost(usage)) is None:
             return None
         dollars += each * calls
     return dollars
@@ -209,11 +202,9 @@ def _hours(target: Target, calls: int, work: Work, *, high: bool) -> float:
         return 0.0
     if target.batch:
         return _BATCH_HOURS[high]
-    bounds = (target.model, target.endpoint.settings)
     usual = min(_CONCURRENCY[high], target.endpoint.quirks.ceiling or DEFAULT_CEILING)
-    at_once = target.concurrency or usual
-    minutes = [work.seconds / min(at_once, calls) / 60]
-    for bound in bounds:
+    minutes = [work.seconds / min(target.concurrency or usual, calls) / 60]
+    for bound in (target.model, target.endpoint.settings):
         if bound.requests_per_minute:
             minutes.append(calls / bound.requests_per_minute)
         if bound.tokens_per_minute:

@@ -126,8 +126,6 @@ class Cell:
 
     def estimate(self, strategy: Measured, *, high: bool) -> Work:
         """The calls that are not stored. `strategy` is what was measured on all series."""
-        if not self.new:
-            return Work()
         work, own = self._work(strategy, high), self.measured
         marked = work.input_tokens * self.new_prefixes / (self.new_input or 1)
         read = work.input_tokens * self.repeated_prefixes / (self.new_input or 1)
