@@ -119,7 +119,7 @@ def test_generic_code_names_no_task():
         "report/tables/scores.py": {"f1"},  # of a class, in any task
         "cli/reporting.py": {"discovery"},
         "strategies/graph_tools.py": {"adjustment"},
-        "cli/graph.py": {"adjustment", "identification"},
+        "cli/setup.py": {"adjustment", "identification"},
     }
     # "questions" is also an everyday word, so that name counts only as a whole string or module.
     plain = "|".join(name for name in BUILT_IN if name != "questions")

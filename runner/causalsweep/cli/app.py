@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from causalsweep import __version__
-from causalsweep.cli import cache, exchange, reporting, run, setup, status
+from causalsweep.cli import cache, reporting, run, setup, status
 from causalsweep.core.errors import InputError
 from causalsweep.core.streams import open_standard_streams
 from causalsweep.core.text import printable
@@ -34,10 +34,10 @@ for command in (
     reporting.report,
     status.show,
     reporting.compare,
-    exchange.bundle,
-    exchange.reproduce,
-    exchange.cases,
-    exchange.score,
+    reporting.bundle,
+    reporting.reproduce,
+    reporting.cases,
+    reporting.score,
     setup.graph,
     setup.allow,
 ):
