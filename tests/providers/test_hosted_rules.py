@@ -7,7 +7,7 @@ from openai.types.responses import ResponseOutputMessage
 from pydantic import TypeAdapter
 
 import causalsweep as cs
-from causalsweep.core.turns import Message
+from causalsweep.core.asking import Message
 from causalsweep.providers.prices import price_of
 from causalsweep.providers.types import Question, ToolSpec, Usage
 from tests.support.batch_sweeps import PRICE, assert_paid_once, batched, sizes

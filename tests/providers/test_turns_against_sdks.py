@@ -7,7 +7,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsNon
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
-from causalsweep.core.turns import Message, ToolResult, ToolRound
+from causalsweep.core.asking import Message, ToolResult, ToolRound
 from causalsweep.providers.types import Question, ToolSpec
 from causalsweep.providers.wire import wire_for
 from tests.providers.test_against_sdks import PLAIN_CALLS, sdk_call

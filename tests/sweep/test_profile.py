@@ -12,7 +12,7 @@ from causalsweep.display import Display
 from causalsweep.report.latency_profile import Level, TimedCall, advice, cautions, profile_table
 from causalsweep.store.cache import Cache
 from causalsweep.sweep.execution.progress import Interrupts
-from causalsweep.sweep.profiling.profiling import run_profile
+from causalsweep.sweep.profiling import run_profile
 from causalsweep.sweep.running import Options, check
 from tests.support.server import ModelServer
 from tests.support.server_script import Error, Reply

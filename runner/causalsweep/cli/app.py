@@ -10,7 +10,7 @@ import typer
 from causalsweep import __version__
 from causalsweep.cli import cache, reporting, run, setup, status
 from causalsweep.core.errors import InputError
-from causalsweep.core.streams import open_standard_streams
+from causalsweep.core.files import open_standard_streams
 from causalsweep.core.text import printable
 
 _MOST_PROBLEMS = 50

@@ -18,6 +18,11 @@ from causalsweep.cli.terminal import (
 )
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import dollars
+from causalsweep.store.cache import Cache, existing, open_batches
+from causalsweep.store.cache_files import export_replies, import_replies
+from causalsweep.store.cache_upkeep import Selection, contents, delete, repair_cache
+from causalsweep.store.folder import find_run
+from causalsweep.store.run_store import RunStore
 
 app = typer.Typer(help="Inspect, export, import, prune and repair stored replies.")
 
@@ -39,9 +44,6 @@ def _info_by_default(
 @app.command()
 def info(cache: CacheOption = Path("cache"), as_json: JsonOption = False) -> None:
     """The cache's size, and its replies by model."""
-    from causalsweep.store.cache import Cache
-    from causalsweep.store.cache_upkeep import contents
-
     with Cache(cache) as opened:
         found = contents(opened)
     if as_json:
@@ -80,10 +82,6 @@ def export(
     cache: CacheOption = Path("cache"),
 ) -> None:
     """Write replies to a file that a colleague can import."""
-    from causalsweep.store.cache import Cache, existing
-    from causalsweep.store.cache_files import export_replies
-    from causalsweep.store.cache_upkeep import Selection
-
     with Cache(existing(cache)) as opened:
         chosen = Selection(model, only=_keys_of(run, results) if run else None)
         say(f"Wrote {_replies(export_replies(opened, chosen, file))} to {file}.")
@@ -102,8 +100,6 @@ def import_(
     cache: CacheOption = Path("cache"),
 ) -> None:
     """Add replies. Those that are stored already stay as they are."""
-    from causalsweep.store.cache_files import import_replies
-
     read, added = import_replies(cache, source)
     say(f"Added {_replies(added)}; {read - added:,} were stored already.")
 
@@ -129,9 +125,6 @@ def prune(
     cache: CacheOption = Path("cache"),
 ) -> None:
     """Delete replies. To have them again, you would pay again."""
-    from causalsweep.store.cache import Cache, existing, open_batches
-    from causalsweep.store.cache_upkeep import Selection, delete
-
     if model is None and older_than is None and not (outcome or keep or batches):
         raise InputError(
             "say which replies to delete, with --model, --older-than, --outcome or --keep."
@@ -167,8 +160,6 @@ def prune(
 @app.command()
 def repair(cache: CacheOption = Path("cache")) -> None:
     """Keep all that can be read of a damaged cache."""
-    from causalsweep.store.cache_upkeep import repair_cache
-
     kept, lost, aside = repair_cache(cache)
     if aside is None:
         say(f"{cache} is not damaged. It holds {_replies(kept)}.")
@@ -180,8 +171,6 @@ def repair(cache: CacheOption = Path("cache")) -> None:
 
 def _keys_of(runs: list[str], results: Path, *, finished: bool = False) -> frozenset[bytes]:
     from causalsweep.report.run_status import run_status
-    from causalsweep.store.folder import find_run
-    from causalsweep.store.run_store import RunStore
 
     keys: set[bytes] = set()
     for run in runs:

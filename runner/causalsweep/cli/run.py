@@ -33,7 +33,7 @@ from causalsweep.store.database import store_errors
 from causalsweep.sweep.execution.progress import Interrupts, on_new_loop
 
 if TYPE_CHECKING:
-    from causalsweep.sweep.profiling.profiling import Profile
+    from causalsweep.sweep.profiling import Profile
 
 _MOST_AT_ONCE = 10_000
 _PARTS = {
@@ -212,7 +212,7 @@ def profile(
     as_json: JsonOption = False,
 ) -> None:
     """Time real calls at several concurrencies, and recommend one."""
-    from causalsweep.sweep.profiling.profiling import run_profile
+    from causalsweep.sweep.profiling import run_profile
     from causalsweep.sweep.running import Options, check
 
     words = concurrency.replace(",", " ").split()

@@ -5,6 +5,7 @@ import hashlib
 import io
 import math
 import os
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -133,3 +134,13 @@ def source_digest() -> str:
     """The same for two installs only if they would ask, read and score alike."""
     source = b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
     return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def open_standard_streams() -> None:
+    """Point closed ones at the null device, so that no socket or store is given their number."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: PTH123, SIM115

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from causalsweep.core.turns import Message, ToolCall
+from causalsweep.core.asking import Message, ToolCall
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.faults import reply_or_raise

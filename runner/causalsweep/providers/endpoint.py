@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import parse_qsl, urlsplit
 
+from causalsweep.core.asking import ToolRound
 from causalsweep.core.errors import InputError, did_you_mean
-from causalsweep.core.turns import ToolRound
 from causalsweep.manifest.models import Api, ModelSettings, ProviderSettings
 from causalsweep.providers.presets import CUSTOM, Preset, presets
 from causalsweep.providers.types import Json, Question

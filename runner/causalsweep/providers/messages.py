@@ -4,9 +4,8 @@ import re
 
 import orjson
 
-from causalsweep.core.asking import Schema
+from causalsweep.core.asking import Message, Schema, ToolCall, ToolResult
 from causalsweep.core.errors import InputError
-from causalsweep.core.turns import Message, ToolCall, ToolResult
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.payloads import (

@@ -1,6 +1,6 @@
 """OpenAI Responses."""
 
-from causalsweep.core.turns import Message, ToolCall
+from causalsweep.core.asking import Message, ToolCall
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint
 from causalsweep.providers.payloads import (

@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 import orjson
 
-from causalsweep.core.asking import Schema
-from causalsweep.core.turns import Message, ToolCall, ToolRound, Turn, texts_of
+from causalsweep.core.asking import Message, Schema, ToolCall, ToolRound, Turn, texts_of
 
 Json = dict[str, Any]
 Finish = Literal["ok", "truncated", "refused", "too_long"]

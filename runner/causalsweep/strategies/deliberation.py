@@ -6,8 +6,18 @@ from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from causalsweep.core.asking import Ask, AskWrapper, NoAnswer, Options, Reply, Strategy, substep
-from causalsweep.core.turns import Message, Prompt, split_prompt
+from causalsweep.core.asking import (
+    Ask,
+    AskWrapper,
+    Message,
+    NoAnswer,
+    Options,
+    Prompt,
+    Reply,
+    Strategy,
+    split_prompt,
+    substep,
+)
 from causalsweep.manifest.base import Count
 from causalsweep.strategies.reasking import mark_unreadable
 from causalsweep.task_api.case import Case

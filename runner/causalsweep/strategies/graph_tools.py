@@ -9,13 +9,15 @@ from causalsweep.core.asking import (
     MAX_ROUNDS,
     Ask,
     AskWrapper,
+    Message,
     Options,
+    Prompt,
     Reply,
     Strategy,
     Tool,
     ToolError,
+    split_prompt,
 )
-from causalsweep.core.turns import Message, Prompt, split_prompt
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import Dag, Edge
 from causalsweep.manifest.base import Count

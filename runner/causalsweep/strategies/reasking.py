@@ -18,15 +18,17 @@ from causalsweep.core.asking import (
     Ask,
     AskWrapper,
     Item,
+    Message,
     NoAnswer,
     Options,
     Placeholder,
+    Prompt,
     Reply,
     Result,
     Strategy,
+    split_prompt,
     substep,
 )
-from causalsweep.core.turns import Message, Prompt, split_prompt
 from causalsweep.task_api.case import Case, Outcome
 
 

@@ -10,8 +10,7 @@ from functools import lru_cache, partial
 from itertools import accumulate, product
 from typing import Any, Literal, NamedTuple
 
-from causalsweep.core.asking import DryAsk, Options, Strategy
-from causalsweep.core.turns import Prompt
+from causalsweep.core.asking import DryAsk, Options, Prompt, Strategy
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.waiting import Halted
 from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE, TaskSettings

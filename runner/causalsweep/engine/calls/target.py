@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import orjson
 
+from causalsweep.core.asking import ToolRound
 from causalsweep.core.events import Events, Tally
-from causalsweep.core.turns import ToolRound
 from causalsweep.engine.waiting import Stop
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.manifest.secrets import withheld_identity

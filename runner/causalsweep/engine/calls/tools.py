@@ -14,9 +14,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
-from causalsweep.core.asking import Tool, ToolError
+from causalsweep.core.asking import Tool, ToolCall, ToolError, ToolResult
 from causalsweep.core.errors import InputError
-from causalsweep.core.turns import ToolCall, ToolResult
 from causalsweep.providers.types import ToolSpec
 
 MOST_CALLS_PER_ROUND = 64

@@ -11,16 +11,21 @@ from causalsweep.core.asking import (
     MAX_ROUNDS,
     Ask,
     Item,
+    Message,
     NoAnswer,
     Placeholder,
+    Prefixed,
+    Prompt,
     Reply,
     Result,
     Schema,
     Tool,
+    ToolResult,
+    ToolRound,
+    split_prompt,
     substep,
 )
 from causalsweep.core.errors import InputError, did_you_mean
-from causalsweep.core.turns import Message, Prefixed, Prompt, ToolResult, ToolRound, split_prompt
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.calls.tools import Toolbox
 from causalsweep.engine.waiting import CallFailed, Demand, Pool

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from causalsweep.core.events import STOPPED, Tally
-from causalsweep.core.streams import open_standard_streams
+from causalsweep.core.files import open_standard_streams
 from causalsweep.store.run_rows import ModelActivity
 
 T = TypeVar("T")

@@ -7,9 +7,8 @@ from itertools import groupby
 from math import ceil
 from typing import Any, ClassVar, Literal
 
-from causalsweep.core.asking import Ask, NoAnswer, Strategy
+from causalsweep.core.asking import Ask, NoAnswer, Prefixed, Strategy
 from causalsweep.core.errors import InputError
-from causalsweep.core.turns import Prefixed
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.task_api.case import reply_schema
 from causalsweep.task_api.layout import Metric

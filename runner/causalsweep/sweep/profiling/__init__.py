@@ -1,1 +1,0 @@
-"""Measures latency and throughput at several concurrencies, with the real prompts."""
