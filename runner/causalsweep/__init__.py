@@ -37,21 +37,23 @@ if TYPE_CHECKING:
     from causalsweep.task_api.task import TextCase as TextCase
     from causalsweep.tasks.discovery.scoring import score_discovery as score_discovery
 
-_EXPORTS = {
-    "api": "run arun plan load compare read_graph register_strategy register_task",
-    "graphs.queries": "canonical_set is_valid_adjustment identify is_valid_formula",
-    "graphs.algorithms.linear_system": "random_system",
-    "tasks.discovery.scoring": "score_discovery",
-    "sweep.problems": "problems grade",
-    "report.results": "Results",
-    "core.errors": "InputError",
-    "core.asking": "Ask NoAnswer ToolError",
-    "task_api.task": "Task TextCase",
-    "manifest.base": "TaskSettings",
-    "task_api.layout": "Metric Axis",
-    "task_api.case": "Drawing",
-}
-_HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
+_EXPORTS = [
+    ("api", "run arun plan load compare read_graph register_strategy"),
+    ("graphs.queries", "canonical_set is_valid_adjustment identify is_valid_formula"),
+    ("graphs.algorithms.linear_system", "random_system"),
+    ("tasks.discovery.scoring", "score_discovery"),
+    ("sweep.problems", "problems grade"),
+    ("report.results", "Results"),
+    ("core.errors", "InputError"),
+    ("core.asking", "Ask NoAnswer ToolError"),
+    ("api", "register_task"),
+    ("task_api.task", "Task"),
+    ("manifest.base", "TaskSettings"),
+    ("task_api.task", "TextCase"),
+    ("task_api.layout", "Metric Axis"),
+    ("task_api.case", "Drawing"),
+]
+_HOMES = {name: home for home, names in _EXPORTS for name in names.split()}
 __all__ = list(_HOMES)
 
 if not TYPE_CHECKING:
