@@ -238,20 +238,20 @@ async def test_an_error_mid_stream_fails_for_both(server, api):
 async def our_batch(endpoint, body, ids):
     """Submits a batch and returns its listing and results."""
     wire = batch_wire_for(endpoint)
-    lines = [wire.line(endpoint, custom_id, body) for custom_id in ids]
-    url, file_id, results = wire.batches_url(endpoint), None, {}
+    lines = [wire.line(custom_id, body) for custom_id in ids]
+    url, file_id, results = wire.url, None, {}
     async with aiohttp.ClientSession(raise_for_status=True) as http:
-        if upload_url := wire.upload_url(endpoint):
+        if upload_url := wire.upload_url:
             form = aiohttp.FormData({"purpose": "batch"})
             form.add_field("file", b"\n".join(lines), filename="batch.jsonl")
             file_id = (await (await http.post(upload_url, data=form)).json())["id"]
-        created = await http.post(url, data=wire.create_body(endpoint, lines, file_id))
-        begun = wire.state(endpoint, await created.json())
-        ended = wire.state(endpoint, await (await http.get(f"{url}/{begun.id}")).json())
+        created = await http.post(url, data=wire.create_body(lines, file_id))
+        begun = wire.state(await created.json())
+        ended = wire.state(await (await http.get(f"{url}/{begun.id}")).json())
         assert (begun.ended, ended.ended, ended.error) == (False, True, None)
         for result_url in ended.result_urls:
             content = await (await http.get(result_url)).read()
-            results |= dict(wire.result(endpoint, line) for line in content.splitlines())
+            results |= dict(wire.result(line) for line in content.splitlines())
         return wire.listed(await (await http.get(f"{url}?limit=100")).json()), results
 
 

@@ -295,7 +295,7 @@ def test_any_damage_gives_a_fault_or_a_well_typed_reply(api):
 def test_a_batch_turned_down_says_why():
     endpoint = endpoint_of("openai")
     payload = {"id": "b", "status": "failed", "errors": {"data": [{"message": "Queue full."}]}}
-    state = batch_wire_for(endpoint).state(endpoint, payload)
+    state = batch_wire_for(endpoint).state(payload)
     assert state == BatchState("b", True, (), "Queue full.")
 
 
@@ -303,11 +303,9 @@ def test_batch_results_are_fetched_only_from_the_endpoint():
     endpoint = endpoint_of("anthropic", base_url="http://127.0.0.1:9")
     payload = {"id": "b", "processing_status": "ended", "results_url": "http://127.0.0.1:7/r"}
     wire = batch_wire_for(endpoint)
-    assert wire.state(endpoint, payload).result_urls == (
-        "http://127.0.0.1:9/v1/messages/batches/b/results",
-    )
+    assert wire.state(payload).result_urls == ("http://127.0.0.1:9/v1/messages/batches/b/results",)
     with pytest.raises(Fault):
-        wire.state(endpoint, payload | {"id": "../../other"})
+        wire.state(payload | {"id": "../../other"})
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -319,7 +317,7 @@ def test_a_damaged_batch_result_spoils_only_its_own_request(api):
         "result": {"type": "errored", "error": {}},
     }
     for line in damaged(item):
-        custom_id, outcome = wire.result(endpoint, orjson.dumps(line | {"custom_id": "a"}))
+        custom_id, outcome = wire.result(orjson.dumps(line | {"custom_id": "a"}))
         assert (custom_id, type(outcome)) == ("a", Fault)
     with pytest.raises(Fault):
-        wire.result(endpoint, b'{"custom_id": "a", "res')
+        wire.result(b'{"custom_id": "a", "res')

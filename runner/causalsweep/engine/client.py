@@ -16,9 +16,8 @@ from causalsweep.engine.calls.budget import OverBudget, Overruns
 from causalsweep.engine.calls.call_store import CallStore, LocalCallStore
 from causalsweep.engine.calls.sending import Sender
 from causalsweep.engine.calls.target import Call, ModelContext, Target
-from causalsweep.engine.http.api_key import KeySource
 from causalsweep.engine.http.session import AwakeClock, available_sockets, open_session
-from causalsweep.engine.http.transport import Transport
+from causalsweep.engine.http.transport import KeySource, Transport
 from causalsweep.engine.limits.gate import Gate, ProviderGate
 from causalsweep.engine.waiting import CallFailed, Demand, Halted, Pulse, Stop, now
 from causalsweep.providers.delivery import prefix_id

@@ -287,7 +287,7 @@ def _table(path: Path, problems: Problems) -> Iterator[Given]:
         if "custom_id" in row and row.keys() & {"response", "result", "error"}:
             endpoint = resolve_endpoint("anthropic" if "result" in row else "openai", None)
             try:
-                name, result = batch_wire_for(endpoint).result(endpoint, orjson.dumps(row))
+                name, result = batch_wire_for(endpoint).result(orjson.dumps(row))
                 if isinstance(result, Completion) and not result.came_as_error:
                     yield place, name, result.served_model or "", 0, result
             except (Fault, orjson.JSONEncodeError):

@@ -12,9 +12,8 @@ import orjson
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import replacing
 from causalsweep.engine.calls.target import Target
-from causalsweep.engine.http.api_key import KeySource
 from causalsweep.engine.http.session import AwakeClock, open_session
-from causalsweep.engine.http.transport import Transport
+from causalsweep.engine.http.transport import KeySource, Transport
 from causalsweep.local.models import HubModel, locate
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.payloads import WRONG_SHAPE, parse, picked, section

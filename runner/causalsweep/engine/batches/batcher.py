@@ -133,7 +133,7 @@ class Batcher:
             except OverBudget as error:
                 context.halt_all(str(error))
             except Halted:
-                self._drop(call.key)
+                self._hand_out(call.key, NotRun("retry", "the call was not sent"))
             else:
                 if not self._wave:
                     self._spawn(self._send_when_quiet())
@@ -183,8 +183,7 @@ class Batcher:
                 stored = store.cache.find(key)
                 if stored and not stored.is_asked_again_by(store.invocation):
                     store.budget.release(batch.items.pop(key).worst_case, maybe_billed=False)
-                    if pending := self._awaited.pop(key, None):
-                        pending.result.set_result(stored)
+                    self._hand_out(key, stored)
             if batch.items:
                 await self._api.submit(batch)
         finally:
@@ -216,9 +215,7 @@ class Batcher:
         """Store the replies and hand them out. Only the run that pays for a batch forgets it."""
         store = self._store
         settled = {
-            key: self._keep(batch, key, result, own=own)
-            if isinstance(result, Completion)
-            else result
+            key: result if isinstance(result, Fault) else self._keep(batch, key, result, own=own)
             for key, result in results.items()
         }
         # What this frees is kept back until the trials have ended or asked their next steps.
@@ -232,8 +229,7 @@ class Batcher:
                 await store.writer.committed()
             self._batches_ended += 1
             for key, result in settled.items():
-                if pending := self._awaited.pop(key, None):
-                    pending.result.set_result(result)
+                self._hand_out(key, result)
             if store.budget.cap is not None:
                 await asyncio.sleep(QUIET_S / 2)
         finally:
@@ -285,16 +281,16 @@ class Batcher:
                 self._context.halt(fault)
             for key, item in batch.items.items():
                 if not batch.saved:
-                    self._drop(key)
+                    self._hand_out(key, NotRun("retry", "the call was not sent"))
                 elif (pending := self._awaited.get(key)) and not pending.result.done():
                     pending.result.set_result(fault)
                 if owed:
                     self._store.budget.release(item.worst_case, maybe_billed=False)
                     self._store.budget.used_before += item.worst_case * batch.saved
 
-    def _drop(self, key: bytes) -> None:
+    def _hand_out(self, key: bytes, result: Result) -> None:
         if pending := self._awaited.pop(key, None):
-            pending.result.set_result(NotRun("retry", "the call was not sent"))
+            pending.result.set_result(result)
 
     @contextmanager
     def _in_flight(self, batch: Batch) -> Iterator[None]:

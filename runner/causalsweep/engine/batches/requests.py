@@ -42,9 +42,8 @@ class BatchApi:
         self._context = context
         self._transport = transport
         self._store = store
-        self._endpoint = context.target.endpoint
+        self._endpoint, self._label = context.target.endpoint, context.target.model.label
         self._wire = batch_wire_for(self._endpoint)
-        self._url = self._wire.batches_url(self._endpoint)
         self._answered = False
         self.most_calls = self._wire.max_requests
         self.one_at_a_time = False  # set once the provider's queue has proved too small
@@ -58,7 +57,7 @@ class BatchApi:
         for calls in by_api.values():
             items, total = dict[bytes, Item](), 0
             for key, item in calls.items():
-                size = len(self._wire.line(self._endpoint, longest_name, item.request)) + 1
+                size = len(self._wire.line(longest_name, item.request)) + 1
                 if items and (len(items) == self.most_calls or total + size > self._wire.max_bytes):
                     yield items
                     items, total = {}, 0
@@ -67,13 +66,11 @@ class BatchApi:
 
     async def submit(self, batch: Batch) -> None:
         """If this fails, the batch stays saved only if the provider may have it."""
-        lines = [
-            self._wire.line(self._endpoint, name, batch.items[key].request)
-            for name, key in batch.custom_ids().items()
-        ]
-        if upload_url := self._wire.upload_url(self._endpoint):
-            batch.file_id = await self._retrying(lambda: self._upload(upload_url, lines))
-        body = self._wire.create_body(self._endpoint, lines, batch.file_id)
+        named = batch.custom_ids().items()
+        lines = [self._wire.line(name, batch.items[key].request) for name, key in named]
+        if self._wire.upload_url:
+            batch.file_id = await self._retrying(lambda: self._upload(lines))
+        body = self._wire.create_body(lines, batch.file_id)
         await self._retrying(lambda: self._create(batch, body))
 
     async def collect(self, batch: Batch) -> Results:
@@ -86,29 +83,31 @@ class BatchApi:
         if batch.remote_id is None:
             return dict.fromkeys(batch.items, NotRun("retry", "the batch was never created"))
         results, refusal = await self._outcome(batch.remote_id, batch)
-        self._context.events.log(
-            f"{self._context.target.model.label}: {batch} ended. {refusal or ''}"
-        )
+        self._context.events.log(f"{self._label}: {batch} ended. {refusal or ''}")
         missing = Fault("retry", "the batch ended without this request", maybe_billed=True)
         if refusal and not results:
-            missing = self._rejection(batch, refusal)
+            if len(batch.items) > 1 and any(words in refusal.lower() for words in _TOO_MUCH_QUEUED):
+                self.most_calls = min(self.most_calls, len(batch.items) // 2)
+                self.one_at_a_time = True
+                missing = NotRun("throttled", refusal)
+            else:
+                remedy = "Mend that or remove batch = true, then run again."
+                reason = f"{batch} was turned down: {refusal.rstrip('.')}. {remedy}"
+                missing = Fault("stop_model", reason)
         return {key: results.get(key, missing) for key in batch.items}
-
-    def _rejection(self, batch: Batch, reason: str) -> Fault:
-        if len(batch.items) > 1 and any(words in reason.lower() for words in _TOO_MUCH_QUEUED):
-            self.most_calls = min(self.most_calls, len(batch.items) // 2)
-            self.one_at_a_time = True
-            return NotRun("throttled", reason)
-        remedy = "Mend that or remove batch = true, then run again."
-        return Fault("stop_model", f"{batch} was turned down: {reason.rstrip('.')}. {remedy}")
 
     async def _recover(self, batch: Batch) -> None:
         """Find the id of a batch whose creation was never confirmed, if it was created."""
         listed = await self._listed_since(batch.created_at - _CLOCK_SKEW_S)
         if batch.file_id:
             batch.remote_id = next((b.id for b in listed if b.file_id == batch.file_id), None)
-        else:
-            batch.remote_id = await self._found_by_results(listed, batch)
+        else:  # with no file to know it by, only a batch's results show that it is ours
+            others = remote_ids(self._store.cache)
+            for found in sorted(listed, key=lambda b: abs(b.created_at - batch.created_at)):
+                is_likely = found.id not in others and found.size in (None, len(batch.items))
+                if is_likely and (await self._outcome(found.id, batch))[0]:
+                    batch.remote_id = found.id
+                    break
         if batch.remote_id:
             await self._store.save_batch(batch)
 
@@ -125,11 +124,12 @@ class BatchApi:
                 break
         return {keys[name]: found[name] for name in found.keys() & keys.keys()}, state.error
 
-    async def _upload(self, url: str, lines: list[bytes]) -> str:
+    async def _upload(self, lines: list[bytes]) -> str:
         form = aiohttp.FormData(self._wire.upload_fields)
         content = b"\n".join([*lines, b""])
         form.add_field("file", content, filename="batch.jsonl", content_type="application/jsonl")
-        if file_id := self._wire.file_id(parse(await self._transport.fetch(url, form))):
+        answer = await self._transport.fetch(self._wire.upload_url, form)
+        if file_id := self._wire.file_id(parse(answer)):
             return file_id
         raise Fault("retry", "the upload's answer has no file id")
 
@@ -141,12 +141,12 @@ class BatchApi:
         batch.created_at = time.time()
         await self._store.save_batch(batch)  # so that a restart knows to look for it
         try:
-            answer = parse(await self._transport.fetch(self._url, body))
+            answer = parse(await self._transport.fetch(self._wire.url, body))
         except Fault as fault:
             if fault.kind != "retry" or isinstance(fault, Unreachable):
                 await self._store.forget_batch(batch)
             raise
-        batch.remote_id = self._wire.state(self._endpoint, answer).id
+        batch.remote_id = self._wire.state(answer).id
         await self._store.save_batch(batch)
 
     async def _listed_since(self, moment: float) -> list[ListedBatch]:
@@ -154,7 +154,7 @@ class BatchApi:
 
         async def page() -> tuple[list[ListedBatch], bool]:
             query = self._wire.page_query([*listed.values()])
-            answer = parse(await self._transport.fetch(f"{self._url}?{query}"))
+            answer = parse(await self._transport.fetch(f"{self._wire.url}?{query}"))
             found = self._wire.listed(answer)
             return found, bool(answer.get("has_more", len(found) == PAGE))
 
@@ -165,19 +165,10 @@ class BatchApi:
             if not (has_more and fresh and fresh[-1].id in listed):
                 return list(listed.values())
 
-    async def _found_by_results(self, listed: list[ListedBatch], batch: Batch) -> str | None:
-        """With no file to know it by, only a batch's results show that it is ours."""
-        others = remote_ids(self._store.cache)
-        for found in sorted(listed, key=lambda found: abs(found.created_at - batch.created_at)):
-            is_likely = found.id not in others and found.size in (None, len(batch.items))
-            if is_likely and (await self._outcome(found.id, batch))[0]:
-                return found.id
-        return None
-
     async def _poll_to_end(self, remote_id: str) -> BatchState:
         async def poll() -> BatchState:
-            answer = await self._transport.fetch(f"{self._url}/{remote_id}")
-            return self._wire.state(self._endpoint, parse(answer))
+            answer = await self._transport.fetch(f"{self._wire.url}/{remote_id}")
+            return self._wire.state(parse(answer))
 
         started = now()
         while not (state := await self._retrying(poll)).ended:
@@ -191,7 +182,7 @@ class BatchApi:
             content = await self._transport.fetch(url)
             for line in filter(bytes.strip, content.splitlines(keepends=True)):
                 try:
-                    name, result = self._wire.result(self._endpoint, line)
+                    name, result = self._wire.result(line)
                 except Fault as fault:
                     if not (line.startswith(b"{") and line.endswith(b"\n")):
                         raise Fault("retry", "the results came cut short or garbled") from None
@@ -210,7 +201,7 @@ class BatchApi:
                 result = await request()
             except Fault as fault:
                 failures += 1
-                self._context.events.log(f"{self._context.target.model.label}: batch API: {fault}")
+                self._context.events.log(f"{self._label}: batch API: {fault}")
                 delay = max(fault.retry_after or 0, backoff_s(failures))
                 # An API that has answered nothing yet is more likely set up wrongly than away.
                 untried = not self._answered and "max_outage_s" not in settings.model_fields_set

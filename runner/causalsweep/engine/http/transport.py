@@ -1,10 +1,12 @@
 """HTTP to one endpoint. Whatever goes wrong comes out as a `Fault` with no API key in it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
+from urllib.parse import parse_qsl
 
 import aiohttp
 import orjson
@@ -12,15 +14,18 @@ from aiohttp import BytesPayload
 from yarl import URL
 
 from causalsweep.core.files import MEGABYTE
-from causalsweep.engine.http.api_key import ApiKey, KeySource
 from causalsweep.engine.http.session import AwakeClock, Deadline, proxy_for
 from causalsweep.manifest.models import ModelSettings
+from causalsweep.manifest.secrets import WITHHELD
 from causalsweep.providers.delivery import without_summary
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.faults import classify
 from causalsweep.providers.payloads import malformed, parse
 from causalsweep.providers.types import BadKey, Completion, Fault, Json, NoSummaries
 from causalsweep.providers.wire import mark_cut_off, wire_for
+
+_SHORTEST_REAL_KEY = 12  # shorter ones are stand-ins such as "EMPTY", which a reply may well hold
+_SHORTEST_IN_AN_ERROR = 4
 
 T = TypeVar("T")
 
@@ -31,6 +36,60 @@ _MAX_FILE_BYTES = 4096 * MEGABYTE
 _BAD_GATEWAY = (502, 520)  # the server behind the gateway may have done the work
 _GATEWAY_TIMEOUT = (504, 524)
 _LONG_S = 20.0
+
+
+class KeySource(Protocol):
+    def key(self, endpoint: Endpoint) -> str: ...
+
+    def renew(self, endpoint: Endpoint, rejected: str) -> None:
+        """Look for another key than this one. It may block."""
+
+
+class ApiKey:
+    """Keys that have been replaced are still removed."""
+
+    def __init__(self, endpoint: Endpoint, model: ModelSettings, keys: KeySource) -> None:
+        self._endpoint = endpoint
+        self._model = model
+        self._keys = keys
+        self._used: set[str] = set()
+        self._spellings: set[bytes] = set()
+        query = endpoint.query.removeprefix("?")
+        headers = endpoint.settings.headers
+        for secret in (*headers.values(), query, *dict(parse_qsl(query)).values()):
+            self._withhold(secret)
+            self._withhold(secret.rpartition(" ")[2])  # without a scheme such as "Bearer"
+        self._use(keys.key(endpoint))
+
+    async def has_replaced(self, rejected: str) -> bool:
+        """Look the key up again, and say whether there is now another than this one."""
+        if self.value == rejected:
+            await asyncio.to_thread(self._keys.renew, self._endpoint, rejected)
+            self._use(self._keys.key(self._endpoint))
+        return self.value != rejected
+
+    def scrubbed(self, content: bytes) -> bytes:
+        for spelling in self._spellings:
+            content = content.replace(spelling, WITHHELD.encode())
+        return content
+
+    def redacted(self, text: str) -> str:
+        for key in sorted(self._used, key=len, reverse=True):
+            text = text.replace(key, WITHHELD)
+        return text
+
+    def _use(self, key: str) -> None:
+        self.value = key
+        self.json_headers = self._endpoint.headers(key, self._model)
+        self.headers = {k: v for k, v in self.json_headers.items() if k != "Content-Type"}
+        self._withhold(key)
+
+    def _withhold(self, secret: str) -> None:
+        if len(secret) >= _SHORTEST_IN_AN_ERROR:
+            self._used.add(secret)
+        if len(secret) >= _SHORTEST_REAL_KEY:
+            quoted = orjson.dumps(secret)[1:-1]
+            self._spellings |= {quoted, quoted.replace(b"/", b"\\/")}
 
 
 class Unreachable(Fault):
