@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from causalsweep.report.exported import built_in_schemas
 from causalsweep.report.results import Results
-from causalsweep.report.schemas import built_in_schemas
 from causalsweep.task_api.catalog import built_in, with_headline
 from causalsweep.task_api.layout import as_json
 from causalsweep.tasks.discovery.scoring import decide, tally

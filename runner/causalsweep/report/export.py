@@ -20,9 +20,16 @@ import polars as pl
 from causalsweep import __version__
 from causalsweep.core.files import MEGABYTE, replacing, source_digest
 from causalsweep.manifest.models import as_written
-from causalsweep.report.exported import PROVENANCE, Export
+from causalsweep.report.exported import (
+    CALL,
+    PROVENANCE,
+    Export,
+    built_in_schemas,
+    conformed,
+    labels_of,
+    schemas,
+)
 from causalsweep.report.run_status import Provenance, run_status
-from causalsweep.report.schemas import CALL, built_in_schemas, conformed, labels_of, schemas
 from causalsweep.report.stale import remove_stale
 from causalsweep.report.trials import outcome_of
 from causalsweep.store.database import store_errors

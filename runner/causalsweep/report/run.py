@@ -100,7 +100,8 @@ class Run:
         with ExitStack() as stack:
             self.store = stack.enter_context(RunStore(folder))
             self.cache = cache_of(self.store, cache)  # refuses a store that holds no run
-            self.running = self._is_going()
+            # The lock of a run that has ended is left alone, so that a start never has to wait.
+            self.running = self.store.starts()[-1].ended_at is None and is_running(folder)
             self.start = self.store.starts()[-1]
             if not as_run and (folder / RESCORED / FILE_NAME).is_file():
                 rescored = stack.enter_context(RunStore(folder / RESCORED))
@@ -113,10 +114,6 @@ class Run:
 
     def __exit__(self, *_: object) -> None:
         self._opened.close()
-
-    def _is_going(self) -> bool:
-        """It leaves the lock of a run that has ended alone, so that a start never has to wait."""
-        return self.store.starts()[-1].ended_at is None and is_running(self.folder)
 
     @cached_property
     def is_exported(self) -> bool:
@@ -161,14 +158,17 @@ class Run:
         """What `status --json` prints. `scores` that were read a moment ago save time."""
         scores = scores or self.scores()
         found = run_status(self.store, running=self.running, counts=scores.counts)
-        doing, held = self._activity(), None
+        note, held = self.store.facts().get("activity"), None  # there is none in the first seconds
+        doing = note["models"] if self.running and note and note["start"] == self.start.id else {}
+        # Models work side by side, so the slowest decides. While one is stuck, nobody knows.
+        troubles, left = _troubles(doing), (own["seconds_left"] for own in doing.values())
         with suppress(StoreError):  # the rest is worth knowing without the cache
             held = open_batches_usd(self.store, self.cache)
         return {
             **found,
             "open_batches_usd": held,
-            "seconds_left": _seconds_left(doing),
-            "troubles": _troubles(doing),
+            "seconds_left": None if troubles else max(filter(None, left), default=None),
+            "troubles": troubles,
             "command": None if found["complete"] else self.command,
             "activity": doing,
             "scores": scores.arms(),
@@ -185,11 +185,6 @@ class Run:
             if _from_here(folder) != name:
                 words += [f"--{name}", _from_here(folder)]
         return shlex.join(words)
-
-    def _activity(self) -> dict[str, ModelActivity]:
-        """What each model of a running sweep is doing. In its first seconds, nothing is known."""
-        note = self.store.facts().get("activity")
-        return note["models"] if self.running and note and note["start"] == self.start.id else {}
 
 
 def progress_table(status: Row) -> Table:
@@ -219,13 +214,6 @@ def _troubles(models: Mapping[str, ModelActivity]) -> list[str]:
         if own["trouble"]
     )
     return list(dict.fromkeys(said))
-
-
-def _seconds_left(models: Mapping[str, ModelActivity]) -> float | None:
-    """Models work side by side, so the slowest decides. While one is stuck, nobody knows."""
-    if any(model["trouble"] for model in models.values()):
-        return None
-    return max(filter(None, (model["seconds_left"] for model in models.values())), default=None)
 
 
 def summary(folder: Path) -> dict[str, Any]:

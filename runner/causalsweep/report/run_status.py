@@ -13,12 +13,6 @@ from causalsweep.store.run_rows import ModelFacts, StoppedArm
 from causalsweep.store.run_store import RunStore, Start
 
 
-class TrialCounts(TypedDict):
-    planned: int
-    done: int
-    failed: int
-
-
 class RunStatus(TypedDict):
     name: str
     complete: bool
@@ -27,7 +21,8 @@ class RunStatus(TypedDict):
     """`complete`, `running` or `incomplete`."""
     stopped: list[str]
     """Why it is not complete, a sentence each."""
-    trials: TrialCounts
+    trials: dict[str, int]
+    """How many are `planned`, `done` and `failed`."""
     stale_trials: int
     """Those made with earlier settings or code. They are shown, but are not done."""
     trials_by_model: dict[str, dict[str, int]]
@@ -53,10 +48,6 @@ class Provenance(RunStatus):
     manifest: dict[str, Any]
     """As scored, which may differ from the one that was run in its scoring settings."""
     layouts: list[dict[str, Any]]
-
-
-def failures_sentence(failed: int) -> str:
-    return f"{count(failed, 'trial')} failed. The same command tries them again."
 
 
 def run_status(
@@ -87,7 +78,7 @@ def run_status(
     elif starts[-1].ended_at is None:
         stopped = ["The run was killed. The same command carries on."]
     if failed:
-        stopped.append(failures_sentence(failed))
+        stopped.append(f"{count(failed, 'trial')} failed. The same command tries them again.")
     if stale:
         stopped.append(
             f"{count(stale, 'trial')} of those shown were made with earlier settings or code. "
@@ -133,10 +124,7 @@ def open_batches_usd(store: RunStore, cache: Path) -> float:
 
 
 def times(start: Start) -> dict[str, str | None]:
-    return {"started": _iso(start.started_at), "ended": _iso(start.ended_at)}
-
-
-def _iso(moment: float | None) -> str | None:
-    if moment is None:
-        return None
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
+    return {
+        name: datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
+        for name, moment in (("started", start.started_at), ("ended", start.ended_at))
+    }

@@ -15,11 +15,13 @@ import orjson
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import duration
 from causalsweep.report.exported import PROVENANCE, Export
-from causalsweep.report.html.clipping import Json, clipped, lines
 from causalsweep.report.html.listing import (
     SERVED,
+    Json,
+    clipped,
     entries,
     filters,
+    lines,
     listing_of,
     matching,
     trial_json,

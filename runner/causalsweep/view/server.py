@@ -15,7 +15,7 @@ from aiohttp.typedefs import Handler
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import dollars, duration
-from causalsweep.report.html.clipping import Json, encoded, lines
+from causalsweep.report.html.listing import Json, encoded, lines
 from causalsweep.report.html.page import page
 from causalsweep.report.run import newest_first, summary
 from causalsweep.store.folder import run_folders

@@ -1,17 +1,18 @@
-"""Trials as the page lists, filters and shows them, and the sample of them that a report holds."""
+"""Trials as the page lists, filters and shows them, cut to size, and a report's sample of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
+from typing import Any
 
 import orjson
 import polars as pl
 
+from causalsweep.core.text import printable
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.algorithms.layering import NODE_HEIGHT, NODE_WIDTH, layered
 from causalsweep.report.exported import Export, layouts_of
-from causalsweep.report.html.clipping import Json, clipped, encoded
 from causalsweep.report.tables.loading import main_columns, scan_task, with_stopping
 from causalsweep.report.tables.table import heading, words_of
 from causalsweep.report.trials import NOT_STORED, TrialReader, TrialView
@@ -20,6 +21,13 @@ from causalsweep.task_api.case import Drawing
 from causalsweep.task_api.exhibits import IS_MODEL
 from causalsweep.task_api.layout import Axis, Layout
 from causalsweep.task_api.task_results import is_scored
+
+Json = dict[str, Any]
+
+MOST_PER_NAME = 200
+
+_MOST_LINES = 100
+_MOST_PER_LINE = 1500
 
 Listing = Mapping[Layout, pl.DataFrame]
 
@@ -34,6 +42,25 @@ Share = Callable[[str], str | int]
 """Gives a long text, or its position in a list of them."""
 
 MOST_TRIALS = 2000
+
+
+def encoded(content: Any) -> bytes:
+    """Without a `<`, no text can end the script element that holds it."""
+    return orjson.dumps(content).replace(b"<", rb"\u003c")
+
+
+def clipped(text: str, most: int = MOST_PER_NAME) -> str:
+    """A long text loses its middle: a reply's answer is at its end."""
+    if len(text) > most:
+        half = most // 2
+        text = f"{text[:half]} [… {len(text) - 2 * half:,} characters left out …] {text[-half:]}"
+    return printable(text.replace("\r\n", "\n"))
+
+
+def lines(given: Iterable[str]) -> list[str]:
+    every = list(given)
+    shown = [clipped(line, _MOST_PER_LINE) for line in every[:_MOST_LINES]]
+    return shown + [f"… and {len(every) - len(shown):,} more."] * (len(every) > len(shown))
 
 
 def _axes(layout: Layout) -> list[Axis]:

@@ -19,13 +19,16 @@ import polars as pl
 from causalsweep.core.text import capitalised, dollars
 from causalsweep.report.exported import Export
 from causalsweep.report.findings import CLEAR, findings, ranking, warnings
-from causalsweep.report.html.clipping import Json, clipped, encoded, lines
 from causalsweep.report.html.listing import (
     COUNTED,
+    Json,
     Listing,
     as_labels,
+    clipped,
+    encoded,
     filter_columns,
     filters,
+    lines,
     listing_of,
     sample_json,
 )

@@ -5,8 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from causalsweep.report.exported import Export, own_folder, scoring_of
-from causalsweep.report.schemas import conformed, schemas
+from causalsweep.report.exported import Export, conformed, own_folder, schemas, scoring_of
 from causalsweep.report.tables.breakdown import is_search
 from causalsweep.stats.scores import SEQUENTIAL, STATUSES
 from causalsweep.task_api.catalog import task_tables
