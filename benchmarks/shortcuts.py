@@ -15,7 +15,7 @@ from causalsweep.graphs.algorithms.dag import members
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.adjustment.case import parents_of
-from causalsweep.tasks.adjustment.settings import AdjustmentSettings
+from causalsweep.tasks.adjustment.series import AdjustmentSettings
 from causalsweep.tasks.adjustment.task import TASK
 
 KINDS: dict[str, dict[str, Any]] = {

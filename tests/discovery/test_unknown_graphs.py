@@ -10,7 +10,7 @@ import pytest
 
 import causalsweep as cs
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.formats.metadata import read_variables
+from causalsweep.graphs.formats.read import read_variables
 from causalsweep.tasks.discovery.exhibits.consensus import (
     adjustment,
     consensus,

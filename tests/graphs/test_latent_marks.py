@@ -3,7 +3,7 @@ import pytest
 
 import causalsweep as cs
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.formats.metadata import read_metadata
+from causalsweep.graphs.formats.read import read_metadata
 from causalsweep.graphs.network import Metadata
 from tests.support.graph_files import read, refusal
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.formats.metadata import read_metadata
+from causalsweep.graphs.formats.read import read_metadata
 from causalsweep.graphs.network import Metadata, Variable
 
 NODES = ("smoke", "Größe", "lung cancer")

@@ -7,7 +7,7 @@ from causalsweep.core.asking import NoAnswer, Reply
 from causalsweep.core.templates import Templates
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.task import Context
-from causalsweep.tasks.adjustment.settings import AdjustmentSettings
+from causalsweep.tasks.adjustment.series import AdjustmentSettings
 from causalsweep.tasks.adjustment.task import TASK
 from tests.support.adjustment_solver import solve
 

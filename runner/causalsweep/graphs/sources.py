@@ -12,8 +12,7 @@ from random import Random
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.files import shipped
 from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach, shuffled
-from causalsweep.graphs.formats.metadata import read_metadata
-from causalsweep.graphs.formats.read import read_network
+from causalsweep.graphs.formats.read import read_metadata, read_network
 from causalsweep.graphs.network import Metadata, Network
 from causalsweep.manifest.base import GraphSettings, Level
 from causalsweep.manifest.schema import resolve_path

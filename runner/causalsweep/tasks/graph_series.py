@@ -49,6 +49,8 @@ class Pool(ABC, Generic[CaseT, SettingsT]):
 
     most_kept: ClassVar[int] = 256
     """How many of its latest cases a series keeps."""
+    counts_latent: ClassVar[bool] = True
+    """Whether the size of a graph includes its latent nodes."""
     slow_from: ClassVar[float] = inf
     """From this size on, a run draws its random cases in the second process."""
 
@@ -76,11 +78,8 @@ class Pool(ABC, Generic[CaseT, SettingsT]):
         """A pool for each of the `graphs`."""
         with problems.at():
             for source in load_sources(settings.graphs, context.folder, context.seed):
-                yield cls(settings, context, cls.size_of(source.network), source)
-
-    @staticmethod
-    def size_of(network: Network) -> int:
-        return len(network.nodes)
+                left_out = 0 if cls.counts_latent else len(source.network.latent)
+                yield cls(settings, context, len(source.network.nodes) - left_out, source)
 
     @property
     def name(self) -> str:

@@ -56,13 +56,11 @@ def are_arrows(text: str) -> bool:
     """Whether an early line has an arrow between names, and no other is the row of a table."""
     lines = (line[:1000].strip() for line in text.split("\n", 200)[:200])
     stated = [line for line in lines if not line.startswith(("#", "//"))]
-    others = (line.rstrip(",;") for line in stated if not _ARROW.search(line))
-    return any(map(_ONE_WAY.search, stated)) and not any(map(_is_table_row, others))
-
-
-def _is_table_row(line: str) -> bool:
-    words = set(map(keyword, line.split()))
-    return any(sign in line for sign in ",;\t|") or any(map(words.issuperset, END_KEYS))
+    for line in (line.rstrip(",;") for line in stated if not _ARROW.search(line)):
+        words = set(map(keyword, line.split()))
+        if any(sign in line for sign in ",;\t|") or any(map(words.issuperset, END_KEYS)):
+            return False
+    return any(map(_ONE_WAY.search, stated))
 
 
 def parse_arrows(text: str) -> Draft:

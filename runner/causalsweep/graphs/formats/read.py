@@ -1,16 +1,36 @@
-"""Reads a graph file. How its text starts decides the format, or else its extension does."""
+"""Reads a graph's file, or one that describes variables and says nothing of edges."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import Any
 
-from causalsweep.core.errors import InputError, located
-from causalsweep.core.files import MAX_BYTES, decode, read_bytes
-from causalsweep.core.spelling import tidy, unfenced
-from causalsweep.core.tables import is_workbook
+from causalsweep.core.errors import InputError, Problems, did_you_mean, located
+from causalsweep.core.files import MAX_BYTES, check_limit, decode, read_bytes, read_text
+from causalsweep.core.spelling import (
+    check_one_spelling,
+    keyword,
+    listed,
+    name_finder,
+    quoted,
+    tidy,
+    unfenced,
+)
+from causalsweep.core.tables import is_workbook, read_table
+from causalsweep.graphs.fields import (
+    Fields,
+    as_fields,
+    as_list,
+    as_text,
+    is_latent,
+    mark_of,
+    parse_json,
+    setting_of,
+    variable_of,
+)
 from causalsweep.graphs.formats import bif, dot, lines, node_link, r_scripts, tabular
-from causalsweep.graphs.formats.draft import Draft
-from causalsweep.graphs.network import Network
+from causalsweep.graphs.formats.draft import MAX_NODES, MAX_PROBLEMS, Draft
+from causalsweep.graphs.network import Metadata, Network, Variable
 
 Parser = Callable[[str], Draft]
 
@@ -64,9 +84,17 @@ _EXTENSIONS: dict[str, Parser] = {
     ".json": node_link.parse_json_graph,
 }
 
+_HEADINGS = {
+    "name": ("name", "variable", "variable name", "node", "column", "column name"),
+    "description": ("description", "definition", "meaning"),
+    "label": ("label", "variable label"),
+    "role": ("role",),
+    "states": ("states", "levels", "values"),
+}
+
 
 def read_network(path: Path) -> Network:
-    """The DAG in a file, named after the file."""
+    """The DAG in a file, named after it. Its opening decides the format, or else its extension."""
     data = read_bytes(path, max_bytes=MAX_BYTES)
     unpacked = path.with_suffix("") if path.suffix.lower() == ".gz" else path
     text = None if is_workbook(data) else unfenced(decode(data, path))
@@ -101,3 +129,107 @@ def _parse(text: str, extension: str) -> Draft:
             "or BIF, bnlearn, dagitty, DOT, ggdag, GML, GraphML, JSON, Mermaid, Tetrad or a table.",
             f"read as a table, {error}",
         ) from None
+
+
+def read_metadata(path: Path, nodes: Collection[str], latent: Collection[str] = ()) -> Metadata:
+    """The file's words about `nodes`. It may leave nodes out, but not name others.
+
+    Words change no graph, so it may call only those nodes latent that are in `latent`.
+    """
+    text = unfenced(read_text(path, max_bytes=MAX_BYTES))
+    with located(str(path)):
+        document = parse_json(text)
+        fields = as_fields({"variables": document} if type(document) is list else document, "it")
+        problems, find = Problems(), name_finder(nodes)
+        for key in (key for key in fields if mark_of(key) == "latent"):
+            for marked in filter(None, map(find, map(str, as_list(fields[key])))):
+                _check_marked(marked, latent)
+        found: dict[str, Variable] = {}
+        for number, entry in enumerate(_entries(fields), 1):
+            with problems.at(f"variable {number}"):
+                details = as_fields(entry, "it")
+                if not (word := as_text(details.get("name"), "`name`")):
+                    raise InputError("it has no `name`. Give the name that it has in the graph.")
+                if (name := find(word)) is None:
+                    hint = did_you_mean(word, nodes)
+                    raise InputError(f"the graph has no variable {quoted(word)}. {hint}")
+                if name in found:
+                    raise InputError(f"{quoted(name)} is described twice. Keep one entry.")
+                if _is_flagged(details):
+                    _check_marked(name, latent)
+                found[name] = variable_of(details)
+            if len(problems.found) == MAX_PROBLEMS:
+                problems.add("there may be more problems. Check that it is this graph's file.")
+                break
+        problems.raise_if_any()
+        words = {name: found[name] for name in nodes if found.get(name, Variable()) != Variable()}
+        return Metadata(words, *setting_of(fields))
+
+
+def read_variables(path: Path) -> Network:
+    """A network with no edge, from JSON or a table, named after the file."""
+    if path.suffix.lower() == ".json":
+        text = unfenced(read_text(path, max_bytes=MAX_BYTES))
+        with located(str(path)):
+            document = parse_json(text)
+            is_whole = type(document) is dict and "variables" in map(keyword, document)
+            fields = as_fields(document if is_whole else {"variables": document}, "it")
+            numbered = [(f"variable {n}", entry) for n, entry in enumerate(_entries(fields), 1)]
+            setting = dict(zip(("field", "context"), setting_of(fields), strict=True))
+        return network_of(path, numbered, setting)
+    table = read_table(path, [word for words in _HEADINGS.values() for word in words])
+    columns = {key: table.column(*words) for key, words in _HEADINGS.items()}
+    if columns["name"] is None:
+        raise InputError(
+            f"{path}: line {table.header_line} has the headings {listed(table.header)}. "
+            "Head the columns `name` and `description`, and give each variable a row."
+        )
+    entries = (
+        (f"line {line}", {key: cells[at] for key, at in columns.items() if at is not None})
+        for line, cells in table.rows
+    )
+    return network_of(path, ((place, row) for place, row in entries if any(row.values())))
+
+
+def network_of(
+    path: Path, entries: Iterable[tuple[str, Any]], setting: Fields | None = None
+) -> Network:
+    """Each entry is a place in the file, with a variable's name or its fields."""
+    draft = Draft(fields=setting or {}, describes=True)
+    for place, entry in entries:
+        with located(f"{path}, {place}"):
+            fields = as_fields(entry if type(entry) is dict else {"name": entry}, "it")
+            name = as_text(fields.get("name"), "`name`")
+            words = {key: fields[key] for key in fields.keys() & {*_HEADINGS, "levels"}}
+            draft.declare(name, words | {"latent": _is_flagged(fields, name)})
+    with located(str(path)):
+        check_one_spelling(draft.nodes)
+        return draft.finish(path.stem)
+
+
+def _is_flagged(fields: Fields, name: str = "") -> bool:
+    """Whether a variable is marked as latent. Its label and role are only words here."""
+    return is_latent(fields | {"label": None, "role": None}, name)
+
+
+def _check_marked(name: str, latent: Collection[str]) -> None:
+    if name not in latent:
+        raise InputError(
+            f"{quoted(name)} is latent here, but not in the graph. Mark it in the graph's own file."
+        )
+
+
+def _entries(fields: Fields) -> list[Any]:
+    entries = fields.get("variables")
+    if entries is None and not any(setting_of(fields)):
+        raise InputError(
+            'it has no `variables`. Write {"variables": [{"name": "...", "label": "..."}]}.'
+        )
+    if isinstance(entries, dict):
+        entries = [
+            as_fields({"description": one} if type(one) is str else one, quoted(name))
+            | {"name": name}
+            for name, one in entries.items()
+        ]
+    check_limit(len(as_list(entries)), MAX_NODES, "variables")
+    return [entry if type(entry) is dict else {"name": entry} for entry in as_list(entries)]

@@ -1,4 +1,4 @@
-"""The `[adjustment]` table as pools of questions, with their baselines and worked examples."""
+"""The `[adjustment]` table, and its pools of questions with their baselines and examples."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -7,16 +7,20 @@ from functools import cached_property, lru_cache
 from itertools import islice, takewhile
 from random import Random
 from statistics import multimode
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.dag import members, pick, structure_hash
 from causalsweep.graphs.sources import Source
+from causalsweep.manifest.base import Axis, Share
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.adjustment import twins
 from causalsweep.tasks.adjustment.case import (
     AdjustmentCase,
+    Truth,
     parents_of,
     spelt_path,
     true_set,
@@ -31,11 +35,17 @@ from causalsweep.tasks.adjustment.sampling import (
     Stream,
     at_random,
 )
-from causalsweep.tasks.adjustment.settings import DEFAULT_EDGE_PROBABILITIES, AdjustmentSettings
 from causalsweep.tasks.adjustment.strategies import LABELS, true_part
 from causalsweep.tasks.adjustment.twins import draw_twins
-from causalsweep.tasks.graph_series import DEFAULT_CASES, QueryPool, marked_ends
+from causalsweep.tasks.graph_series import DEFAULT_CASES, QueryPool, QuerySettings, marked_ends
 from causalsweep.tasks.graph_task import Encoding, short_hash
+
+DEFAULT_EDGE_PROBABILITIES = (0.2, 0.4, 0.6, 0.8)
+
+_HEADLINES = {"outcome_ancestors": "f1", "minimal": "exact", "optimal": "exact"}
+"""Where `valid` would mislead: the first formula can be invalid, and the others ask for more."""
+
+Whole = Annotated[int, Field(ge=0, strict=True)]
 
 MAX_RANDOM_SIZE = 2000
 _MAY_RUN_OUT = 5  # larger sizes have more cases in each stratum than a manifest may ask for
@@ -52,6 +62,63 @@ _STRATA: tuple[Stratum, ...] = (
     "no_effect",
     "no_valid_set",
 )
+
+
+class AdjustmentSettings(QuerySettings):
+    sampling: Literal["hard", "stratified", "uniform"] | None = None
+    """Unset means `hard` for `sizes`, and `stratified` for `graphs` and the optimal set."""
+    truth: Truth = "canonical"
+    """The set to ask for."""
+    edge_probabilities: Axis[Share] = Field(DEFAULT_EDGE_PROBABILITIES, min_length=1)
+    """One is drawn for each random DAG of `stratified` or `uniform` sampling."""
+    latents: dict[int, Whole] = Field(default_factory=dict)
+    """The latent nodes of a random DAG: one number, one for each size, or a table by size."""
+    shuffles: Annotated[Whole, Field(le=1000)] = 0
+    """How many shuffled copies of each case are asked beside the one as drawn."""
+    shots: Annotated[Whole, Field(le=20)] = 0
+    """How many worked examples stand before each prompt."""
+
+    @property
+    def draws_twins(self) -> bool:
+        """Whether the cases of `sizes` are hard."""
+        return self.sampling == "hard" if self.sampling else self.truth != "optimal"
+
+    def latents_at(self, size: int) -> int:
+        if size in self.latents:
+            return self.latents[size]
+        if self.draws_twins:
+            return 1 + size // 4
+        return 1 if size >= 8 and self.truth != "optimal" else 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rank_by_what_is_asked(cls, table: Any) -> Any:
+        if isinstance(table, dict) and table.get("headline") is None:
+            return {**table, "headline": _HEADLINES.get(str(table.get("truth")).lower())}
+        return table
+
+    @field_validator("latents", mode="before")
+    @classmethod
+    def _by_size(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, dict):
+            return given
+        if "sizes" not in info.data:  # already reported
+            return {}
+        sizes = info.data["sizes"]
+        if given and not sizes:
+            raise ValueError("applies to `sizes` only. Mark a graph's latent nodes in its file")
+        if not isinstance(given, list | tuple):
+            return dict.fromkeys(sizes, given)
+        if len(given) != len(sizes):
+            raise ValueError("give one number, one for each size, or a table such as { 8 = 2 }")
+        return dict(zip(sizes, given, strict=True))
+
+    @field_validator("latents")
+    @classmethod
+    def _of_known_sizes(cls, latents: dict[int, int], info: ValidationInfo) -> dict[int, int]:
+        if unused := [size for size in latents if size not in info.data.get("sizes", latents)]:
+            raise ValueError(f"size {unused[0]} is not in `sizes`. Add it there, or remove it here")
+        return latents
 
 
 class AdjustmentPool(QueryPool[AdjustmentCase, AdjustmentSettings]):
@@ -178,15 +245,11 @@ def _twins(size: int, settings: AdjustmentSettings, seed: int) -> Stream[Any]:
         raise InputError(f"{_OPTIMAL_IS_UNDEFINED} Hard cases have some, so remove `sampling`.")
     if tuple(settings.edge_probabilities) != DEFAULT_EDGE_PROBABILITIES:
         raise InputError(f"a hard case does not use `edge_probabilities`. Remove it, {otherwise}")
-    if not twins.MIN_SIZE <= size <= twins.MAX_SIZE:
+    if not (twins.MIN_SIZE <= size <= twins.MAX_SIZE and twins.MIN_LATENTS <= latents <= most):
         raise InputError(
-            f"a hard case has {twins.MIN_SIZE} to {twins.MAX_SIZE:,} nodes. Change `sizes`, "
-            + otherwise
-        )
-    if not twins.MIN_LATENTS <= latents <= most:
-        raise InputError(
-            f"a hard case needs at least {twins.MIN_LATENTS} latent nodes, and at this size has "
-            f"room for {most}. Change `latents`, which is {latents}, {otherwise}"
+            f"a hard case has {twins.MIN_SIZE} to {twins.MAX_SIZE:,} nodes. It needs at least "
+            f"{twins.MIN_LATENTS} latent nodes, and at this size has room for {max(most, 0)}. "
+            f"Change `sizes` or `latents`, which is {latents}, {otherwise}"
         )
     cases = settings.cases or DEFAULT_CASES
     if cases > (limit := twins.MOST_CASES.get(size, cases)):
@@ -226,9 +289,7 @@ def _given_graph(source: Source, settings: AdjustmentSettings, seed: int) -> Giv
     seeded = f"{seed}/adjustment/pairs"
     stream = GivenGraph(seeded, dag, latent, treatments, outcomes, *_strata(settings))
     if stream.with_effect and latent:
-        raise InputError(
-            f"{_OPTIMAL_IS_UNDEFINED} Remove the latent marks, or choose another `truth`."
-        )
+        raise InputError(f"{_OPTIMAL_IS_UNDEFINED} Remove the latent marks, or change `truth`.")
     if stream.with_effect and not stream.pairs():
         raise InputError(
             "the optimal set needs a treatment that affects the outcome, and this graph has no "

@@ -12,8 +12,7 @@ from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer, spelt_path
-from causalsweep.tasks.adjustment.series import AdjustmentPool
-from causalsweep.tasks.adjustment.settings import AdjustmentSettings
+from causalsweep.tasks.adjustment.series import AdjustmentPool, AdjustmentSettings
 from causalsweep.tasks.adjustment.strategies import (
     CHAIN,
     OVERLAPS,

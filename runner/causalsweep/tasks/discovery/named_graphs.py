@@ -9,7 +9,7 @@ from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.spelling import check_one_spelling, listed, name_finder, quoted
 from causalsweep.core.tables import CsvTable, numeral, read_table
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.graphs.formats.metadata import network_of, read_variables
+from causalsweep.graphs.formats.read import network_of, read_variables
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source, find_network, load_sources
 from causalsweep.manifest.schema import resolve_path

@@ -22,7 +22,6 @@ from causalsweep.graphs.algorithms.identification import (
     front_door_formula,
     stratum_of,
 )
-from causalsweep.graphs.network import Network
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.graph_series import QueryPool, QuerySettings, marked_ends
 from causalsweep.tasks.graph_task import short_hash
@@ -68,10 +67,7 @@ _MOST_SYMBOLS = REPLY_LIMITS.length // 8
 
 class IdentificationPool(QueryPool[IdentificationCase, QuerySettings]):
     slow_from = SLOW_FROM
-
-    @staticmethod
-    def size_of(network: Network) -> int:
-        return len(network.nodes) - len(network.latent)
+    counts_latent = False
 
     def check(self) -> None:
         if self.source is None:
@@ -227,21 +223,18 @@ def _has_room(query: Query) -> bool:
     graph, canonical = Projection.of(query), query.canonical()
     if graph.hedge():
         return True
-    targets = graph.districts(graph.ancestors_avoiding_treatment())
-    if sum(_symbols(graph, target) for target in targets) > _MOST_SYMBOLS:
+    symbols = 0  # about how many names the prompt's procedure writes, with no simplifying
+    for target in graph.districts(graph.ancestors_avoiding_treatment()):
+        first, *later = (district for district, _ in graph.narrowing(target))
+        named = (first | joined(graph.parents, first)).bit_count()
+        symbols += first.bit_count() * (named // 2 + 3) * prod(2 * d.bit_count() for d in later)
+    if symbols > _MOST_SYMBOLS:
         return False
     formulas = [district_formula(query), adjustment_formula(query, canonical) if canonical else ""]
     try:
         return not any(grade(query, text, _WITH_ROOM).fault for text in formulas if text)
     except Unreadable:
         return False
-
-
-def _symbols(graph: Projection, target: int) -> int:
-    """About how many names the prompt's procedure writes for one district, with no simplifying."""
-    first, *later = (district for district, _ in graph.narrowing(target))
-    named = (first | joined(graph.parents, first)).bit_count()
-    return first.bit_count() * (named // 2 + 3) * prod(2 * one.bit_count() for one in later)
 
 
 def _renumbered(query: Query, rng: Random) -> Query:
