@@ -1,7 +1,7 @@
 import pytest
 
 from causalsweep.engine.calls import retrying
-from causalsweep.engine.limits import breaker, throttle
+from causalsweep.engine.limits import gate, throttle
 
 
 @pytest.fixture
@@ -9,8 +9,8 @@ def impatient(monkeypatch):
     """Shortens the waits between attempts."""
     monkeypatch.setattr(retrying, "_FIRST_BACKOFF_S", 0.002)
     monkeypatch.setattr(retrying, "_LEAST_PATIENCE_WITH_LAST_CALLS_S", 2)
-    monkeypatch.setattr(breaker, "_COSTLY_PROBE_GAPS_S", (0.005, 0.05))
-    monkeypatch.setattr(breaker, "_PROBE_GAPS_S", (0.005, 30))
+    monkeypatch.setattr(gate, "_COSTLY_PROBE_GAPS_S", (0.005, 0.05))
+    monkeypatch.setattr(gate, "_PROBE_GAPS_S", (0.005, 30))
     monkeypatch.setattr(throttle, "_MIN_PAUSE_S", 0.005)
 
 

@@ -80,7 +80,7 @@ def test_a_missing_extra_comes_with_its_install_command(tmp_path, monkeypatch):
 
 def test_checking_imports_nothing_heavy():
     script = (
-        "import sys, pathlib, causalsweep.local.server, causalsweep.local.models as models\n"
+        "import sys, pathlib, causalsweep.local.models as models\n"
         "models.check_model('owner/repo', pathlib.Path())\n"
         "print({'xllamacpp', 'huggingface_hub', 'gguf', 'numpy'} & set(sys.modules))"
     )

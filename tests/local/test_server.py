@@ -16,7 +16,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
 from causalsweep.core.errors import InputError
-from causalsweep.local.server import serve
+from causalsweep.local.models import serve
 from causalsweep.local.store import prepare
 
 pytestmark = pytest.mark.slow
@@ -133,7 +133,7 @@ async def test_it_answers_and_stops_without_the_network_or_our_keys(start, monke
 async def test_the_server_ends_when_its_parent_is_killed(gguf_path, tmp_path):
     script = (
         "import asyncio, pathlib, sys\n"
-        "from causalsweep.local.server import serve\n"
+        "from causalsweep.local.models import serve\n"
         "async def main(here=pathlib.Path()):\n"
         "    async with serve(sys.argv[1], here, log_path=here / 'log', notify=len, slots=1):\n"
         "        print('ready', flush=True)\n"

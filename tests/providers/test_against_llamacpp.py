@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from causalsweep.core.asking import Message, ToolResult, ToolRound
-from causalsweep.local.server import _environment, serve
+from causalsweep.local.models import _environment, serve
 from causalsweep.providers.types import Question, ToolSpec
 from tests.support.provider_calls import APIS, call, endpoint_of, model_of
 

@@ -1,6 +1,6 @@
 import pytest
 
-from causalsweep.providers.presets import read_allowances
+from causalsweep.providers.endpoint import read_allowances
 from causalsweep.providers.types import Allowance
 
 

@@ -4,8 +4,7 @@ from dataclasses import replace
 import pytest
 
 from causalsweep.core.errors import InputError
-from causalsweep.providers.endpoint import check_model, resolve_endpoint
-from causalsweep.providers.presets import presets
+from causalsweep.providers.endpoint import check_model, presets, resolve_endpoint
 from tests.support.provider_calls import endpoint_of, model_of
 
 HOST = "http://127.0.0.1:9"

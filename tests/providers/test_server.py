@@ -8,7 +8,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from causalsweep.providers.presets import read_allowances
+from causalsweep.providers.endpoint import read_allowances
 from causalsweep.providers.types import Fault, Question
 from tests.support import server_script as script
 from tests.support.provider_calls import APIS, call, makers_endpoint, model_of

@@ -1,4 +1,4 @@
-"""The process that prepares and serves one model. `server.serve` starts it.
+"""The process that prepares and serves one model. `models.serve` starts it.
 
 It reports on standard output, one JSON pair a line: `["progress", text]` any number of times,
 then `["ready", address]` or `["failed", text]`. It ends when its standard input closes.
@@ -28,7 +28,11 @@ def main(model_id: str, folder: str, slots: str) -> None:
     def report(kind: str, text: str) -> None:
         print(json.dumps([kind, text]), file=pipe, flush=True)
 
-    watcher = threading.Thread(target=_exit_with_parent, daemon=True)
+    def exit_with_parent() -> None:
+        os.read(0, 1)  # the system closes the pipe however the parent ends, SIGKILL included
+        os._exit(0)
+
+    watcher = threading.Thread(target=exit_with_parent, daemon=True)
     watcher.start()
     try:
         path = prepare(model_id, Path(folder), lambda text: report("progress", text))
@@ -41,12 +45,6 @@ def main(model_id: str, folder: str, slots: str) -> None:
     else:
         report("ready", server.listening_address)
         watcher.join()
-
-
-def _exit_with_parent() -> None:
-    """The system closes the pipe however the parent ends, SIGKILL included."""
-    os.read(0, 1)
-    os._exit(0)
 
 
 def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

@@ -1,15 +1,21 @@
-"""What a `local` model's id names: its files and their fingerprint, with no heavy import."""
+"""Finds a `local` model's files and starts its server, with no heavy import."""
 
+import asyncio
 import hashlib
+import json
+import os
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import MEGABYTE
+from causalsweep.core.text import printable
 
 _EXTRA_MODULES = ("xllamacpp", "huggingface_hub", "gguf")
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\S+))?", re.ASCII)
@@ -21,6 +27,20 @@ _PART = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 
 _HEAD_BYTES = 16 * MEGABYTE  # holds a GGUF's settings, vocabulary and chat template
 _SAMPLES, _SAMPLE_BYTES = 1024, 16 * 1024
+
+DEFAULT_SLOTS = 1
+"""Requests served at once. Each slot has a context of its own, in memory."""
+MOST_SLOTS = 16
+
+
+# The child gets only these variables, so that no provider's key reaches it.
+_SYSTEM_NAMES = frozenset(
+    {"PATH", "HOME", "LANG", "TMPDIR", "TEMP", "TMP", "SYSTEMROOT", "USERPROFILE", "APPDATA"}
+)
+_SYSTEM_PREFIXES = ("PYTHON", "LC_", "XDG_", "LD_", "DYLD_", "OMP_", "GOMP_", "GGML_", "CUDA_")
+_SYSTEM_SUFFIXES = ("_VISIBLE_DEVICES",)
+_DOWNLOAD_PREFIXES = ("HF_", "HUGGINGFACE_", "HUGGING_FACE_", "SSL_CERT_")
+_DOWNLOAD_SUFFIXES = ("_PROXY", "_CA_BUNDLE")
 
 
 @dataclass(frozen=True)
@@ -162,3 +182,71 @@ def _parts(name: str) -> list[str]:
         return [name]
     stem, total = name[: found.start()], found[1]
     return [f"{stem}-{part:05}-of-{total}.gguf" for part in range(1, int(total) + 1)]
+
+
+@asynccontextmanager
+async def serve(
+    model_id: str,
+    folder: Path,
+    *,
+    log_path: Path,
+    notify: Callable[[str], None],
+    slots: int = DEFAULT_SLOTS,
+) -> AsyncIterator[str]:
+    """Download, convert and load the model as needed, and yield the server's base URL."""
+    downloads = isinstance(locate(model_id, folder), HubModel)
+    log_path.parent.mkdir(parents=True, exist_ok=True)
+    with log_path.open("ab") as log:
+        log_start = log.tell()
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "causalsweep.local.child"),
+            *(model_id, str(folder), str(slots)),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=_environment(downloads=downloads),
+            # Ctrl-C must not reach the child: calls in flight are still to be answered.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+    try:
+        assert child.stdout
+        kind, text = "", ""
+        while kind not in ("ready", "failed") and (line := await child.stdout.readline()):
+            if line.startswith(b'["'):  # anything else was printed as Python started
+                kind, text = json.loads(line)
+                if kind == "progress":
+                    notify(printable(text))
+        if kind != "ready":
+            if kind != "failed":
+                text = (
+                    f"{model_id}: the local server stopped while starting (status "
+                    f"{await child.wait()}). Check that the model is undamaged and fits in memory."
+                )
+            with suppress(OSError), log_path.open("rb") as logged:  # only it has llama.cpp's reason
+                logged.seek(log_start)
+                if reason := re.search(rb"error loading model: +(\S.*)", logged.read()):
+                    text += f" It says: {reason[1].strip().decode(errors='replace')[:300]}."
+            raise InputError(printable(f"{text} Details: {log_path}"))
+        yield f"{text}/v1"
+    finally:
+        # The server holds nothing worth saving, and while loading it would ignore a request.
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.communicate(b"")
+
+
+def _environment(*, downloads: bool) -> dict[str, str]:
+    prefixes = _SYSTEM_PREFIXES + (_DOWNLOAD_PREFIXES if downloads else ())
+    suffixes = _SYSTEM_SUFFIXES + (_DOWNLOAD_SUFFIXES if downloads else ())
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _SYSTEM_NAMES or name.startswith(prefixes) or name.upper().endswith(suffixes)
+    }
+    return {
+        "GOMP_SPINCOUNT": "300",  # by default, waiting threads burn the CPU that others need
+        **inherited,
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    }

@@ -138,11 +138,10 @@ def _fetch(model: HubModel, notify: Notify) -> list[Path]:
 
 
 def _downloaded_earlier(model: HubModel) -> list[Path]:
-    try:
-        repos = scan_cache_dir().repos
-    except errors.CacheNotFound:
-        return []
-    revisions = [each for repo in repos if repo.repo_id == model.repo for each in repo.revisions]
+    revisions = []
+    with suppress(errors.CacheNotFound):
+        repos = [repo for repo in scan_cache_dir().repos if repo.repo_id == model.repo]
+        revisions = [each for repo in repos for each in repo.revisions]
     for revision in sorted(revisions, key=lambda each: -each.last_modified):
         root = revision.snapshot_path
         present = {file.file_path.relative_to(root).as_posix() for file in revision.files}
@@ -264,8 +263,7 @@ def _add_tensors(writer: Any, files: Sequence[Path], config: Json) -> None:
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["kv_heads"]}
     added = 0
     for source_name, values in _read_tensors(files):
-        name = names.get_name(source_name, try_suffixes=(".weight", ".bias"))
-        if name is None:
+        if not (name := names.get_name(source_name, try_suffixes=(".weight", ".bias"))):
             raise ValueError(f"unknown tensor {source_name}")
         if head_count := heads.get(source_name.split(".")[-2]):
             # Transformers rotates each head's two halves together, llama.cpp neighbouring rows.

@@ -7,7 +7,7 @@ import orjson
 
 from causalsweep.core.asking import Message, ToolCall
 from causalsweep.manifest.models import ModelSettings
-from causalsweep.providers.endpoint import Endpoint
+from causalsweep.providers.endpoint import Endpoint, Preset
 from causalsweep.providers.faults import reply_or_raise
 from causalsweep.providers.payloads import (
     DONE,
@@ -26,7 +26,6 @@ from causalsweep.providers.payloads import (
     tool_use,
     with_shared_settings,
 )
-from causalsweep.providers.presets import Preset
 from causalsweep.providers.types import Completion, Finish, Json, Question, Usage
 
 STREAM_FIELDS = {"stream_options": {"include_usage": True}}

@@ -108,20 +108,15 @@ def delivered(
             added["cache_control"] = {"type": "ephemeral"}
         case "prompt_cache_breakpoint" if not is_read_again:
             added["prompt_cache_options"] = {"mode": "explicit"}  # or all is written, at a premium
-    if endpoint.quirks.gives_summaries:
-        body = _asking_for_summary(body, endpoint, model, batch=batch)
-    return added | body if added else body
-
-
-def _asking_for_summary(body: Json, endpoint: Endpoint, model: ModelSettings, batch: bool) -> Json:
-    if endpoint.api == "anthropic":
+    # OpenAI refuses summaries to some accounts, and a batch would find that out a day later.
+    asks = endpoint.quirks.gives_summaries and (endpoint.api == "anthropic" or not batch)
+    if asks and endpoint.api == "anthropic":
         unasked = {"type": "adaptive"} if _THINKS_UNASKED.match(model.id) else {}
         if (thinking := section(body, "thinking") or unasked).get("type") == "adaptive":
-            return body | {"thinking": {"display": "summarized"} | thinking}
-    # OpenAI refuses summaries to some accounts, and a batch would find that out a day later.
-    if "input" in body and not batch and section(body, "reasoning").get("effort", "none") != "none":
-        return body | {"reasoning": {"summary": "auto"} | body["reasoning"]}
-    return body
+            body = body | {"thinking": {"display": "summarized"} | thinking}
+    elif asks and "input" in body and section(body, "reasoning").get("effort", "none") != "none":
+        body = body | {"reasoning": {"summary": "auto"} | body["reasoning"]}
+    return added | body if added else body
 
 
 def without_summary(body: Json) -> Json:

@@ -11,8 +11,8 @@ from typing import Any
 import orjson
 
 from causalsweep.core.text import printable
+from causalsweep.providers.endpoint import header_number, shipped_rules
 from causalsweep.providers.payloads import parse, picked, section, text_or_none
-from causalsweep.providers.presets import header_number, shipped_rules
 from causalsweep.providers.types import BadKey, Completion, Fault, Forbidden, Json, NoSummaries
 
 _LONGEST_MESSAGE = 300
@@ -51,13 +51,15 @@ def classify(status: int, headers: Mapping[str, str], body: bytes) -> Fault | Co
 def classify_embedded(payload: Json, *, maybe_billed: bool = True) -> Fault | Completion:
     """What an error means that came inside HTTP 200, a stream or a batch's results."""
     error = _error_in(payload)
-    return _judge(_implied_status(error), "error in the reply", error, {}, maybe_billed)
+    names = [str(v) for v in map(error.get, ("code", "status", "type")) if isinstance(v, int | str)]
+    implied = (str(_ERRORS["status_of_code"].get(name, name)) for name in names)
+    status = next((int(code) for code in implied if re.fullmatch("[45][0-9][0-9]", code)), 500)
+    return _judge(status, "error in the reply", error, {}, maybe_billed)
 
 
 def reply_or_raise(payload: Json) -> Completion:
     """The refusal or cut-off that an embedded error stands for. Raises any other as a fault."""
-    outcome = classify_embedded(payload)
-    if isinstance(outcome, Fault):
+    if isinstance(outcome := classify_embedded(payload), Fault):
         raise outcome
     return outcome
 
@@ -72,8 +74,10 @@ def _judge(
     if then == "truncated":
         return Completion("", "truncated", raw={"finish_reason": "length"})
     if then == "too_long":
-        blame = {"cap_too_high": True} if _prompt_alone_fits(said) else {}
-        return Completion("", "too_long", cost_usd=0.0, raw=blame)
+        # By the error's own figures, it may be `max_tokens` that overfills the context.
+        limit, prompt = _CONTEXT_TOKENS.search(said), _PROMPT_TOKENS.search(said)
+        fits = limit and prompt and int(prompt[1] or prompt[2]) < 0.9 * int(limit[1] or limit[2])
+        return Completion("", "too_long", cost_usd=0.0, raw={"cap_too_high": True} if fits else {})
     if then in ("refused", "flagged"):
         raw = {"finish_reason": "content_filter", "worth_retrying": then == "flagged"}
         return Completion("", "refused", cost_usd=None if maybe_billed else 0.0, raw=raw)
@@ -93,14 +97,6 @@ def _judge(
         maybe_billed=maybe_billed and kind == "retry",
         crowded=kind == "throttled" and bool(_CROWDED.search(said)),
     )
-
-
-def _prompt_alone_fits(said: str) -> bool:
-    """Whether, by the error's own figures, it is `max_tokens` that overfills the context."""
-    limit, prompt = _CONTEXT_TOKENS.search(said), _PROMPT_TOKENS.search(said)
-    if not (limit and prompt):
-        return False
-    return int(prompt[1] or prompt[2]) < 0.9 * int(limit[1] or limit[2])
 
 
 def _error_in(payload: Json) -> Json:
@@ -155,17 +151,6 @@ def _rule_for(status: int, error: Json, said: str) -> Json:
         and re.search("|".join(rule.get("says", ())), said)
         and (not rule.get("exceeds_limit") or (sizes and int(sizes[2]) > int(sizes[1])))
     )
-
-
-def _implied_status(error: Json) -> int:
-    """The HTTP status of an error that came without one."""
-    known: dict[str, int] = _ERRORS["status_of_code"]
-    for name in (error.get(field) for field in ("code", "status", "type")):
-        if isinstance(name, int | str) and re.fullmatch("[45][0-9][0-9]", str(name)):
-            return int(name)
-        if isinstance(name, str) and name in known:
-            return known[name]
-    return 500
 
 
 def _lines(name: str, value: Any, depth: int) -> Iterator[str]:

@@ -7,7 +7,7 @@ import orjson
 from causalsweep.core.asking import Message, Schema, ToolCall, ToolResult
 from causalsweep.core.errors import InputError
 from causalsweep.manifest.models import ModelSettings
-from causalsweep.providers.endpoint import Endpoint
+from causalsweep.providers.endpoint import Endpoint, Preset
 from causalsweep.providers.payloads import (
     append_text,
     arguments_object,
@@ -21,7 +21,6 @@ from causalsweep.providers.payloads import (
     tool_use,
     with_shared_settings,
 )
-from causalsweep.providers.presets import Preset
 from causalsweep.providers.types import Completion, Finish, Json, Question, Usage
 
 _FINISHES: dict[str, Finish] = {

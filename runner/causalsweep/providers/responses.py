@@ -2,7 +2,7 @@
 
 from causalsweep.core.asking import Message, ToolCall
 from causalsweep.manifest.models import ModelSettings
-from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint
+from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint, Preset
 from causalsweep.providers.payloads import (
     TOP_LOGPROBS,
     described,
@@ -17,7 +17,6 @@ from causalsweep.providers.payloads import (
     tool_use,
     with_shared_settings,
 )
-from causalsweep.providers.presets import Preset
 from causalsweep.providers.types import Completion, Finish, Json, Question, Usage
 
 _TERMINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")

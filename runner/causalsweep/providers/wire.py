@@ -6,10 +6,9 @@ from functools import partial
 
 from causalsweep.manifest.models import Api, ModelSettings
 from causalsweep.providers import chat, messages, responses
-from causalsweep.providers.endpoint import Endpoint
+from causalsweep.providers.endpoint import Endpoint, Preset
 from causalsweep.providers.faults import reply_or_raise
 from causalsweep.providers.payloads import DONE, WRONG_SHAPE, malformed, number, parse, section
-from causalsweep.providers.presets import Preset
 from causalsweep.providers.types import Completion, Fault, Json, Question, Usage
 
 Assembler = chat.Events | responses.Events | messages.Events
@@ -99,11 +98,15 @@ class Wire:
         try:
             completion = reply_or_raise(payload) if payload.get("error") else self.read(payload)
             billed = section(payload, "usage")  # also given beside an error
-            usage, cost = self.usage(billed, endpoint.quirks), _reported_cost(endpoint, billed)
+            usage = self.usage(billed, endpoint.quirks)
         except WRONG_SHAPE as error:
             raise malformed() from error
         if usage.input_tokens == usage.output_tokens == 0:
             usage = Usage()  # a gateway's way to say "not counted"
+        cost = number(billed.get("cost")) if endpoint.quirks.reports_cost else None
+        if cost is not None and billed.get("is_byok"):  # then `cost` is only the router's fee
+            upstream = number(section(billed, "cost_details").get("upstream_inference_cost"))
+            cost = None if upstream is None else cost + upstream
         return replace(completion, usage=usage, cost_usd=cost)
 
     def stream_reader(self, endpoint: Endpoint) -> StreamReader:
@@ -128,13 +131,3 @@ def mark_cut_off(request: Json, completion: Completion) -> Completion:
     if cap is not None and completion.finish == "ok" and completion.usage.output_tokens == cap:
         return replace(completion, finish="truncated")
     return completion
-
-
-def _reported_cost(endpoint: Endpoint, usage: Json) -> float | None:
-    """The dollars that a router says it has charged."""
-    fee = number(usage.get("cost")) if endpoint.quirks.reports_cost else None
-    if fee is None or not usage.get("is_byok"):
-        return fee
-    # With the user's own upstream key, `cost` is only the router's fee.
-    upstream = number(section(usage, "cost_details").get("upstream_inference_cost"))
-    return None if upstream is None else fee + upstream

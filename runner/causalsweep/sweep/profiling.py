@@ -26,7 +26,7 @@ from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.client import Client
 from causalsweep.engine.limits.gate import DEFAULT_CEILING
 from causalsweep.engine.waiting import CallFailed, Demand, Halted, Pool, Pulse
-from causalsweep.local.server import MOST_SLOTS
+from causalsweep.local.models import MOST_SLOTS
 from causalsweep.providers.types import Question
 from causalsweep.report.latency_profile import Level, TimedCall
 from causalsweep.report.run_status import open_batches_usd

@@ -8,12 +8,11 @@ from dataclasses import replace
 from causalsweep.core.errors import InputError, Problems, did_you_mean, nearest
 from causalsweep.engine.calls.target import Target
 from causalsweep.local import models as local_models
-from causalsweep.local.server import DEFAULT_SLOTS, MOST_SLOTS
+from causalsweep.local.models import DEFAULT_SLOTS, MOST_SLOTS
 from causalsweep.manifest.load import ManifestFile
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.delivery import prompt_cache_for
-from causalsweep.providers.endpoint import Endpoint, check_model, resolve_endpoint
-from causalsweep.providers.presets import presets
+from causalsweep.providers.endpoint import Endpoint, check_model, presets, resolve_endpoint
 from causalsweep.providers.prices import price_of
 from causalsweep.store.cache import Cache
 from causalsweep.sweep.grid import Grid

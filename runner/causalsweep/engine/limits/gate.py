@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from causalsweep.engine.http.transport import Attempt, TimedOut
-from causalsweep.engine.limits.breaker import CircuitBreaker
 from causalsweep.engine.limits.pacing import GivenLimits, HeaderLimits
 from causalsweep.engine.limits.throttle import POLL_S, Group, Member, Sent, State
 from causalsweep.engine.limits.window import Window
@@ -15,11 +14,64 @@ from causalsweep.manifest.models import Limits
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.types import CHARACTERS_PER_TOKEN, Completion, Fault
 
+_FAILURES_THAT_OPEN = 3
+_PROBE_GAPS_S = (0.5, 30.0)
+_COSTLY_PROBE_GAPS_S = (1.0, 300.0)
+_MOST_LOOKAHEAD = 1024
+
 DEFAULT_CEILING = 2048
 _MOST_PER_TURN = 32
 _MOST_PER_TURN_IN_A_CROWD = 8
 _CROWD = 1000
 _ANSWERS_BEFORE_BURSTS = 64
+
+
+class CircuitBreaker:
+    """Tells an outage from a few bad prompts. While it is open, only occasional probes are sent."""
+
+    def __init__(self) -> None:
+        self.answers = 0
+        self.is_open = False
+        self.next_probe_at = 0.0
+        self.lookahead = 0
+        """How many more calls to have ready, so that a probe gets past a run of bad prompts."""
+        self._trouble_since: float | None = None
+        self._failing: set[bytes] = set()
+        self._is_costly = False
+
+    def answered(self) -> None:
+        self.answers += 1
+        self.close()
+
+    def close(self) -> None:
+        self.is_open, self.lookahead, self._trouble_since = False, 0, None
+        self._failing.clear()
+
+    def failed(self, key: bytes | None, now: float, *, unreachable: bool, costly: bool) -> None:
+        """`key` is None for a call that fails while others get answers, which shows nothing."""
+        if key:
+            self._failing.add(key)
+        self._is_costly = costly
+        # Until the first answer, a lost call counts at its worst case, so few can be afforded.
+        at_once = unreachable or (costly and not self.answers)
+        if self.is_open or at_once or len(self._failing) >= _FAILURES_THAT_OPEN:
+            self.is_open = True
+            self._schedule_probe(now)
+
+    def probed(self, now: float) -> None:
+        self.lookahead = min(2 * self.lookahead + 32, _MOST_LOOKAHEAD)
+        self._schedule_probe(now)
+
+    def trouble_s(self, now: float) -> float:
+        """How long nothing has been answered, counted from the first time that this is asked."""
+        if self._trouble_since is None:
+            self._trouble_since = now
+        return now - self._trouble_since
+
+    def _schedule_probe(self, now: float) -> None:
+        least, most = _COSTLY_PROBE_GAPS_S if self._is_costly else _PROBE_GAPS_S
+        gap = self.trouble_s(now) * (2 if self._is_costly else 0.2)
+        self.next_probe_at = now + min(max(gap, least), most)
 
 
 @dataclass(slots=True)

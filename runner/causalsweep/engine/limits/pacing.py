@@ -7,7 +7,7 @@ from aiolimiter import AsyncLimiter
 
 from causalsweep.engine.waiting import Pulse, now
 from causalsweep.manifest.models import Limits
-from causalsweep.providers.presets import read_allowances
+from causalsweep.providers.endpoint import read_allowances
 from causalsweep.providers.types import Allowance, Counted, Usage
 
 _BURST_S = 0.05  # providers may enforce a minute's limit second by second

@@ -12,8 +12,7 @@ from pathlib import Path
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.files import MEGABYTE, read_text, replacing
 from causalsweep.engine.calls.target import Target
-from causalsweep.providers.endpoint import Endpoint, origin_of
-from causalsweep.providers.presets import presets
+from causalsweep.providers.endpoint import Endpoint, origin_of, presets
 
 _COMMAND_TIMEOUT_S = 120
 

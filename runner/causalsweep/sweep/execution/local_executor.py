@@ -13,7 +13,7 @@ from causalsweep.engine.calls.target import Target
 from causalsweep.engine.calls.trial_ask import TRIAL_SLACK
 from causalsweep.engine.client import Engine
 from causalsweep.engine.waiting import Halted, Pool
-from causalsweep.local.server import DEFAULT_SLOTS, serve
+from causalsweep.local.models import DEFAULT_SLOTS, serve
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.execution.keys import Keys
 from causalsweep.sweep.execution.recorder import Recorder
