@@ -10,8 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from causalsweep.core.templates import Templates
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import members
+from causalsweep.graphs.algorithms.dag import Query, members
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.adjustment.case import parents_of

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag
+from causalsweep.graphs.algorithms.dag import Dag, Query
 from causalsweep.graphs.queries import canonical_set, is_valid_adjustment
 from tests.support.adjustment_cases import DATA
 

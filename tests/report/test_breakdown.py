@@ -6,8 +6,7 @@ import pytest
 
 from benchmarks.parts import breakdown as simulated
 from benchmarks.parts.breakdown import Arm
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag
+from causalsweep.graphs.algorithms.dag import Dag, Query
 from causalsweep.report.tables.breakdown import breakdowns, ratio_rows, size_rows
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.layout import Layout, Metric

@@ -94,8 +94,7 @@ def graph(
     as_json: JsonOption = False,
 ) -> None:
     """What was read from a graph file, its adjustment sets and a formula for the effect."""
-    from causalsweep.graphs.algorithms.adjustment import Query
-    from causalsweep.graphs.algorithms.dag import Dag
+    from causalsweep.graphs.algorithms.dag import Dag, Query
     from causalsweep.graphs.algorithms.identification import estimand
     from causalsweep.graphs.sources import find_network
 

@@ -6,8 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, members
+from causalsweep.graphs.algorithms.dag import Dag, Query, members
 from causalsweep.graphs.algorithms.formula_tree import Unreadable
 from causalsweep.graphs.algorithms.formulas.grading import FormulaLimits, grade
 from causalsweep.graphs.algorithms.identification import estimand

@@ -18,8 +18,7 @@ from causalsweep.core.asking import (
     ToolError,
     split_prompt,
 )
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, Edge
+from causalsweep.graphs.algorithms.dag import Dag, Edge, Query
 from causalsweep.manifest.base import Count
 
 

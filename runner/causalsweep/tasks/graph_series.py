@@ -16,8 +16,7 @@ from pydantic import Field
 
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.offload import SecondProcess
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, some
+from causalsweep.graphs.algorithms.dag import Dag, Query, some
 from causalsweep.graphs.levels import check_level, show
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source, load_sources

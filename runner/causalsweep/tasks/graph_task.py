@@ -11,8 +11,7 @@ from typing import Any, Literal
 from causalsweep.core.spelling import Names
 from causalsweep.core.templates import Templates, shipped_templates
 from causalsweep.core.text import csv_text
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, Edge, joined, structure_hash
+from causalsweep.graphs.algorithms.dag import Dag, Edge, Query, joined, structure_hash
 from causalsweep.task_api.case import Case, CaseT, Drawing, NodeMark
 from causalsweep.task_api.layout import Axis, Row
 from causalsweep.task_api.task import SettingsT, Task

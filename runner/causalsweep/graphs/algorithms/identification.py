@@ -6,8 +6,7 @@ from typing import Literal
 
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms import formula_tree as tree
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach
+from causalsweep.graphs.algorithms.dag import Dag, Query, joined, members, reach
 from causalsweep.graphs.algorithms.formula_tree import Formula, Product, Term, Terms, p, times
 
 Stratum = Literal[

@@ -9,8 +9,7 @@ from typing import Any, Literal
 
 from causalsweep.core.asking import Reply, Schema
 from causalsweep.core.spelling import Names
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import joined, members
+from causalsweep.graphs.algorithms.dag import Query, joined, members
 from causalsweep.task_api.answer_types import nodes, plain
 from causalsweep.task_api.case import Exported, reply_schema
 from causalsweep.task_api.layout import Row

@@ -9,8 +9,7 @@ from random import Random
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, codes, members, pick, random_dag, reach
+from causalsweep.graphs.algorithms.dag import Dag, Query, codes, members, pick, random_dag, reach
 
 Stratum = Literal["confounded", "unconfounded", "no_effect", "no_valid_set"]
 

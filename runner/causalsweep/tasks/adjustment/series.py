@@ -12,8 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import members, pick, structure_hash
+from causalsweep.graphs.algorithms.dag import Query, members, pick, structure_hash
 from causalsweep.graphs.sources import Source
 from causalsweep.manifest.base import Axis, Share
 from causalsweep.task_api.layout import Row

@@ -5,8 +5,7 @@ from functools import cache
 from typing import Any
 
 from causalsweep.core.asking import Ask, Strategy
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag
+from causalsweep.graphs.algorithms.dag import Dag, Query
 from causalsweep.task_api.answer_types import nodes
 from causalsweep.task_api.case import Outcome, ask_answer, direct, from_template
 from causalsweep.task_api.chain import Chain, Step, is_names

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.graphs.algorithms.dag import Query
 from causalsweep.task_api.case import MOST_NODES_DRAWN, Drawing, Outcome, compared, why_unanswered
 from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.layout import Axis, Metric, Row

@@ -12,8 +12,15 @@ from math import isqrt
 from random import Random
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, codes, joined, pick, shuffled, structure_hash
+from causalsweep.graphs.algorithms.dag import (
+    Dag,
+    Query,
+    codes,
+    joined,
+    pick,
+    shuffled,
+    structure_hash,
+)
 from causalsweep.graphs.algorithms.identification import Projection
 from causalsweep.tasks.adjustment.sampling import Drawn
 from causalsweep.tasks.graph_task import short_hash

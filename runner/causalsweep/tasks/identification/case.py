@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
-from causalsweep.graphs.algorithms.adjustment import Query
+from causalsweep.graphs.algorithms.dag import Query
 from causalsweep.graphs.algorithms.formula_tree import written_name
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, grade
 from causalsweep.graphs.algorithms.identification import Projection, Stratum, estimand, stratum_of

@@ -9,8 +9,7 @@ from random import Random
 from typing import Any, Literal
 
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, joined, members, pick, shuffled, some
+from causalsweep.graphs.algorithms.dag import Dag, Query, joined, members, pick, shuffled, some
 from causalsweep.graphs.algorithms.formula_tree import Unreadable
 from causalsweep.graphs.algorithms.formulas.grading import REPLY_LIMITS, FormulaLimits, grade
 from causalsweep.graphs.algorithms.identification import (

@@ -5,8 +5,7 @@ from functools import cache
 from typing import Any
 
 from causalsweep.core.asking import Ask, Strategy
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag
+from causalsweep.graphs.algorithms.dag import Dag, Query
 from causalsweep.graphs.algorithms.formula_tree import Unreadable
 from causalsweep.graphs.algorithms.formulas.grading import grade
 from causalsweep.graphs.algorithms.identification import (

@@ -9,9 +9,8 @@ from random import Random
 from typing import Any
 
 from causalsweep.core.asking import NoAnswer
-from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.causal_model import Model, Values, values_in
-from causalsweep.graphs.algorithms.dag import Dag, members, pick, some
+from causalsweep.graphs.algorithms.dag import Dag, Query, members, pick, some
 from causalsweep.graphs.levels import draw_words, show
 from causalsweep.graphs.network import Metadata, Network
 from causalsweep.graphs.sources import RANDOM, Source

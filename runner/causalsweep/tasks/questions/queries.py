@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from math import fsum
 
 from causalsweep.graphs.algorithms import formula_tree as tree
-from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.causal_model import AS_IN_FIRST, Model, Values, values_in
-from causalsweep.graphs.algorithms.dag import Dag, members, reach
+from causalsweep.graphs.algorithms.dag import Dag, Query, members, reach
 from causalsweep.graphs.algorithms.formula_tree import Formula, Term, Terms, times, written
 from causalsweep.graphs.algorithms.identification import adjusted, front_door, terms
 

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalsweep.graphs.algorithms import formula_tree as tree
-from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.causal_model import Model
-from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach
+from causalsweep.graphs.algorithms.dag import Dag, Query, joined, members, reach
 from causalsweep.graphs.algorithms.formula_tree import Symbol, Symbols, Unreadable
 
 PRIME = 2**31 - 1

@@ -11,8 +11,8 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from causalsweep.graphs.algorithms import formula_tree as tree
-from causalsweep.graphs.algorithms.adjustment import Query
 from causalsweep.graphs.algorithms.causal_model import Model
+from causalsweep.graphs.algorithms.dag import Query
 from causalsweep.graphs.algorithms.formula_tree import (
     Formula,
     Symbols,

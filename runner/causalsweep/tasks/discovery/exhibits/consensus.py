@@ -6,8 +6,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from causalsweep.graphs.algorithms.adjustment import Query
-from causalsweep.graphs.algorithms.dag import Dag, Edge, reach
+from causalsweep.graphs.algorithms.dag import Dag, Edge, Query, reach
 from causalsweep.stats.intervals import ALPHA, holm
 from causalsweep.tasks.discovery.dependence import independence_p_values
 from causalsweep.tasks.discovery.records import Records
