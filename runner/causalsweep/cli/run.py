@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 from rich.console import Console
@@ -31,9 +31,6 @@ from causalsweep.core.text import count, dollars, short
 from causalsweep.display import Display
 from causalsweep.store.database import store_errors
 from causalsweep.sweep.execution.progress import Interrupts, on_new_loop
-
-if TYPE_CHECKING:
-    from causalsweep.sweep.profiling import Profile
 
 _MOST_AT_ONCE = 10_000
 _PARTS = {
@@ -168,21 +165,17 @@ def plan(
     say(f"In all: {calls}, {found['cached']:,} cached. Cost: {cost}.")
     if (budget := found["budget_usd"]) is not None:
         used = f"The budget is {dollars(budget)}, of which {dollars(found['used_usd'])} is used."
-        say(used + _outlook(found, budget - found["used_usd"]))
+        left = budget - found["used_usd"]
+        least = min(filter(None, (model["least_reserved_usd"] for model in models)), default=0)
+        if least and least > left:
+            used += f" No paid call fits: the smallest could cost {dollars(least)}."
+            used += " Raise budget_usd, or lower max_tokens."
+        elif least and found["usd"] and found["usd"][1] > left:
+            used += " The run may stop there before it is done."
+        say(used)
     if held := found["open_batches_usd"]:
         say(f"Some of those calls are already in open batches, which cost {dollars(held)} at most.")
     say(*found["notices"], "")
-
-
-def _outlook(found: dict[str, Any], left: float) -> str:
-    least = min(filter(None, (model["least_reserved_usd"] for model in found["models"])), default=0)
-    if least and least > left:
-        return (
-            f" No paid call fits: the smallest could cost {dollars(least)}. "
-            "Raise budget_usd, or lower max_tokens."
-        )
-    tight = least and found["usd"] and found["usd"][1] > left
-    return " The run may stop there before it is done." if tight else ""
 
 
 def _calls(plan: dict[str, Any]) -> str:
@@ -212,7 +205,7 @@ def profile(
     as_json: JsonOption = False,
 ) -> None:
     """Time real calls at several concurrencies, and recommend one."""
-    from causalsweep.sweep.profiling import run_profile
+    from causalsweep.sweep.profiling import Profile, run_profile
     from causalsweep.sweep.running import Options, check
 
     words = concurrency.replace(",", " ").split()
@@ -221,16 +214,11 @@ def profile(
         raise InputError(f"--concurrency takes numbers from 1 to {_MOST_AT_ONCE:,}, as in 1,8,64.")
     observer, interrupts = Display(), Interrupts()
 
-    async def work() -> "Profile":
+    async def work() -> Profile:
         ready = await check(manifest, Options(results), observer)
         return await run_profile(ready, model or (), ladder, calls, observer, interrupts)
 
     found, status = _until_done(work(), interrupts)
-    _publish_profile(found, as_json)
-    raise typer.Exit(status or int(bool(found.stopped or not found.levels)))
-
-
-def _publish_profile(found: "Profile", as_json: bool) -> None:
     from causalsweep.report.latency_profile import advice, cautions, profile_table, write_profile
     from causalsweep.report.tables.table import display
 
@@ -249,14 +237,14 @@ def _publish_profile(found: "Profile", as_json: bool) -> None:
                 print_table(f"{own['model'][0]}: {title.lower()}", header, cells)
     stopped = list(dict.fromkeys(found.stopped))
     if as_json:
+        measured = {"folder": str(found.folder), "levels": rows, "spent_usd": found.spent_usd}
         recommended = [setting._asdict() for setting in settings]
-        facts = {"spent_usd": found.spent_usd, "notices": notices, "stopped": stopped}
-        print_json(
-            {"folder": str(found.folder), "levels": rows, "recommended": recommended} | facts
-        )
-        return
-    where = f"The table and the figure are in {found.folder}." if rows else "Nothing was measured."
-    say(*map(str, settings), *notices, *stopped, f"Spent: {dollars(found.spent_usd)}. {where}")
+        print_json(measured | {"recommended": recommended, "notices": notices, "stopped": stopped})
+    else:
+        where = f"The table and the figure are in {found.folder}."
+        spent = f"Spent: {dollars(found.spent_usd)}. {where if rows else 'Nothing was measured.'}"
+        say(*map(str, settings), *notices, *stopped, spent)
+    raise typer.Exit(status or int(bool(found.stopped or not found.levels)))
 
 
 async def _with_short_pauses(work: Awaitable[T]) -> T:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 from urllib.parse import quote
 
 import typer
@@ -32,6 +32,9 @@ from causalsweep.store.folder import find_run, run_folders
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import on_new_loop
 from causalsweep.task_api.layout import Layout
+
+if TYPE_CHECKING:
+    from causalsweep.sweep.planning.dry_run import Preview
 
 _MOST_ARMS = 10
 
@@ -205,7 +208,10 @@ def show(
     if prompts or run.lower().endswith(".toml"):
         if status or wrong:
             raise InputError("--status and --wrong choose among a run's trials. Give a run's name.")
-        _show_prompts(run, trial, wanted, cache or Path("cache"), most, as_json)
+        from causalsweep.sweep.commands import preview
+
+        work = preview(run, cache or Path("cache"), trial, wanted, Display())
+        _show_prompts(on_new_loop(work), most, as_json)
         return
     try:
         folder = find_run(run, results)
@@ -286,26 +292,14 @@ def _telling_labels(listed: list[tuple[Layout, dict[str, Any]]]) -> list[str]:
     return list(dict.fromkeys([*always, *varying]))
 
 
-def _show_prompts(
-    manifest: str,
-    number: int | None,
-    wanted: dict[str, str | None],
-    cache: Path,
-    most: int | None,
-    as_json: bool,
-) -> None:
-    from causalsweep.sweep import commands
-
-    previews = on_new_loop(commands.preview(manifest, cache, number, wanted, Display()))
+def _show_prompts(previews: list["Preview"], most: int | None, as_json: bool) -> None:
     if as_json:
         print_json([asdict(preview) for preview in previews])
         return
     for preview in previews:
         say(heading(preview.task, preview.labels))
         for position, prompt in enumerate(preview.prompts[:most], start=1):
-            note = (
-                " (earlier replies that it quotes are placeholders)" if prompt.after_guess else ""
-            )
+            note = " (earlier replies that it quotes are placeholders)" * prompt.after_guess
             say("", f"--- Prompt {position} of {len(preview.prompts):,}{note} ---")
             for part in prompt.before:
                 say(f"[{part.title}]", part.text, "")

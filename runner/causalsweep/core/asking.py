@@ -206,24 +206,17 @@ class AskWrapper(Ask):
         self.ask.note(**facts)
 
 
+@dataclass(eq=False)
 class DryAsk(Ask):
     """An `ask` with no model. `answer` gives each reply, and `each` stops after `most` items."""
 
-    def __init__(
-        self,
-        answer: Callable[[Prompt, Options], str],
-        most: int | None = None,
-        schema: bool = False,
-    ) -> None:
-        self.calls_other_models = False
-        self._answer, self._most, self._takes_schema = answer, most, schema
-
-    @property
-    def structured(self) -> bool:
-        return self._takes_schema
+    answer: Callable[[Prompt, Options], str]
+    most: int | None = None
+    structured: bool = False
+    calls_other_models: bool = False
 
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
-        return Placeholder(self._answer(prompt, options))
+        return Placeholder(self.answer(prompt, options))
 
     def model(self, name: str) -> Ask:
         self.calls_other_models = True
@@ -232,7 +225,7 @@ class DryAsk(Ask):
     async def each(
         self, work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
     ) -> list[Result]:
-        return [await work(item) for item in islice(items, self._most)]
+        return [await work(item) for item in islice(items, self.most)]
 
     def note(self, **facts: Any) -> None:
         """Nothing is stored."""

@@ -64,23 +64,24 @@ class Ladder:
         return OPENING + (cases - OPENING * len(self.sizes)) // SIZES_IN_A_STAGE
 
 
+def parts_of(annotation: Any) -> list[Any]:
+    """The annotation and all that is nested in it."""
+    return [annotation, *(part for inner in get_args(annotation) for part in parts_of(inner))]
+
+
 def respelt(value: Any, annotation: Any) -> Any:
     """`value`, or its entries or keys, spelt like the fixed choices in `annotation`."""
-    if not (choices := {keyword(choice): choice for choice in _choices_in(annotation)}):
+    literals = (part for part in parts_of(annotation) if get_origin(part) is Literal)
+    exact = [choice for part in literals for choice in get_args(part) if isinstance(choice, str)]
+    if not (choices := {keyword(choice): choice for choice in exact}):
         return value
     if isinstance(value, dict):
         keys = [respelt(key, annotation) for key in value]
         return dict(zip(keys, value.values(), strict=True)) if len({*keys}) == len(keys) else value
     if isinstance(value, list):
         return [respelt(item, annotation) for item in value]
-    is_other = isinstance(value, str) and value not in _choices_in(annotation)
+    is_other = isinstance(value, str) and value not in exact
     return choices.get(keyword(value), value) if is_other else value
-
-
-def _choices_in(annotation: Any) -> list[str]:
-    if get_origin(annotation) is Literal:
-        return [choice for choice in get_args(annotation) if isinstance(choice, str)]
-    return [choice for argument in get_args(annotation) for choice in _choices_in(argument)]
 
 
 class Settings(BaseModel):

@@ -2,20 +2,21 @@
 
 import re
 import tomllib
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from inspect import isclass
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, nearest
 from causalsweep.core.files import MEGABYTE, expanded, read_text, shipped
-from causalsweep.manifest.base import TaskSettings
+from causalsweep.manifest.base import TaskSettings, parts_of
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
 from causalsweep.manifest.schema import Manifest, manifest_model, run_name
 
@@ -172,7 +173,8 @@ def _hint(model: type[BaseModel], location: Location) -> str:
     *outer, last = location
     for part in outer:
         if part in model.model_fields:  # the others are positions and the names of providers
-            model = next(_tables_in(model.model_fields[str(part)].annotation), model)
+            types = (t for t in parts_of(model.model_fields[str(part)].annotation) if isclass(t))
+            model = next((table for table in types if issubclass(table, BaseModel)), model)
     key, known = str(last).lower(), [field.alias or n for n, field in model.model_fields.items()]
     if re.search(r"(^|_|api)key$", key):
         return "Keep keys in the environment or .env, and set api_key_env."
@@ -182,13 +184,6 @@ def _hint(model: type[BaseModel], location: Location) -> str:
         if key in keys and key not in known:
             return f"It belongs {home}."
     return did_you_mean("id" if key in _OTHER_WORDS_FOR_ID and "id" in known else key, known)
-
-
-def _tables_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _tables_in(argument)
 
 
 def _follows_from(

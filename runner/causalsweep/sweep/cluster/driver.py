@@ -19,8 +19,7 @@ from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.cluster import worker
-from causalsweep.sweep.cluster.connection import Cluster
-from causalsweep.sweep.cluster.link import Link, Orders, Report
+from causalsweep.sweep.cluster.connection import Cluster, Link, Orders, Report
 from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.grid import Trial
 from causalsweep.sweep.prepare import Sweep

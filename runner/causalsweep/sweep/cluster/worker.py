@@ -18,7 +18,7 @@ from distributed import Reschedule, secede
 from causalsweep.engine.calls.budget import Loss, Reservation
 from causalsweep.store.replies import CacheRow, StoredReply, unpack
 from causalsweep.store.run_store import CaseRow, TrialRow
-from causalsweep.sweep.cluster.link import SILENCE_S, Orders, Report, Values
+from causalsweep.sweep.cluster.connection import SILENCE_S, Orders, Report, Values
 from causalsweep.sweep.execution.keys import Keys
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.grid import Grid, Trial
