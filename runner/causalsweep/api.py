@@ -17,7 +17,7 @@ from causalsweep.graphs.sources import find_network
 from causalsweep.manifest.load import ManifestSource
 from causalsweep.store.folder import find_run
 from causalsweep.strategies import registry
-from causalsweep.sweep import commands, sections
+from causalsweep.sweep import commands, prepare
 from causalsweep.sweep.execution.progress import Interrupts, Observer, on_new_loop
 from causalsweep.sweep.running import Options
 from causalsweep.task_api.task import AnyTask
@@ -137,7 +137,7 @@ def register_strategy(function: Strategy | None = None, name: str | None = None)
 
 def register_task(task: TaskT, name: str | None = None) -> TaskT:
     """Let a manifest's `[tasks.NAME]` tables use `task` by its name, or by `name`."""
-    sections.register(task, name)
+    prepare.register(task, name)
     return task
 
 

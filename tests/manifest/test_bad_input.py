@@ -6,8 +6,8 @@ import pytest
 import causalsweep as cs
 from causalsweep.core.errors import Problems
 from causalsweep.manifest.load import load_manifest
+from causalsweep.sweep.execution.starting import trial_keys
 from causalsweep.sweep.prepare import prepare
-from causalsweep.sweep.trial_keys import trial_keys
 from causalsweep.task_api.catalog import built_in_settings
 from tests.support.commands import CANCER, command
 from tests.support.sweeps import manifest
@@ -145,7 +145,7 @@ async def test_junk_in_any_place_is_reported_or_usable_but_never_a_crash(junk):
         with suppress(cs.InputError):
             sweep = await prepare(load_manifest(content, built_in_settings(), problems), problems)
             assert problems.found or (
-                sweep.grid.size and trial_keys(sweep.file, sweep.grid, sweep.templates).grid
+                sweep.grid.size and trial_keys(sweep.file, sweep.grid, sweep.templates)
             )
 
 

@@ -13,7 +13,7 @@ from causalsweep.core.errors import InputError
 from causalsweep.report import export
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep import trial
-from causalsweep.sweep.execution import hangs
+from causalsweep.sweep.execution import progress
 from causalsweep.tasks.adjustment import twins
 from tests.support.commands import by_models, command
 from tests.support.engine_runs import RUN, trials
@@ -342,7 +342,7 @@ def test_one_interrupt_ends_a_run_whose_score_hangs(workspace, server, hang, arg
     ],
 )
 def test_slow_code_is_named_with_its_trial(workspace, server, monkeypatch, helper, strategy, place):
-    monkeypatch.setattr(hangs, "NAMED_AFTER_S", 0.2)
+    monkeypatch.setattr(progress, "NAMED_AFTER_S", 0.2)
     results = workspace.run(own_task(workspace, server, helper, strategies=[strategy]), limit=1)
     log = (results.folder / "run.log").read_text().splitlines()
     assert [line for line in log if "Trial 0" in line and place in line]

@@ -19,8 +19,14 @@ from causalsweep.cli.terminal import (
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import dollars
 from causalsweep.store.cache import Cache, existing, open_batches
-from causalsweep.store.cache_files import export_replies, import_replies
-from causalsweep.store.cache_upkeep import Selection, contents, delete, repair_cache
+from causalsweep.store.cache_files import (
+    Selection,
+    contents,
+    delete,
+    export_replies,
+    import_replies,
+    repair_cache,
+)
 from causalsweep.store.folder import find_run
 from causalsweep.store.run_store import RunStore
 

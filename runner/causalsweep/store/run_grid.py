@@ -1,6 +1,6 @@
 """Fits a run's stored trials to the grid of a new start, and stores that start's trials."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -10,8 +10,11 @@ from causalsweep.store.run_rows import SERIES_BITS, CaseRow, Cell, TrialRow, sto
 from causalsweep.store.run_store import OUTDATED, RunStore
 from causalsweep.store.writer import Writer, insert
 
-NumberOf = Callable[[int, int, int], int | None]
-"""A trial's number, given its cell's position, its case and its repeat. None if there is none."""
+Place = tuple[int, int, int]
+"""A cell's block, arm and model in the grid."""
+Cells = Mapping[Place, Cell]
+NumberOf = Callable[[Place, int, int], int | None]
+"""A trial's number, given its cell, its case and its repeat. None if there is none."""
 
 MISSING, STALE, DONE = range(3)
 
@@ -32,7 +35,7 @@ _DELETE_STALE = f"DELETE FROM trials WHERE cell IN ({OUTDATED} AND task IN (VALU
 _DELETE_TRIALS = "DELETE FROM trials WHERE number IN (VALUES {rows})"
 
 
-def regrid(store: RunStore, cells: Sequence[Cell], number_of: NumberOf) -> int:
+def regrid(store: RunStore, cells: Cells, number_of: NumberOf) -> int:
     """Give each stored trial its number in the new grid, in the caller's transaction.
 
     Trials whose key has changed become stale, and those with no place in the grid are deleted.
@@ -40,8 +43,8 @@ def regrid(store: RunStore, cells: Sequence[Cell], number_of: NumberOf) -> int:
     """
     connection = store.connection
     (before,) = connection.execute(f"SELECT count(*) {_FINISHED} AND current").fetchone()
-    _mark_current(store, cells)
-    places = {cell[:4]: position for position, cell in enumerate(cells)}
+    _mark_current(store, [*cells.values()])
+    places = {cell[:4]: place for place, cell in cells.items()}
     positions = {row[0]: places.get(row[2:6]) for row in connection.execute(_CELLS)}
 
     def renumbered(number: int, cell: int, case_number: int, repeat: int) -> int:
@@ -115,39 +118,43 @@ def _is_asked_again(trial: TrialRow, cache: Cache) -> bool:
 
 
 class GridWriter:
-    """Queues rows for the writer's next commit. A cell is given by its position in `cells`."""
+    """Queues rows for the writer's next commit. A case is given by its number in the grid."""
 
-    def __init__(self, store: RunStore, writer: Writer, cells: Sequence[Cell]) -> None:
+    def __init__(self, store: RunStore, writer: Writer, cells: Cells) -> None:
         self._store = store
         self._writer = writer
         ids = {row[2:]: row[:2] for row in store.query(_CELLS)}
-        self._ids: list[tuple[int, int]] = [ids[cell] for cell in cells]
+        self._ids = {place: ids[cell][0] for place, cell in cells.items()}
+        self._series = {place[0]: ids[cell][1] for place, cell in cells.items()}
         self._cases = {number for (number,) in store.query("SELECT number FROM cases")}
         self._stale = store.stale()
 
-    def case_records(self, cell: int) -> Iterator[tuple[int, dict[str, Any]]]:
-        """The stored cases of the cell's series, each with its index."""
+    def case_records(self, block: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The block's stored cases, each with its index."""
         for number in self._cases:
-            if stored_case_number(self._ids[cell][1], index := number >> SERIES_BITS) == number:
+            if stored_case_number(self._series[block], index := number >> SERIES_BITS) == number:
                 yield index, orjson.loads(self._store.case(number).record)
 
-    def has_case(self, cell: int, index: int) -> bool:
-        return stored_case_number(self._ids[cell][1], index) in self._cases
+    def has_case(self, number: int) -> bool:
+        return self._stored(number) in self._cases
 
-    def add_case(self, cell: int, index: int, row: CaseRow) -> None:
-        if (number := stored_case_number(self._ids[cell][1], index)) not in self._cases:
+    def add_case(self, row: CaseRow) -> None:
+        if (number := self._stored(row.number)) not in self._cases:
             self._cases.add(number)
             self._writer.add(self._store, _INSERT_CASES, (number, self._packed(row)))
 
-    def add_trial(self, cell: int, index: int, repeat: int, row: TrialRow) -> None:
+    def _stored(self, case_number: int) -> int:
+        index, block = divmod(case_number, len(self._series))
+        return stored_case_number(self._series[block], index)
+
+    def add_trial(self, cell: Place, repeat: int, row: TrialRow) -> None:
         """A task never holds two experiments: its first new answer ends all its stale trials."""
         if row.task in self._stale:
             if row.status == "failed":
                 return
             del self._stale[row.task]
             self._writer.add(self._store, _DELETE_STALE, (row.task,))
-        cell_id, series_id = self._ids[cell]
-        place = row.number, cell_id, stored_case_number(series_id, index), repeat
+        place = row.number, self._ids[cell], self._stored(row.case_number), repeat
         stored = (*place, row.status, row.lost_a_call, self._packed(row))
         self._writer.add(self._store, _INSERT_TRIALS, stored)
 

@@ -34,10 +34,9 @@ from causalsweep.store.run_store import RunStore
 from causalsweep.strategies.registry import Arm
 from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.grid import Block, Grid
-from causalsweep.sweep.prepare import Sweep, prepare
+from causalsweep.sweep.prepare import Sweep, files_named, prepare
 from causalsweep.sweep.problems import Asked, NeedsReplies, described, listed
 from causalsweep.sweep.running import Options, Ready
-from causalsweep.sweep.sections import files_named
 from causalsweep.sweep.trial import OUTSIDE_URL, case_of
 from causalsweep.task_api.catalog import built_in_settings, task_tables
 from causalsweep.task_api.layout import BASELINE, Row

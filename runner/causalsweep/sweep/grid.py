@@ -2,7 +2,6 @@
 
 import pickle
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -21,17 +20,6 @@ from causalsweep.task_api.task import AnyTask
 from causalsweep.task_api.user_code import CodeFile
 
 
-@dataclass(slots=True)
-class _Seen:
-    """One strategy's cases so far, in the grid's order."""
-
-    cases: int = 0
-    firsts: dict[int, int] = field(default_factory=dict)
-    """The state of the first case with each opening prompt."""
-    others: dict[tuple[int, int], str] = field(default_factory=dict)
-    variants: dict[tuple[int, int], str] = field(default_factory=dict)
-
-
 class Variants:
     """Keeps one task's distinct cases from sharing a stored reply.
 
@@ -40,40 +28,34 @@ class Variants:
     case with that prompt is named by the place where it first occurs.
     """
 
-    def __init__(self, task: AnyTask, series: Sequence[Series[Any]]) -> None:
+    def __init__(self, series: Sequence[Series[Any]], own: Arm | None) -> None:
         self._series = series
-        homes = (getattr(strategy, "__module__", "") for strategy in task.strategies.values())
-        self._has_own_strategies = bool(task.code) and not all(
-            home.startswith("causalsweep.") for home in homes
-        )
-        self._seen = defaultdict[str | None, _Seen](_Seen)
+        self._own = own
+        self._cases = 0
+        self._firsts: dict[int, int] = {}
+        """The state of the first case with each opening prompt."""
+        self._others: dict[tuple[int, int], str] = {}
+        self._variants: dict[tuple[int, int], str] = {}
 
-    async def of(self, series: Series[Any], index: int, arm: Arm) -> str:
-        own = arm if arm.code or self._has_own_strategies else None
-        seen = self._seen[own.label if own else None]
+    async def of(self, series: Series[Any], index: int) -> str:
         # Trials may get here together. Each goes on in order, so none changes what another found.
-        while (current := seen.cases) <= index:
-            for position, each in enumerate(self._series):
+        while (current := self._cases) <= index:
+            for each in self._series:
                 if current < len(each):
                     with suppress(Exception):  # the case's own trial reports it
-                        await self._add(seen, position, current, own)
-            seen.cases = max(seen.cases, current + 1)
-        if not seen.variants:
-            return ""
-        position = next(i for i, each in enumerate(self._series) if each is series)
-        return seen.variants.get((position, index), "")
+                        await self._add(each, current)
+            self._cases = max(self._cases, current + 1)
+        return self._variants.get((id(series), index), "")
 
-    async def _add(self, seen: _Seen, position: int, index: int, own: Arm | None) -> None:
-        series = self._series[position]
-        case = series.case(index)
-        if own:
-            state = _state(case, (position, index))
-            opening = hash(await _opening(own, case))
+    async def _add(self, series: Series[Any], index: int) -> None:
+        case, place = series.case(index), (id(series), index)
+        if self._own:
+            state, opening = _state(case, place), hash(await _opening(self._own, case))
         else:  # a built-in strategy shows the description, and nothing else of the case
             opening, state = hash(case.description), hash(case.columns["case_id"])
-        if seen.firsts.setdefault(opening, state) != state:
-            place = f"{sorted(series.labels.items())}:{index}"
-            seen.variants[position, index] = seen.others.setdefault((opening, state), place)
+        if self._firsts.setdefault(opening, state) != state:
+            name = f"{sorted(series.labels.items())}:{index}"
+            self._variants[place] = self._others.setdefault((opening, state), name)
 
 
 def _state(case: Any, place: tuple[int, int]) -> int:
@@ -143,6 +125,10 @@ class Trial(NamedTuple):
     repeat: int
     model: int
 
+    @property
+    def cell(self) -> tuple[int, int, int]:
+        return self.block, self.arm, self.model
+
 
 @dataclass(frozen=True, slots=True)
 class Grid:
@@ -153,7 +139,7 @@ class Grid:
     repeats: int
     unswept: tuple[Target, ...] = ()
     """The models that have no trials of their own."""
-    _variants: dict[str, Variants] = field(default_factory=dict, init=False, compare=False)
+    _variants: dict[object, Variants] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def all_targets(self) -> tuple[Target, ...]:
@@ -205,10 +191,13 @@ class Grid:
         if not getattr(case, "hides_state", True):
             return ""
         block = self.blocks[trial.block]
-        if (name := block.task.name) not in self._variants:
-            series = [one.series for one in self.blocks if one.task is block.task]
-            self._variants[name] = Variants(block.task, series)
-        return await self._variants[name].of(block.series, trial.case, block.arms[trial.arm])
+        task, arm = block.task, block.arms[trial.arm]
+        homes = (getattr(strategy, "__module__", "") for strategy in task.strategies.values())
+        is_own = arm.code or (task.code and not all(h.startswith("causalsweep.") for h in homes))
+        if (name := (task.name, arm.label if is_own else None)) not in self._variants:
+            series = [one.series for one in self.blocks if one.task is task]
+            self._variants[name] = Variants(series, arm if is_own else None)
+        return await self._variants[name].of(block.series, trial.case)
 
     def trial(self, number: int) -> Trial:
         """The trial with this number, which must be below `size`."""
@@ -220,21 +209,13 @@ class Grid:
         repeat, arm = divmod(rest, len(self.blocks[block].arms))
         return Trial(number, case * len(self.blocks) + block, block, case, arm, repeat, model)
 
-    def cells(self) -> list[tuple[int, int, int]]:
-        """Each block, arm and model."""
-        return [
-            (position, arm, model)
-            for position, block in enumerate(self.blocks)
-            for arm, model in product(range(len(block.arms)), range(len(self.targets)))
-        ]
-
-    def numbering(self) -> Callable[[int, int, int], int | None]:
-        """Gives a trial's number from its position in `cells`, its case and its repeat."""
-        cells, firsts = self.cells(), lru_cache(maxsize=64)(self._firsts)
+    def numbering(self) -> Callable[[tuple[int, int, int], int, int], int | None]:
+        """Gives a trial's number from its `cell`, its case and its repeat."""
+        firsts = lru_cache(maxsize=64)(self._firsts)
         shapes = [(len(block.series), len(block.arms)) for block in self.blocks]
 
-        def number_of(cell: int, case: int, repeat: int) -> int | None:
-            block, arm, model = cells[cell]
+        def number_of(cell: tuple[int, int, int], case: int, repeat: int) -> int | None:
+            block, arm, model = cell
             cases, arms = shapes[block]
             if case >= cases or repeat >= self.repeats:
                 return None

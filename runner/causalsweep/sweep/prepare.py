@@ -1,6 +1,6 @@
 """From a manifest to a grid, with every problem found before any call is made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -11,18 +11,30 @@ from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.templates import Templates
 from causalsweep.engine.calls.target import Target
 from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE, StopSettings, TaskSettings
-from causalsweep.manifest.load import ManifestFile
-from causalsweep.manifest.schema import resolve_path
+from causalsweep.manifest.load import ManifestFile, load_table
+from causalsweep.manifest.schema import Manifest, resolve_path
 from causalsweep.providers.types import Question
 from causalsweep.strategies import registry
 from causalsweep.sweep.grid import Block, Grid
-from causalsweep.sweep.sections import Section, load_sections
 from causalsweep.sweep.targets import resolve_targets
+from causalsweep.task_api import user_code
 from causalsweep.task_api.case import Series
-from causalsweep.task_api.catalog import BUILT_IN, completed, find_metric, series_of
-from causalsweep.task_api.layout import Metric
-from causalsweep.task_api.task import AnyTask, Context
+from causalsweep.task_api.catalog import (
+    BUILT_IN,
+    built_in,
+    check_name,
+    completed,
+    dataset_module,
+    find_metric,
+    renamed,
+    series_of,
+    with_headline,
+)
+from causalsweep.task_api.layout import Axis, Metric
+from causalsweep.task_api.task import AnyTask, Context, Task
 from causalsweep.task_api.user_code import blaming_code, file_of, read_file
+
+NEEDS_CODE = "it is Python of your own, which runs only with --run-code."
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +57,11 @@ async def prepare(file: ManifestFile, problems: Problems, *, run_code: bool = Tr
     if not (manifest.built_in or manifest.tasks or problems.found):
         tables = ", ".join(f"[{name}]" for name in BUILT_IN)
         problems.add(f"{file.name}: there is no task. Add a table: {tables} or [tasks.NAME].")
-    sections = load_sections(file, context, problems, run_code=run_code)
-    blocks = [
-        block
-        for section in sections
-        for block in _blocks(section, file, context, problems, run_code=run_code)
-    ]
+    blocks: list[Block] = []
+    own_tables = {f"tasks.{name}": table for name, table in manifest.tasks.items()}
+    for place, table in {**manifest.built_in, **own_tables}.items():
+        with problems.at(file.name):
+            blocks += _blocks(place, table, file, context, problems, run_code)
     if not any(model.sweep for model in manifest.models):
         problems.add(f"{file.name}: every model has sweep = false. Add a model to measure.")
     unswept = tuple(target for target in targets if not target.model.sweep)
@@ -68,13 +79,16 @@ async def prepare(file: ManifestFile, problems: Problems, *, run_code: bool = Tr
 
 
 def _blocks(
-    section: Section, file: ManifestFile, context: Context, problems: Problems, *, run_code: bool
+    place: str, table: Any, file: ManifestFile, context: Context, problems: Problems, run_code: bool
 ) -> list[Block]:
-    task, settings, own = section.task, section.settings, Problems()
+    task, settings = load_task(place, table, file.manifest, context, run_code)
+    task, own = task.for_table(dict(settings)), Problems()
+    with located(f"{place}.headline"):
+        task = with_headline(task, settings.headline)
     arms = registry.resolve_all(task, settings.strategies, context, own, run_code=run_code)
-    with problems.at(f"{file.name}: {section.place}.strategies"):
+    with problems.at(f"{file.name}: {place}.strategies"):
         own.raise_if_any()
-    with problems.at(f"{file.name}: {section.place}"), blaming_code(task):
+    with located(place), blaming_code(task):
         found = series_of(task, for_each_size(settings), context)
         task = completed(task, found)
         check_breakdown(settings, task, found)
@@ -82,7 +96,6 @@ def _blocks(
             swept = sum(model.sweep for model in file.manifest.all_models)
             check_stop(settings.stop, task, swept, len(arms))
         return [Block(task, settings, series, arms) for series in found]
-    return []
 
 
 def stop_metric(stop: StopSettings, task: AnyTask) -> Metric:
@@ -229,3 +242,85 @@ def _covering(blocks: Sequence[Block]) -> Iterator[Block]:
         if not values <= seen:
             seen |= values
             yield block
+
+
+def register(task: AnyTask, name: str | None) -> None:
+    _check(task, "what was given to register_task")
+    if (name := name or task.name) in BUILT_IN:
+        raise InputError(f"{name!r} is a built-in task. Choose another name.")
+    user_code.registered["tasks", name] = task
+
+
+def _files_in(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _files_in(item)
+    elif isinstance(value, str) and (file := user_code.file_of(value)):
+        yield file
+
+
+def files_named(manifest: Manifest) -> list[str]:
+    """The Python files that preparing the sweep would run, found without running any."""
+    return list(dict.fromkeys(_files_in(manifest.model_dump(include={"tasks", *BUILT_IN}))))
+
+
+def load_task(
+    place: str, table: Any, manifest: Manifest, context: Context, run_code: bool
+) -> tuple[AnyTask, TaskSettings]:
+    """`place` is the table's dotted name."""
+    if isinstance(table, TaskSettings):  # a top-level table was checked with the manifest
+        return built_in(place), table
+    name, keys = place.removeprefix("tasks."), {str(key).lower(): key for key in table}
+    with located(place):
+        check_name(name, (other for other in manifest.tasks if other != name))
+    if "task" not in keys and keys.keys() & {"dataset", "target", "scorer"}:
+        settings = load_table(dataset_module().DatasetSettings, table, place)
+        with located(place):
+            task = dataset_module().build(settings, context, run_code=run_code)
+        return renamed(task, name), settings
+    with located(place):
+        task = renamed(_find(str(table.get(keys.get("task", ""), name)), context, run_code), name)
+    given = {key: value for key, value in table.items() if key != keys.get("task")}
+    with blaming_code(task):
+        return task, load_table(task.settings, given, place)
+
+
+def _find(reference: str, context: Context, run_code: bool) -> AnyTask:
+    if reference in BUILT_IN:
+        return built_in(reference)
+    if not run_code:
+        raise InputError(NEEDS_CODE)
+    if user_code.file_of(reference):
+        task = user_code.from_file(reference, context.folder, lambda found: isinstance(found, Task))
+    elif (task := user_code.by_name("tasks", reference)) is None:
+        hint = did_you_mean(reference, [*BUILT_IN, *user_code.names("tasks")])
+        raise InputError(
+            f'unknown task {reference!r}. Give a `dataset` file, task = "file.py:NAME" or the name '
+            f"of a registered task. {hint}"
+        )
+    return replace(_check(task, reference), code=(reference,))
+
+
+def _check(task: Any, origin: str) -> AnyTask:
+    if not isinstance(task, Task):
+        raise InputError(f"{origin} is no task. Make one with `causalsweep.Task(...)`.")
+    if not task.metrics or not _is_list_of(Metric, task.metrics):
+        raise InputError(f"{origin}: give `metrics` as a list of `causalsweep.Metric`.")
+    if not _is_list_of(Axis, task.axes):
+        raise InputError(f"{origin}: give `axes` as a list of `causalsweep.Axis`.")
+    if any(metric.better not in ("higher", "lower") or metric.span <= 0 for metric in task.metrics):
+        raise InputError(
+            f'{origin}: give each metric better = "higher" or "lower", and bounds = (low, high).'
+        )
+    if not (isinstance(task.settings, type) and issubclass(task.settings, TaskSettings)):
+        raise InputError(f"{origin}: give `settings` as a subclass of `causalsweep.TaskSettings`.")
+    if not (task.strategies and isinstance(task.strategies, Mapping)):
+        raise InputError(
+            f"{origin}: give `strategies` as a dict of functions by name, or leave it out. The "
+            "manifest chooses which of them run."
+        )
+    return task
+
+
+def _is_list_of(kind: type, given: Any) -> bool:
+    return isinstance(given, Sequence) and all(isinstance(item, kind) for item in given)

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -190,13 +189,11 @@ async def _grid(facts: RunFacts, manifest: Row, cache: Path, run_code: bool) -> 
 
 
 async def _replay(copy: RunStore, grid: Grid, tasks: set[str], replies: Cache) -> list[str]:
-    lanes = (grid.trials(model) for model in range(len(grid.targets)))
-    trials = chain.from_iterable(zip(*lanes, strict=True))
     kept, last_case = Counter[str](), None
     for old in copy.trials():
         if old.task not in tasks or old.status == "failed":
             continue
-        trial = next(trial for trial in trials if trial.number == old.number)
+        trial = grid.trial(old.number)
         if isinstance(new := await _read_again(grid, trial, old, replies), str):
             kept[new] += 1
             continue

@@ -16,13 +16,12 @@ from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.waiting import now
 from causalsweep.manifest.load import ManifestSource, load_manifest
 from causalsweep.store.cache import Cache
-from causalsweep.store.cache_upkeep import rescue
+from causalsweep.store.cache_files import rescue
 from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import RunStore
-from causalsweep.sweep.execution.hangs import HangWatch
 from causalsweep.sweep.execution.keys import Keys, check_allowed, environment
 from causalsweep.sweep.execution.local_executor import LocalExecutor
-from causalsweep.sweep.execution.progress import Interrupts, Observer, Progress
+from causalsweep.sweep.execution.progress import HangWatch, Interrupts, Observer, Progress
 from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.execution.starting import (
     CASES_TO_REPLAY,
@@ -35,10 +34,8 @@ from causalsweep.sweep.folder import RunLog, keep_old_study, profiled_usd, remov
 from causalsweep.sweep.home import CACHE, RESULTS, find_home
 from causalsweep.sweep.planning.dry_run import missed_by_limit
 from causalsweep.sweep.planning.plan import spending_cap
-from causalsweep.sweep.prepare import Sweep, check_judges, check_sampling, prepare
-from causalsweep.sweep.sections import files_named
+from causalsweep.sweep.prepare import Sweep, check_judges, check_sampling, files_named, prepare
 from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
-from causalsweep.sweep.trial_keys import trial_keys
 from causalsweep.sweep.weights import with_weights
 from causalsweep.task_api.catalog import built_in_settings
 
@@ -155,15 +152,14 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
                 connect(options.scheduler, sweep.grid.all_targets)
             )
         was_killed = any(start.ended_at is None for start in store.starts()[-1:])
-        keys = trial_keys(sweep.file, sweep.grid, sweep.templates)
-        changed = adopt_grid(store, sweep, keys, options.cache, replace=options.replace)
+        cells, changed = adopt_grid(store, sweep, options.cache, replace=options.replace)
         start = store.begin()
         used = store.used_usd() + profiled_usd(ready.folder)
         call_store = LocalCallStore(cache, store, start, spending_cap(sweep, used), used)
         if not options.offline:
             stack.enter_context(call_store.buying(sweep.grid.all_targets))
         recorder = Recorder(
-            sweep.grid, keys.cells, call_store, log, options.limit, ask_again=not options.offline
+            sweep.grid, cells, call_store, log, options.limit, ask_again=not options.offline
         )
         if was_killed or changed or not recorder.all_answered:
             # Before any trial, since the run may be killed.
@@ -182,13 +178,13 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
         watch = stack.enter_context(HangWatch(log.tell, interrupts))
         try:
             if call_store.capped and not (options.offline or recorder.all_answered):
-                await recorder.ration_trials()
+                await recorder.funds.estimate_costs(store, options.limit)
             await _supervise(executor, recorder, call_store, observer, interrupts, watch)
             await call_store.writer.flushed()
             if (cases := store.fact(CASES_TO_REPLAY)) and not _disk_trouble(call_store):
                 changed = True
                 if options.limit or not recorder.all_answered:
-                    rest = Recorder(sweep.grid, keys.cells, call_store, log, None, ask_again=False)
+                    rest = Recorder(sweep.grid, cells, call_store, log, None, ask_again=False)
                     await replay_paid_trials(sweep.grid, rest, cache, cases, interrupts)
                 if interrupts.count < 2:
                     call_store.note(CASES_TO_REPLAY, 0)

@@ -21,8 +21,7 @@ from causalsweep.report.results import Results
 from causalsweep.report.run import Run
 from causalsweep.report.run_status import run_status
 from causalsweep.store.cache import Cache
-from causalsweep.store.cache_files import add_replies, export_replies
-from causalsweep.store.cache_upkeep import Selection
+from causalsweep.store.cache_files import Selection, add_replies, export_replies
 from causalsweep.store.database import store_errors
 from causalsweep.store.replies import CacheRow, cache_key, pack
 from causalsweep.sweep.bundles import reproducing as zipped

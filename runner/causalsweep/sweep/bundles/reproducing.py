@@ -31,9 +31,8 @@ from causalsweep.store.database import store_errors
 from causalsweep.store.run_store import RunStore, Start
 from causalsweep.sweep.commands import run_ready
 from causalsweep.sweep.execution.progress import Interrupts, Observer
-from causalsweep.sweep.prepare import prepare
+from causalsweep.sweep.prepare import files_named, prepare
 from causalsweep.sweep.running import Options, Ready
-from causalsweep.sweep.sections import files_named
 from causalsweep.task_api.catalog import built_in_settings
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.user_code import file_of

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 import orjson
 
+from causalsweep.core.events import Events
+from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.manifest.base import StopSettings
 from causalsweep.stats.anytime import Bets, of_differences
 from causalsweep.stats.intervals import ALPHA, MIN_CASES
@@ -29,6 +31,7 @@ Arm = tuple[str, str]
 
 _STEP = 12  # a multiple of the built-in tasks' rounds of strata
 _GROWTH = 1.25
+_WHY = {"best": "is the best", "precise": "is known precisely enough"}
 
 Score = tuple[object, Arm, float]
 _GROUNDS = "stop_grounds"
@@ -163,33 +166,32 @@ class _Group:
 
 class EarlyStopping:
     def __init__(
-        self,
-        grid: Grid,
-        store: RunStore,
-        is_done: Callable[[int], bool],
-        on_change: Callable[[str, StoppedArm | None], None],
+        self, grid: Grid, store: LocalCallStore, is_done: Callable[[int], bool], events: Events
     ) -> None:
-        """`on_change` is called after each stage, and given each stop that is news."""
         self._grid = grid
-        self._on_change = on_change
+        self._store = store
+        self._events = events
         self._groups: dict[tuple[str, Arm], _Group] = {}
         self._columns: dict[str, tuple[str, str]] = {}
-        self._grounds: dict[str, list[Any]] = store.fact(_GROUNDS, {})
+        self._grounds: dict[str, list[Any]] = store.run.fact(_GROUNDS, {})
+        groups: list[_Group] = []
         for task in grid.tasks:
             blocks = [block for block in grid.blocks if block.task is task]
             if blocks[0].settings.stop:
-                groups = self._add_task(blocks)
-                self._resume(task.name, store, is_done)
-                for group in groups:
-                    self._decide(group)
+                groups += self._add_task(blocks)
+                self._resume(task.name, store.run, is_done)
+        for group in groups:
+            self._decide(group)
+        self._save()
 
-    def facts(self) -> dict[str, Any]:
+    def _save(self) -> None:
         stopped: dict[str, list[StoppedArm]] = {task: [] for task in self._columns}
         for (task, arm), group in self._groups.items():
             stopped[task] += [group.stops[arm]] if arm in group.stops else []
         for stops in stopped.values():
             stops.sort(key=lambda stop: (stop["cases"], stop["reason"] == "best"))
-        return {"stopped_early": stopped, _GROUNDS: self._grounds}
+        self._store.note("stopped_early", stopped)
+        self._store.note(_GROUNDS, self._grounds)
 
     def verdict(self, trial: Trial) -> Verdict:
         task, arm = self._key(trial)
@@ -257,10 +259,12 @@ class EarlyStopping:
             # An arm that has trials beyond this stage goes on, and so does the one that leads it.
             gone_on = [arm for arm in found if group.reached[arm] > group.start]
             for arm, (reason, by) in found.items():
-                if arm not in gone_on and not (gone_on and reason == "best"):
-                    stop = self._stop(group, arm, reason, by)
-                    self._on_change(group.task, stop if stop != earlier.get(arm) else None)
-            self._on_change(group.task, None)
+                goes_on = arm in gone_on or (gone_on and reason == "best")
+                if not goes_on and (stop := self._stop(group, arm, reason, by)) != earlier.get(arm):
+                    said = _WHY.get(reason, f"is beaten by {stop['beaten_by']}")
+                    cases = f"and stops after {stop['cases']:,} cases"
+                    self._events.tell(f"{group.task}: {' with '.join(arm)} {said}, {cases}.")
+            self._save()
 
     def _stands(self, group: _Group, arm: Arm) -> bool:
         """The best arm is found anew, since it must meet any rival that has been added."""

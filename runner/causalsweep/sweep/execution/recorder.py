@@ -1,7 +1,7 @@
 """Hands out the trials that are left, as far as the budget may finish them, and stores them."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -14,8 +14,8 @@ from causalsweep.engine.calls.budget import Budget
 from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.waiting import Halted, Pulse
-from causalsweep.store.run_grid import DONE, MISSING, GridWriter, trial_states
-from causalsweep.store.run_rows import CaseRow, Cell, StoppedArm, TrialRow
+from causalsweep.store.run_grid import DONE, Cells, GridWriter, trial_states
+from causalsweep.store.run_rows import TrialRow
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import ModelProgress
 from causalsweep.sweep.grid import Grid, Trial, Verdict
@@ -60,10 +60,10 @@ class TrialFunds:
         self._promised = [0.0] * len(models)
 
     async def estimate_costs(self, run: RunStore, limit: int | None) -> None:
-        """Dry-run one trial of each cell, and read what the first stored trials cost."""
+        """Dry-run each cell, and read what stored trials cost. Until then, none is held back."""
         for model, overall in enumerate(self._by_model):
             firsts = first_trials(self._grid, model, limit)
-            worst = {_cell(trial): await self._worst_case(trial) for trial in firsts}
+            worst = {trial.cell: await self._worst_case(trial) for trial in firsts}
             self._by_cell |= {cell: _Estimate(usd) for cell, usd in worst.items()}
             overall.worst = sum(worst.values()) / max(len(worst), 1)
             for trial in islice(self._grid.trials(model, limit), _STORED_TRIALS_READ):
@@ -75,7 +75,7 @@ class TrialFunds:
 
         With no trial under way, the model that is furthest behind always begins one.
         """
-        estimate, cap = self._by_cell.get(_cell(trial)), self._budget.cap
+        estimate, cap = self._by_cell.get(trial.cell), self._budget.cap
         if cap is None or not (estimate and estimate.usd):
             return True
         reached, needed = self._models[trial.model].begun, 0.0
@@ -101,7 +101,7 @@ class TrialFunds:
     def _learn(self, trial: Trial, row: TrialRow) -> None:
         costs = [orjson.loads(line)["cost_usd"] for line in row.calls.splitlines()]
         if row.status != "failed" and None not in costs:
-            self._by_cell[_cell(trial)].add(sum(costs))
+            self._by_cell[trial.cell].add(sum(costs))
             self._by_model[trial.model].add(sum(costs))
 
     async def _worst_case(self, trial: Trial) -> float:
@@ -122,15 +122,11 @@ class TrialFunds:
         return usd
 
 
-def _cell(trial: Trial) -> tuple[int, int, int]:
-    return trial.model, trial.block, trial.arm
-
-
 class Recorder:
     def __init__(
         self,
         grid: Grid,
-        cells: Sequence[Cell],
+        cells: Cells,
         store: LocalCallStore,
         events: Events,
         limit: int | None,
@@ -138,12 +134,11 @@ class Recorder:
         ask_again: bool,
     ) -> None:
         self._grid = grid
-        self._store = store
         self._events = events
         self._limit = limit
         self._states = trial_states(store.run, store.cache if ask_again else None)
         self._rows = GridWriter(store.run, store.writer, cells)
-        self._cells = {cell: position for position, cell in enumerate(grid.cells())}
+        self.has_case, self.add_case = self._rows.has_case, self._rows.add_case
         self._open: dict[int, Trial] = {}
         self._told: set[str] = set()
         wanted, models = min(limit or grid.size, grid.size), len(grid.targets)
@@ -157,8 +152,11 @@ class Recorder:
         ]
         self.unswept = [ModelProgress(target.model.label, 0, 0) for target in grid.unswept]
         self.trial_ended = Pulse()
-        self._funds = TrialFunds(grid, store.budget, self.models)
-        self._upcoming = [self._pending(model) for model in range(models)]
+        self.funds = TrialFunds(grid, store.budget, self.models)
+        self._upcoming = [
+            (trial for trial in grid.trials(model, limit) if not self._is_done(trial.number))
+            for model in range(models)
+        ]
         self._next = [deque[Trial]() for _ in range(models)]
         self._stopping: EarlyStopping | None = None
         self._search: Search | None = None
@@ -166,17 +164,14 @@ class Recorder:
         if self._searched:
             from causalsweep.sweep.execution import search
 
-            self._search = search.Search(grid, cells, store.run, self._is_done, self._save_stops)
+            self._search = search.Search(grid, cells, store, self._is_done)
         if any(block.settings.stop for block in grid.blocks):
             from causalsweep.sweep.execution import early_stopping  # loads scipy
 
-            self._stopping = early_stopping.EarlyStopping(
-                grid, store.run, self._is_done, self._note_stop
-            )
-        self._save_stops()
+            self._stopping = early_stopping.EarlyStopping(grid, store, self._is_done, events)
         for position, block in enumerate(() if self.all_answered else grid.blocks):
             if hasattr(block.series, "recall"):
-                block.series.recall(self._rows.case_records(self._cells[position, 0, 0]))
+                block.series.recall(self._rows.case_records(position))
 
     @property
     def all_answered(self) -> bool:
@@ -208,37 +203,22 @@ class Recorder:
         trial = self.peek(model)
         if trial is None or self._verdict(trial) == "wait":
             return None
-        if not self._funds.begin(trial):
+        if not self.funds.begin(trial):
             return None
         self.models[model].handed_out += 1
         self._open[trial.number] = trial
         return self._next[model].popleft()
 
-    async def ration_trials(self) -> None:
-        """From here on, `take` holds back the trials that the budget may not finish."""
-        await self._funds.estimate_costs(self._store.run, self._limit)
-
     def give_back(self, trial: Trial) -> None:
         self._next[trial.model].appendleft(trial)  # it may be half paid for
-        self._funds.end(trial.number, None)
+        self.funds.end(trial.number, None)
         del self._open[trial.number]
         self.models[trial.model].handed_out -= 1
 
-    def has_case(self, number: int) -> bool:
-        return self._rows.has_case(*self._place_of_case(number))
-
-    def add_case(self, row: CaseRow) -> None:
-        self._rows.add_case(*self._place_of_case(row.number), row)
-
-    def _place_of_case(self, number: int) -> tuple[int, int]:
-        index, block = divmod(number, len(self._grid.blocks))
-        return self._cells[block, 0, 0], index
-
     def add_trial(self, row: TrialRow) -> None:
         trial = self._open.pop(row.number)
-        cell = self._cells[trial.block, trial.arm, trial.model]
-        self._rows.add_trial(cell, trial.case, trial.repeat, row)
-        self._funds.end(row.number, row)
+        self._rows.add_trial(trial.cell, trial.repeat, row)
+        self.funds.end(row.number, row)
         if staging := self._staging(trial):
             staging.add(row)
         self.trial_ended.fire()
@@ -261,27 +241,5 @@ class Recorder:
     def _verdict(self, trial: Trial) -> Verdict:
         return staging.verdict(trial) if (staging := self._staging(trial)) else "go"
 
-    def _state(self, number: int) -> int:
-        return self._states[number] if number < len(self._states) else MISSING
-
     def _is_done(self, number: int) -> bool:
-        return self._state(number) == DONE
-
-    def _pending(self, model: int) -> Iterator[Trial]:
-        trials = self._grid.trials(model, self._limit)
-        return (trial for trial in trials if not self._is_done(trial.number))
-
-    def _note_stop(self, task: str, stop: StoppedArm | None) -> None:
-        if stop:
-            why = {"best": "is the best", "precise": "is known precisely enough"}
-            said = why.get(stop["reason"], f"is beaten by {stop['beaten_by']}")
-            arm = f"{stop['model']} with {stop['strategy']}"
-            self._events.tell(f"{task}: {arm} {said}, and stops after {stop['cases']:,} cases.")
-        if self._stopping:  # else it is being made, and is saved then
-            self._save_stops()
-
-    def _save_stops(self) -> None:
-        facts = self._stopping.facts() if self._stopping else {"stopped_early": {}}
-        facts |= self._search.facts() if self._search else {}
-        for name, value in facts.items():
-            self._store.note(name, value)
+        return number < len(self._states) and self._states[number] == DONE

@@ -8,15 +8,15 @@ until the arm's trials are outdated.
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from math import fsum
-from typing import Any
 
 import numpy as np
 import orjson
 
+from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE
 from causalsweep.stats.breakdown import Curves, level_of, scaled
-from causalsweep.store.run_rows import Cell
-from causalsweep.store.run_store import RunStore, TrialRow
+from causalsweep.store.run_grid import Cells
+from causalsweep.store.run_store import TrialRow
 from causalsweep.sweep.execution.early_stopping import next_look
 from causalsweep.sweep.grid import Block, Grid, Trial, Verdict
 
@@ -86,18 +86,12 @@ class _Arm:
 
 class Search:
     def __init__(
-        self,
-        grid: Grid,
-        cells: Sequence[Cell],
-        store: RunStore,
-        is_done: Callable[[int], bool],
-        on_change: Callable[[], None],
+        self, grid: Grid, cells: Cells, store: LocalCallStore, is_done: Callable[[int], bool]
     ) -> None:
-        """`on_change` is called after each choice that later trials lead to."""
-        self._grid, self._on_change = grid, on_change
+        self._grid, self._store, run = grid, store, store.run
         self._arms: dict[tuple[str, int, int], _Arm] = {}
-        earlier, keys, curves = store.fact(_STAGES, {}), store.fact(_KEYS, {}), {}
-        for (position, arm, model), cell in zip(grid.cells(), cells, strict=True):
+        earlier, keys, curves = run.fact(_STAGES, {}), run.fact(_KEYS, {}), {}
+        for (position, arm, model), cell in cells.items():
             block = grid.blocks[position]
             if (ladder := block.settings.size_ladder) and (cell.task, arm, model) not in self._arms:
                 if cell.task not in curves:
@@ -111,12 +105,13 @@ class Search:
                 own = self._arms[cell.task, arm, model] = _Arm(name, cell.key, blocks, path)
                 for stage in range(len(stages)):
                     own.expect(stage, grid.repeats)
-        for row in (row for task in curves for row in store.trials(task) if is_done(row.number)):
+        for row in (row for task in curves for row in run.trials(task) if is_done(row.number)):
             self._take(row)
+        self._save()
 
-    def facts(self) -> dict[str, Any]:
-        stages = {arm.name: arm.path.stages for arm in self._arms.values()}
-        return {_STAGES: stages, _KEYS: {arm.name: arm.key for arm in self._arms.values()}}
+    def _save(self) -> None:
+        self._store.note(_STAGES, {arm.name: arm.path.stages for arm in self._arms.values()})
+        self._store.note(_KEYS, {arm.name: arm.key for arm in self._arms.values()})
 
     def verdict(self, trial: Trial) -> Verdict:
         arm, size = self._arm(trial), self._grid.blocks[trial.block].series.labels["size"]
@@ -133,7 +128,7 @@ class Search:
 
     def add(self, row: TrialRow) -> None:
         if self._take(row):
-            self._on_change()
+            self._save()
 
     def _take(self, row: TrialRow) -> bool:
         """Counts a finished trial, and says whether that led to a choice."""

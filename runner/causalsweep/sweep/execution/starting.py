@@ -1,18 +1,27 @@
 """What a start does to a stored run before any call, and what it settles after the last."""
 
 import asyncio
+import hashlib
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+import orjson
+
 from causalsweep.core.errors import InputError
+from causalsweep.core.files import source_digest
+from causalsweep.core.templates import Templates
 from causalsweep.core.text import count, dollars
 from causalsweep.engine.calls.call_store import ACCOUNTS, stored_accounts
+from causalsweep.engine.calls.target import Target
+from causalsweep.manifest.load import ManifestFile
+from causalsweep.providers.types import Question
 from causalsweep.store.cache import Cache
-from causalsweep.store.run_grid import cases_reached, delete_stale, regrid
-from causalsweep.store.run_rows import RunFacts
+from causalsweep.store.run_grid import Cells, Place, cases_reached, delete_stale, regrid
+from causalsweep.store.run_rows import Cell, RunFacts, labels_text
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import Interrupts, ModelProgress
 from causalsweep.sweep.execution.recorder import Recorder
@@ -20,8 +29,8 @@ from causalsweep.sweep.grid import Grid
 from causalsweep.sweep.planning.dry_run import StandIn
 from causalsweep.sweep.prepare import Sweep
 from causalsweep.sweep.trial import case_row, run_trial
-from causalsweep.sweep.trial_keys import TrialKeys
 from causalsweep.task_api.layout import as_json
+from causalsweep.task_api.user_code import code_digest, strings_in
 
 CASES_TO_REPLAY = "cases_to_replay"
 """The fact that says how far into each series there may be paid trials that are not shown."""
@@ -30,11 +39,18 @@ _OWNER = "owner"
 
 _CENT = 0.01  # a bill is rounded
 
+_NOT_IN_A_TRIAL = {"strategies", "stop", "headline"}
+# In a built-in task, these only say which series there are, and how long. A user's code may differ.
+_EXTENT = {"cases", "sizes", "graphs", "metadata", "encodings", "shuffles", "level"}
+_NOT_IN_A_REPLY = {
+    *("provider", "tags", "vary", "stream", "batch", "sweep"),
+    *("concurrency", "requests_per_minute", "tokens_per_minute"),
+}
 
-def adopt_grid(
-    store: RunStore, sweep: Sweep, keys: TrialKeys, cache: Path, *, replace: bool
-) -> bool:
-    """Make the store that of this sweep, keeping every trial in its grid. Gives if it changed."""
+
+def adopt_grid(store: RunStore, sweep: Sweep, cache: Path, *, replace: bool) -> tuple[Cells, bool]:
+    """Make the store this sweep's, keeping every trial in its grid. Also gives if it changed."""
+    cells, digest = trial_keys(sweep.file, sweep.grid, sweep.templates)
     store.delete_damaged_rows()
     folder, file = store.path.parent.resolve(), _manifest_path(sweep)
     own = os.path.relpath(file.resolve(), folder) if file else ""
@@ -42,9 +58,9 @@ def adopt_grid(
         owner = store.fact(_OWNER, own)
         if replace or not (folder / owner).exists():  # a manifest that was renamed is still its own
             owner = own
-        changed = store.fact("grid") != keys.grid
+        changed = store.fact("grid") != digest
         reached = cases_reached(store) if changed else 0
-        if changed and (outdated := regrid(store, keys.cells, sweep.grid.numbering())):
+        if changed and (outdated := regrid(store, cells, sweep.grid.numbering())):
             if owner != own:
                 maker = os.path.normpath(folder / owner) if owner else "a manifest given as a dict"
                 raise InputError(
@@ -55,8 +71,8 @@ def adopt_grid(
             store.set_facts({CASES_TO_REPLAY: max(reached, store.fact(CASES_TO_REPLAY, 0))})
         if replace:  # so that two studies are never shown as one
             changed |= delete_stale(store)
-        store.set_facts({**_facts(store, sweep, keys, cache), _OWNER: owner})
-    return bool(changed)
+        store.set_facts({**_facts(store, sweep, digest, cache), _OWNER: owner})
+    return cells, bool(changed)
 
 
 async def replay_paid_trials(
@@ -86,8 +102,8 @@ def _manifest_path(sweep: Sweep) -> Path | None:
     return path if path.is_file() else None
 
 
-def _facts(store: RunStore, sweep: Sweep, keys: TrialKeys, cache: Path) -> RunFacts:
-    file = _manifest_path(sweep)
+def _facts(store: RunStore, sweep: Sweep, digest: str, cache: Path) -> RunFacts:
+    file, may_stop = _manifest_path(sweep), any(one.settings.stop for one in sweep.grid.blocks)
     return {
         "manifest": sweep.file.manifest.model_dump(mode="json"),
         "layouts": list(map(as_json, sweep.grid.tasks)),
@@ -110,9 +126,9 @@ def _facts(store: RunStore, sweep: Sweep, keys: TrialKeys, cache: Path) -> RunFa
         ],
         "warnings": sweep.warnings,
         "prompt_hashes": sweep.templates.hashes(),
-        "grid": keys.grid,
+        "grid": digest,
         "migrated": False,
-        "stopped_early": store.fact("stopped_early", {}),
+        "stopped_early": store.fact("stopped_early", {}) if may_stop else {},
     }
 
 
@@ -162,3 +178,61 @@ def spending_warnings(
             f"The budget counts {dollars(unsure)} for calls that may have been billed. To count "
             "the real bill instead, run the same command with --billed and the run's total."
         )
+
+
+def trial_keys(file: ManifestFile, grid: Grid, templates: Templates) -> tuple[Cells, str]:
+    """Each cell's keys, made without drawing a case, and a hash of all trials and tables."""
+    hashes = templates.hashes()
+    shared = {name: text for name, text in hashes.items() if not name.startswith("file:")}
+    common = _digest(file.manifest.seed, shared, source_digest())
+    asked = {target.model.label: _digest(_asked_of(target)) for target in grid.all_targets}
+    models = [(target.model.label, asked[target.model.label]) for target in grid.targets]
+
+    @cache
+    def own_code(references: tuple[str, ...], settings: bytes) -> object:
+        """With the models that it may call by name."""
+        names = strings_in(file.folder, references, settings) if references else set()
+        names |= {target.model.label for target in grid.unswept if references}
+        called = {name: model for name, model in asked.items() if name in names}
+        return code_digest(file.folder, references, settings), called
+
+    cells: dict[Place, Cell] = {}
+    tables = []
+    for position, block in enumerate(grid.blocks):
+        task, table = block.task, block.settings.model_dump(mode="json")
+        left_out = _NOT_IN_A_TRIAL if task.code else _NOT_IN_A_TRIAL | _EXTENT
+        settings = {key: value for key, value in table.items() if key not in left_out}
+        # A user's series has drawn its first case already. It shows data changed anywhere.
+        first = block.series.case(0).columns.get("case_id") if task.code else None
+        questions = block.series.digest, first, _prompt_files(settings, hashes)
+        code = own_code(task.code, orjson.dumps(settings))
+        series_key = _digest(common, questions, settings, code, asked.get(task.judge))
+        if block.settings.size_ladder:  # any other setting may change which cases an arm meets
+            series_key = _digest(series_key, table | {"strategies": 0, "cases": 0}, grid.repeats)
+        place = task.name, labels_text(block.series.labels)
+        entries = table["strategies"] or [None]
+        for at, (arm, entry) in enumerate(zip(block.arms, entries, strict=True)):
+            strategy = _digest(entry, _prompt_files(entry, hashes))
+            key = _digest(series_key, strategy, own_code(arm.code, orjson.dumps(entry)))
+            for number, (label, model) in enumerate(models):
+                cell = Cell(*place, label, arm.label, series_key, _digest(key, model))
+                cells[position, at, number] = cell
+        tables.append((table, len(block.series)))
+    return cells, _digest(grid.repeats, tables, [*map(tuple, cells.values())])
+
+
+def _prompt_files(table: object, hashes: Mapping[str, str]) -> list[str]:
+    """The hashes of the user's prompt files that a table of the manifest names."""
+    text = orjson.dumps(table)
+    files = (name for name in hashes if name.startswith("file:"))
+    return [hashes[name] for name in files if orjson.dumps(name.removeprefix("file:")) in text]
+
+
+def _asked_of(target: Target) -> object:
+    settings = target.model.model_dump(mode="json", exclude=_NOT_IN_A_REPLY)
+    return settings, target.call(Question("", 1000), 0, 0).key.hex()
+
+
+def _digest(*content: object) -> str:
+    text = orjson.dumps(content, default=repr, option=orjson.OPT_SORT_KEYS)
+    return hashlib.sha256(text).hexdigest()[:32]
