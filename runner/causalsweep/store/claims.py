@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 from typing import ClassVar
 
-_FILE_NAME = "claims.lock"
+_FILES = 8  # the system walks all of a file's locks to set one
 _IS_TAKEN = (errno.EACCES, errno.EAGAIN, errno.EDEADLK)
 
 
@@ -22,13 +22,14 @@ class Claims:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        names = (path / f".claims-{number}.lock" for number in range(_FILES))
+        self._files = [os.open(name, os.O_RDWR | os.O_CREAT, 0o600) for name in names]
         self._held: set[int] = set()
         self._users = 0
 
     @classmethod
     def open(cls, folder: Path) -> "Claims":
-        path = folder.resolve() / _FILE_NAME
+        path = folder.resolve()
         with cls._lock:
             claims = cls._open[path] = cls._open.get(path) or cls(path)
             claims._users += 1
@@ -39,12 +40,13 @@ class Claims:
             self._users -= 1
             if not self._users:
                 del self._open[self._path]
-                os.close(self._file)
+                for file in self._files:
+                    os.close(file)
 
     def take(self, key: bytes) -> bool:
         place = int.from_bytes(key[:7])
         with self._lock:
-            if place in self._held or not _set_lock(self._file, place, locked=True):
+            if place in self._held or not _set_lock(self._files, place, locked=True):
                 return False
             self._held.add(place)
         return True
@@ -54,11 +56,12 @@ class Claims:
         with self._lock:
             if place in self._held:
                 self._held.remove(place)
-                _set_lock(self._file, place, locked=False)
+                _set_lock(self._files, place, locked=False)
 
 
-def _set_lock(file: int, place: int, *, locked: bool) -> bool:
+def _set_lock(files: list[int], place: int, *, locked: bool) -> bool:
     """False if another process holds it. A disk that is out of locks holds no call up."""
+    file = files[place % _FILES]
     try:
         if sys.platform == "win32":
             import msvcrt
