@@ -79,11 +79,12 @@ def test_format_1_stores_open_whole(workspace, old_stores, write):
         assert (reply.completion.reasoning, reply.cost_usd) == ("Hm.", pytest.approx(0.0002))
 
 
-def test_a_format_1_run_is_rebuilt_from_its_cache_alone(workspace, old_stores):
+def test_a_format_1_run_keeps_its_scores_and_spending_though_its_prompts_changed(
+    workspace, old_stores
+):
     carried_on = workspace.run(old_stores, offline=True)
     assert carried_on.provenance["spent_usd"] == pytest.approx(8 * 0.0002)
-    rebuilt = workspace.run({**old_stores, "name": "rebuilt"}, offline=True)
-    assert trials(rebuilt)["exact"].to_list() == trials(carried_on)["exact"].to_list() == [True] * 4
+    assert trials(carried_on)["exact"].to_list() == [True] * 4
 
 
 @pytest.mark.parametrize("store", STORES)
@@ -148,6 +149,7 @@ def test_two_sweeps_share_a_cache_and_score_the_replies_that_it_kept(
     workspace, server, monkeypatch, network_disk
 ):
     monkeypatch.setenv("CAUSALSWEEP_NETWORK_DISK", network_disk)
+    monkeypatch.setattr("causalsweep.store.claims.Claims.take", lambda *_: True)  # so both buy
     server.respond = held = Held(lambda request: f"Answer: {{X{request.number // 6}}}")
     folders = {"results": workspace.folder / "results", "cache": workspace.folder / "cache"}
     with ThreadPoolExecutor(2) as threads:

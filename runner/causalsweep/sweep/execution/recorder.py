@@ -164,7 +164,7 @@ class Recorder:
         if self._searched:
             from causalsweep.sweep.execution import search
 
-            self._search = search.Search(grid, cells, store, self._is_done)
+            self._search = search.Search(grid, cells, store.run, self._is_done, store.note)
         if any(block.settings.stop for block in grid.blocks):
             from causalsweep.sweep.execution import early_stopping  # loads scipy
 

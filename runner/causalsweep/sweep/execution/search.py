@@ -12,11 +12,10 @@ from math import fsum
 import numpy as np
 import orjson
 
-from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE
 from causalsweep.stats.breakdown import Curves, level_of, scaled
 from causalsweep.store.run_grid import Cells
-from causalsweep.store.run_store import TrialRow
+from causalsweep.store.run_store import RunStore, TrialRow
 from causalsweep.sweep.execution.early_stopping import next_look
 from causalsweep.sweep.grid import Block, Grid, Trial, Verdict
 
@@ -25,6 +24,8 @@ _STAGES, _KEYS = "search_stages", "search_keys"
 
 A bundle has only the first, since keys change with paths and versions.
 """
+Note = Callable[[str, object], None]
+"""Stores a fact about the run."""
 
 
 def stage_of(case: int) -> int:
@@ -86,9 +87,9 @@ class _Arm:
 
 class Search:
     def __init__(
-        self, grid: Grid, cells: Cells, store: LocalCallStore, is_done: Callable[[int], bool]
+        self, grid: Grid, cells: Cells, run: RunStore, is_done: Callable[[int], bool], note: Note
     ) -> None:
-        self._grid, self._store, run = grid, store, store.run
+        self._grid, self._note = grid, note
         self._arms: dict[tuple[str, int, int], _Arm] = {}
         earlier, keys, curves = run.fact(_STAGES, {}), run.fact(_KEYS, {}), {}
         for (position, arm, model), cell in cells.items():
@@ -110,8 +111,8 @@ class Search:
         self._save()
 
     def _save(self) -> None:
-        self._store.note(_STAGES, {arm.name: arm.path.stages for arm in self._arms.values()})
-        self._store.note(_KEYS, {arm.name: arm.key for arm in self._arms.values()})
+        self._note(_STAGES, {arm.name: arm.path.stages for arm in self._arms.values()})
+        self._note(_KEYS, {arm.name: arm.key for arm in self._arms.values()})
 
     def verdict(self, trial: Trial) -> Verdict:
         arm, size = self._arm(trial), self._grid.blocks[trial.block].series.labels["size"]
