@@ -20,8 +20,8 @@ from causalsweep.manifest.base import (
     StrategySettings,
     TaskSettings,
 )
+from causalsweep.manifest.load import Manifest
 from causalsweep.manifest.models import Limits, ModelSettings, ProviderSettings
-from causalsweep.manifest.schema import Manifest
 from causalsweep.task_api.catalog import built_in_settings
 from causalsweep.tasks.dataset.settings import DatasetSettings
 from causalsweep.tasks.discovery.settings import DiscoveryGraph

@@ -89,8 +89,7 @@ def plan(
     It uses no network and needs no key. A range, such as `usd`, is a low and a high estimate.
     """
     options = Options(_pinned(results), _pinned(cache), limit)
-    work = commands.plan(manifest, options, Observer())
-    return _in_own_thread(work, lambda: None)
+    return _in_own_thread(commands.plan(manifest, options, Observer()), lambda: None)
 
 
 def compare(*runs: "Results | PathArgument") -> "Comparison":

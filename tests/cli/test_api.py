@@ -20,7 +20,7 @@ RUNNING = (
     "scheduler=None, progress=True, replace=False)"
 )
 CLASSES = (
-    *("Results", "InputError", "Ask", "NoAnswer"),
+    *("Results", "InputError", "Ask", "NoAnswer", "ToolError"),
     *("Task", "TaskSettings", "TextCase", "Metric", "Axis", "Drawing"),
 )
 FUNCTIONS = {
@@ -30,6 +30,9 @@ FUNCTIONS = {
     "plan": "(manifest, *, results='results', cache='cache', limit=None)",
     "compare": "(*runs)",
     "load": "(run)",
+    "problems": "(task, *, split='train', seed=0, **settings)",
+    "grade": "(key, reply)",
+    "random_system": "(size, *, seed=0, latents=0)",
     "read_graph": "(path)",
     "register_strategy": "(function=None, name=None)",
     "canonical_set": "(dag, x, y, latent=())",
@@ -49,11 +52,13 @@ COMMANDS = {
     "runs": "--results --json",
     "profile": "manifest --concurrency --calls --model --results --json",
     "view": "run --results --port",
-    "report": "run --threshold --alpha --beta --set --run-code --results --cache --json",
+    "report": "run --threshold --alpha --beta --set --run-code --export --results --cache --json",
     "show": "run trial --prompts --model --strategy --status --wrong --all --results --cache "
     "--json",
     "compare": "runs --out --results --json",
-    "cases": "manifest --out --task --strategy",
+    "cases": "manifest --out --task --strategy --split",
+    "bundle": "run --out --include --run-code --results --cache",
+    "reproduce": "file --out --run-code --no-report",
     "score": "manifest replies --name --no-report --results --json",
     "graph": "file --treatment -x --outcome -y --latent --json",
     "allow": "source address --command",

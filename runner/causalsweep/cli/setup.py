@@ -23,7 +23,7 @@ def init(
     ),
 ) -> None:
     """Write a commented starter manifest."""
-    from causalsweep.manifest.schema import run_name
+    from causalsweep.manifest.load import run_name
 
     if file.is_dir():
         file /= "pilot.toml"

@@ -15,7 +15,7 @@ from causalsweep.graphs.algorithms.dag import Dag, joined, members, reach, shuff
 from causalsweep.graphs.formats.read import read_metadata, read_network
 from causalsweep.graphs.network import Metadata, Network
 from causalsweep.manifest.base import GraphSettings, Level
-from causalsweep.manifest.schema import resolve_path
+from causalsweep.manifest.load import resolve_path
 
 VOCABULARY_FILE = "vocabulary.json"
 RANDOM = "random"

@@ -14,8 +14,7 @@ from causalsweep.core.asking import Strategy
 from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.templates import SUFFIXES
 from causalsweep.manifest.base import StrategySettings, respelt
-from causalsweep.manifest.load import describe
-from causalsweep.manifest.schema import resolve_path
+from causalsweep.manifest.load import describe, resolve_path
 from causalsweep.strategies import deliberation
 from causalsweep.strategies.graph_tools import with_tools
 from causalsweep.task_api import user_code

@@ -11,8 +11,7 @@ from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.templates import Templates
 from causalsweep.engine.calls.target import Target
 from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE, StopSettings, TaskSettings
-from causalsweep.manifest.load import ManifestFile, load_table
-from causalsweep.manifest.schema import Manifest, resolve_path
+from causalsweep.manifest.load import Manifest, ManifestFile, load_table, resolve_path
 from causalsweep.providers.types import Question
 from causalsweep.strategies import registry
 from causalsweep.sweep.grid import Block, Grid

@@ -5,8 +5,8 @@ It keeps no reply, and its spending counts against the budget.
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -118,7 +118,16 @@ class ProfileSample:
     def jobs(self, concurrency: int) -> Iterator[Job]:
         for _ in range(self._rounds_at(concurrency)):
             for cell in self.cells:
-                yield from self._jobs_of(cell, self.rounds)
+                series = self.grid.blocks[cell.trial.block].series
+                size, known = (1, len(series)) if cell.is_whole else (cell.calls, len(cell.openers))
+                for index in range(self.rounds * size, (self.rounds + 1) * size):
+                    self.repeats_prompts |= index >= known
+                    self.last_repeat += 1
+                    trial = cell.trial._replace(repeat=self.last_repeat)
+                    if cell.is_whole:
+                        yield Job(trial._replace(case=index % known))
+                    else:
+                        yield Job(trial, cell.openers[index % known])
             self.rounds += 1
 
     def _rounds_at(self, concurrency: int) -> int:
@@ -128,18 +137,6 @@ class ProfileSample:
         calls = sum(cell.calls for cell in self.cells)
         at_once = sum(min(len(cell.openers), cell.calls) for cell in self.cells)
         return ceil(max(max(self.calls, _WAVES * concurrency) / calls, 2 * concurrency / at_once))
-
-    def _jobs_of(self, cell: _Cell, number: int) -> Iterator[Job]:
-        size = 1 if cell.is_whole else cell.calls
-        known = len(self.grid.blocks[cell.trial.block].series if cell.is_whole else cell.openers)
-        for index in range(number * size, (number + 1) * size):
-            self.repeats_prompts |= index >= known
-            self.last_repeat += 1
-            trial = cell.trial._replace(repeat=self.last_repeat)
-            if cell.is_whole:
-                yield Job(trial._replace(case=index % known))
-            else:
-                yield Job(trial, cell.openers[index % known])
 
 
 async def _dry_run(grid: Grid, trial: Trial, target: Target, wanted: int) -> _Cell:
@@ -290,39 +287,29 @@ async def run_profile(
             found.levels.append(level)
         found.notices += sample.notices()
 
-    async with AsyncExitStack() as stack:
-        stack.enter_context(running(ready.folder))
-        store = await stack.enter_async_context(_own_store(ready, found.folder))
-        log = stack.enter_context(closing(RunLog(found.folder, observer.tell)))
-        for target in targets:
-            if not interrupts.count:
-                await time_model(target, ladder or _ladder(target))
+    with (
+        running(ready.folder),
+        RunStore(found.folder, write=True) as ledger,  # it lasts, beside the run's
+        tempfile.TemporaryDirectory(prefix="causalsweep-") as scratch,
+        Cache(Path(scratch), write=True) as cache,
+        closing(RunLog(found.folder, observer.tell)) as log,
+    ):
+        with RunStore(ready.folder) as run:
+            held = open_batches_usd(run, cache_of(run)) if run.fact("cache") else 0
+            used = run.used_usd() + held + ledger.used_usd()
+        start = ledger.begin()  # without facts, nothing takes it for a run
+        store = LocalCallStore(cache, ledger, start, spending_cap(ready.sweep, used), used)
+        try:
+            for target in targets:
+                if not interrupts.count:
+                    await time_model(target, ladder or _ladder(target))
+        finally:
+            await store.writer.close()
+            ledger.end(start, [])
     found.spent_usd = None if store.budget.unpriced else store.budget.spent
     if store.budget.has_slowed:
         found.notices.append("The budget held calls back. Raise budget_usd, or lower max_tokens.")
     return found
-
-
-@asynccontextmanager
-async def _own_store(ready: Ready, folder: Path) -> AsyncIterator[LocalCallStore]:
-    """An empty cache, and a ledger beside the run's that lasts."""
-    with RunStore(ready.folder) as run:
-        used_by_run = run.used_usd()
-        if run.fact("cache"):
-            used_by_run += open_batches_usd(run, cache_of(run))
-    with (
-        RunStore(folder, write=True) as ledger,
-        tempfile.TemporaryDirectory(prefix="causalsweep-") as scratch,
-        Cache(Path(scratch), write=True) as cache,
-    ):
-        start = ledger.begin()  # without facts, nothing takes it for a run
-        used = used_by_run + ledger.used_usd()
-        store = LocalCallStore(cache, ledger, start, spending_cap(ready.sweep, used), used)
-        try:
-            yield store
-        finally:
-            await store.writer.close()
-            ledger.end(start, [])
 
 
 def _ladder(target: Target) -> list[int]:

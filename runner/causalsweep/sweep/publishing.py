@@ -17,8 +17,7 @@ from causalsweep.core.files import replacing
 from causalsweep.core.text import count
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.waiting import CallFailed
-from causalsweep.manifest.load import ManifestFile, load_table
-from causalsweep.manifest.schema import manifest_model
+from causalsweep.manifest.load import ManifestFile, load_table, manifest_model
 from causalsweep.providers.transcript import Part, sent_parts
 from causalsweep.report.export import write_json
 from causalsweep.report.methods import methods_files

@@ -22,7 +22,7 @@ from typing import Any, Literal
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import MEGABYTE, read_text
-from causalsweep.manifest.schema import resolve_path
+from causalsweep.manifest.load import resolve_path
 from causalsweep.task_api.layout import Layout
 
 Kind = Literal["strategies", "tasks"]

@@ -21,8 +21,7 @@ from pydantic import BaseModel, ValidationError
 from causalsweep import __version__
 from causalsweep.core.errors import InputError, Problems, reason_of
 from causalsweep.core.files import MEGABYTE
-from causalsweep.manifest.load import ManifestFile, load_manifest
-from causalsweep.manifest.schema import resolve_path
+from causalsweep.manifest.load import ManifestFile, load_manifest, resolve_path
 from causalsweep.report.exported import layouts_of
 from causalsweep.report.results import Results
 from causalsweep.report.tables.loading import scan_task

@@ -19,7 +19,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.files import MEGABYTE, read_text
-from causalsweep.manifest.schema import resolve_path
+from causalsweep.manifest.load import resolve_path
 from causalsweep.task_api.answer_types import YES_NO, plain
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.records import Cell, read_records, stop_if_many

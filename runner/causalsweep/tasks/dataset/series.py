@@ -15,7 +15,7 @@ import orjson
 from causalsweep.core.errors import InputError, Problems, located
 from causalsweep.core.spelling import check_one_spelling
 from causalsweep.core.templates import Templates
-from causalsweep.manifest.schema import resolve_path
+from causalsweep.manifest.load import resolve_path
 from causalsweep.task_api import answer_types
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.catalog import RESERVED_COLUMNS

@@ -11,7 +11,7 @@ import orjson
 
 from causalsweep.core.asking import Ask, NoAnswer, Placeholder, Reply
 from causalsweep.core.errors import InputError, Problems
-from causalsweep.manifest.schema import resolve_path
+from causalsweep.manifest.load import resolve_path
 from causalsweep.task_api import task, user_code
 from causalsweep.task_api.answer_types import plain, yes_no
 from causalsweep.task_api.case import Outcome

@@ -12,7 +12,7 @@ from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.formats.read import network_of, read_variables
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source, find_network, load_sources
-from causalsweep.manifest.schema import resolve_path
+from causalsweep.manifest.load import resolve_path
 from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.discovery.evidence import OwnData
