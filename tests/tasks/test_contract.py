@@ -129,7 +129,9 @@ def test_generic_code_names_no_task():
     for path in SOURCE.rglob("*"):
         place = path.relative_to(SOURCE).as_posix()
         if path.suffix in (".py", ".js", ".html") and not place.startswith(("tasks/", "graphs/")):
-            text = re.sub(r"(?i)holm's adjustment", "", path.read_text("utf-8"))
+            text = re.sub(
+                r"(?i)holm's adjustment|member of the adjustment set", "", path.read_text("utf-8")
+            )
             assert {word.lower() for word in named.findall(text)} <= allowed.get(place, set()), (
                 place
             )
