@@ -87,11 +87,26 @@ def test_a_bad_move_is_corrected_and_costs_no_experiment(workspace, server, bad)
     assert not experiments(text_of(server.requests[1]))
 
 
-@pytest.mark.parametrize(("bad", "reasks"), [("Hm, let me see.", 2), ("Experiment: X9", 0)])
-def test_the_correction_of_an_unreadable_reply_is_a_follow_up(workspace, server, bad, reasks):
+@pytest.mark.parametrize(
+    ("bad", "reasks"),
+    [("Answer: hard to say", 2), ("Hm, let me see.", 0), ("Experiment: X0\nAnswer: none", 0)],
+)
+def test_only_the_correction_of_an_unreadable_answer_is_a_follow_up(workspace, server, bad, reasks):
     row = trial(workspace, server, bad, bad, "Answer: none")
     assert (row["status"], row["bad_moves"], row["reasks"]) == ("ok", 2, reasks)
     assert row["status_without_reask"] == ("unparsed" if reasks else "ok")
+
+
+@pytest.mark.parametrize(("reask", "made", "most"), [(True, 7, 12), (False, 6, 6)])
+def test_bad_moves_are_planned_for_and_reported(workspace, server, reask, made, most):
+    server.respond = scripted("Experiment: X0")
+    content = table(server, reask=reask, units=300)
+    plan = command(workspace.folder, "plan", workspace.write(content), "--json").json
+    results = workspace.run(content, tables=True)
+    assert (plan["calls"], len(server.requests), plan["most_calls"]) == (3, made, most)
+    assert results.table("interventions_main")["bad_moves"][0] == 3
+    methods = (results.folder / "methods.md").read_text()
+    assert all(fact in methods for fact in ("the graph", "2 experiments", "300", "3 variables"))
 
 
 def test_the_treatment_can_not_be_randomised(workspace, server):

@@ -154,6 +154,15 @@ def test_a_clean_sweep_gets_the_sign_test_and_a_tie_gets_no_certainty():
     assert p[0] == 1 and low[0] < -0.1 and high[0] > 0.1
 
 
+@pytest.mark.parametrize("cases", [12, 40])
+def test_yes_or_no_scores_never_beat_the_exact_sign_test(cases):
+    assert differences([1] * 12, [1] * 7 + [0] * 5)["p"] == pytest.approx(0.0625)
+    counts = [(won, lost) for won in range(1, cases + 1) for lost in range(cases + 1 - won)]
+    low, high, p = paired([[1] * w + [-1] * x + [0] * (cases - w - x) for w, x in counts], 0)
+    assert (p >= [stats.binomtest(w, w + x).pvalue - 1e-9 for w, x in counts]).all()
+    assert ((p < 0.05) == ((low > 0) | (high < 0))).all()
+
+
 def test_cases_needed_find_the_difference_four_times_in_five():
     deviation = np.sqrt(0.7 * 0.3 + 0.6 * 0.4)
     cases = int(cases_needed(np.array([0.1]), np.array([deviation]), np.array([1.0]))[0])

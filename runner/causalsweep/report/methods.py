@@ -11,6 +11,7 @@ from causalsweep.core.text import count, printable
 from causalsweep.manifest.models import as_written
 from causalsweep.report.exported import layouts_of
 from causalsweep.report.results import Results
+from causalsweep.report.tables.breakdown import is_search, level_in
 from causalsweep.report.tables.loading import scan_task
 from causalsweep.report.tables.write import escaped, markdown_text
 from causalsweep.task_api.catalog import task_tables
@@ -91,6 +92,7 @@ def _task(results: Results, layout: Layout) -> Row:
         "kind": table.get("task", layout.name),
         "table": table,
         "metric": layout.headline,
+        "level": is_search(table) and f"{level_in(layout.headline, table):g}",
         "cases": trials["case_id"].n_unique(),
         "axes": [f"{name}: {', '.join(map(str, own))}" for name, own in told.items()],
         "strategies": trials["strategy"].unique(maintain_order=True).to_list(),

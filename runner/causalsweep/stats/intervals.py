@@ -5,7 +5,7 @@ Each function takes arrays with one entry per estimate. docs/statistics.md gives
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import betainc, betaincinv, ndtri, stdtr, stdtrit
 
 Floats = NDArray[np.float64]
 
@@ -65,6 +65,7 @@ def guarded_test(
 
     That kind goes the other way by as much as the `largest` difference seen. `span` is the width
     of the score's range, which may be infinite. The interval excludes 0 just when p < 0.05.
+    Both also allow for the exact sign test, on wins and losses counted in units of `largest`.
     """
     low, high, p = t_test(mean, deviation, cases)
     extreme = np.where(largest > 0, largest, np.where(np.isfinite(span), span, 0))
@@ -72,7 +73,13 @@ def guarded_test(
     low = np.minimum(low, mean - unseen * (extreme + mean))
     high = np.maximum(high, mean + unseen * (extreme - mean))
     missed = np.where(extreme > 0, 2 * (1 + abs(mean) / extreme) ** -cases, 1)
-    return low, high, np.minimum(np.maximum(p, missed), 1)
+    net, squares = cases * mean, (cases - 1) * deviation**2 + cases * mean**2
+    moved = np.fmax(squares / largest, abs(net))
+    wins, losses = (np.fmax((moved + side * net) / (2 * largest), 1e-9) for side in (1, -1))
+    low = np.minimum(low, moved / cases * (2 * betaincinv(wins, losses + 1, ALPHA / 2) - 1))
+    high = np.maximum(high, moved / cases * (1 - 2 * betaincinv(losses, wins + 1, ALPHA / 2)))
+    exact = 2 * betainc(np.fmax(wins, losses), np.fmin(wins, losses) + 1, 0.5)
+    return low, high, np.max([p, missed, exact], axis=0).clip(0, 1)
 
 
 def needs_guard(gaps: Floats) -> NDArray[np.bool_]:
@@ -95,6 +102,7 @@ def cases_needed(difference: Floats, deviation: Floats, largest: Floats | None =
     needed = ((_Z + ndtri(POWER)) * deviation / difference) ** 2 + _Z**2 / 2
     if largest is not None:
         extreme = np.where(largest > 0, largest, 1)
+        needed += 2 * extreme / abs(difference)  # what the sign test's whole steps cost
         needed = np.maximum(needed, np.log(2 / ALPHA) / np.log1p(abs(difference) / extreme))
     needed = np.ceil(np.maximum(needed, MIN_CASES))
     return np.where(needed < 1e15, needed, np.nan)

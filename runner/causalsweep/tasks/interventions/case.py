@@ -259,7 +259,9 @@ async def explore(case: InterventionCase, ask: Ask) -> Any:
         except NoAnswer:
             if not left or not reply.strip():  # hosts refuse a dialogue with an empty turn
                 raise
-            ask.note(unreadable_corrected=next(unreadable))
+            said = without_reasoning(reply)[-MOST_CHARACTERS:]
+            if _MOVE.findall(said)[-1:] == [""] and not _REQUEST.search(said):  # it was an answer
+                ask.note(unreadable_corrected=next(unreadable))
             news = lab.correct("I could not read your reply as exactly one experiment or answer")
             continue
         if is_ready or not lab.has_patience:

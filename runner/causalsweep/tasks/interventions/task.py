@@ -51,13 +51,15 @@ _COLUMNS: Row = {
     "names": str,
     "truth": str,
     "predicted": str,
-    **dict.fromkeys((*_FEATURES, "experiments"), int),
-    "bad_moves": int,
+    **dict.fromkeys((*_FEATURES, "experiments", "bad_moves"), int),
     "budget_used": float,
 }
-_USED = Metric("experiments", "", (0, None), "lower", compared=False, beside_headline=False)
+_MOVES = (
+    Metric("experiments", "", (0, None), "lower", compared=False, beside_headline=False),
+    Metric("bad_moves", "", (0, None), "lower", compared=False),
+)
 _EFFECT: Row = {
-    "metrics": (Metric("correct", "accuracy"), Metric("absolute_error", better="lower"), _USED),
+    "metrics": (Metric("correct", "accuracy"), Metric("absolute_error", better="lower"), *_MOVES),
     "columns": _COLUMNS
     | {"treatment": str, "outcome": str, "effect_size": float}
     | {"correct": bool, "absolute_error": float, "same_data_correct": bool},
@@ -222,7 +224,7 @@ TASK: Task[InterventionCase, InterventionSettings] = _InterventionTask(
     metrics=(
         Metric("f1", "F1"),
         Metric("shd", "SHD", (0, None), "lower", digits=1),
-        _USED,
+        *_MOVES,
         Metric("cyclic", "cycles", better="lower", compared=False, beside_headline=False),
     ),
     cluster="case_id",  # each system has weights and noise of its own
