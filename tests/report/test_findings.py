@@ -44,9 +44,9 @@ def test_an_interval_reads_in_the_terms_of_its_gap_and_has_its_own_p(tmp_path):
         for case in range(5)
     ]
     found, _ = said(write_run(tmp_path, adjustment=rows))
-    # 2 * 1.4 ** -5 = 0.372; 2 * 1.6 ** -5 = 0.191, for the best of three arms.
-    assert has(found[1], "0.40 ahead", "-0.33 to +1.00", "0.372")
-    assert has(found[2], "0.60 behind", "-1.00 to +0.23", "0.191", "0.572")
+    # The sign test: 2 * 2 ** -2 = 0.5; 2 * 2 ** -3 = 0.25, for the best of three arms.
+    assert has(found[1], "0.40 ahead", "-0.33 to +1.00", "0.500")
+    assert has(found[2], "0.60 behind", "-1.00 to +0.25", "0.250", "0.750")
     assert "baseline" in found[0].partition(".")[0]
 
 
@@ -84,9 +84,11 @@ def test_the_follow_ups_that_change_a_score_most_are_named(tmp_path):
     assert has(said(write_run(tmp_path, adjustment=rows))[0][-1], "saved", "1.00", "0.00")
 
 
-def test_a_lone_arm_far_behind_pc_has_no_lead(tmp_path):
+@pytest.mark.parametrize("models", ["a", "ab"])
+def test_a_lone_arm_or_a_tie_far_behind_pc_has_no_lead(tmp_path, models):
     rows = [discovery_trial(case, Random(case))[0] | {"f1": 0.1} for case in range(20)]
-    rows += [row | {"model": "baseline", "strategy": "pc", "f1": 0.9} for row in rows]
+    pc = [row | {"model": "baseline", "strategy": "pc", "f1": 0.9} for row in rows]
+    rows = [row | {"model": model} for model in models for row in rows] + pc
     assert "baseline" in findings(build_tables(write_run(tmp_path, discovery=rows)))[0].verdict
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.support.commands import command
 from tests.support.server_script import Error
 from tests.support.sweeps import faultless, manifest
 
@@ -50,3 +51,10 @@ def test_it_claims_no_interval_or_test_that_was_not_made(workspace, server):
     results = workspace.run(manifest(server.url, adjustment={"cases": 2}), tables=True)
     keys = re.findall(r"@\w+\{(\w+),", (results.folder / "methods.bib").read_text())
     assert keys == ["numan2025", "shpitser2010"]
+
+
+def test_a_misspelt_export_is_warned_of_with_the_nearest_name(workspace, server):
+    content = manifest(server.url, adjustment={"cases": 2}, export=["adjustment_latancy"])
+    ended = command(workspace.folder, "run", workspace.write(content), "--json")
+    [warning] = [text for text in ended.json["warnings"] if "adjustment_latancy" in text]
+    assert "'adjustment_latency'" in warning

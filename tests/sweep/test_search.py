@@ -74,6 +74,11 @@ def test_a_search_ranks_by_breakdown_size_everywhere_and_a_rerun_is_free(workspa
     plan = command(workspace.folder, "plan", workspace.write(content), "--json").json
     results = workspace.run(content, report=True)
     assert results.complete and len(server.requests) == plan["calls"] == 600
+    plan = command(workspace.folder, "plan", "test.toml", "--json").json
+    assert (plan["most_calls"], plan["cached"], plan["usd"]) == (600, 600, [0, 0])
+    methods = (results.folder / "methods.md").read_text()
+    assert all(fact in methods for fact in ("6 to 400", "0.75")) and "Wilson" not in methods
+    assert results.figure("own_breakdown").legends[0].texts[-1].get_text() == "level 0.75"
 
     sure, strong, weak = results.table("own_breakdown").to_dicts()
     assert (sure["size"], sure["outside"]) == (None, "beyond 400")
@@ -83,7 +88,8 @@ def test_a_search_ranks_by_breakdown_size_everywhere_and_a_rerun_is_free(workspa
     assert met(results).filter(pl.col("size").is_between(8, 24), model="weak").height > 150
 
     assert "right" not in results.table("own_overall").columns
-    assert findings(build_tables(results))[0].verdict == CLEAR
+    verdict, low = findings(build_tables(results))[0], results.table("own_breakdown_ratios")
+    assert verdict.verdict == CLEAR and f"{low['ratio_low'][0]:.2f}" in verdict.text
     with Run(results.folder) as run:
         assert [(arm["model"], arm["shown"]) for arm in run.status()["scores"]] == [
             ("sure", "beyond 400"),

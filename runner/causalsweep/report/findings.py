@@ -77,7 +77,8 @@ def _of_task(task: TaskResults) -> list[Finding]:
         and verdict.verdict != TIE
     ):
         low = task["breakdown_ratios"]["ratio_low"][0]  # of the first against the second
-        verdict = replace(verdict, verdict=CLEAR if low and low > 1 else CLOSE)
+        test = f" The 95% interval of its size over the next starts at {low:.2f}." if low else ""
+        verdict = Finding(verdict.text + test, verdict=CLEAR if low and low > 1 else CLOSE)
     return [
         verdict,
         *map(Finding, (*_stopping(task), *_effects(task))),
@@ -107,7 +108,7 @@ def _verdict(layout: Layout, ranked: Sequence[Row], leads: dict[str, Row]) -> Fi
         verb = "beats" if _label(baseline, metric.sign) == CLEAR else verb
         claims.append(f"{verb if is_above else 'does not beat'} the best baseline")
         is_mere_rule = baseline["versus_strategy"] not in layout.rivals
-        if not is_above and (is_mere_rule or not rival):
+        if not is_above and (is_mere_rule or not rival or label == TIE):
             label = "No better than a baseline"
     said = f"{arm_name(best)} ({facts}) {', and '.join(claims) or 'ranks first'}."
     if (lost := 1 - best["ok_share"]) >= _MANY:

@@ -7,7 +7,7 @@ from zipfile import ZipFile, ZipInfo
 
 import orjson
 
-from causalsweep.core.errors import InputError
+from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import replacing
 from causalsweep.report.exported import Export, own_folder
 from causalsweep.report.figures.build import build_charts
@@ -47,6 +47,12 @@ def publish(results: Export, tasks: Sequence[Layout], trials: TrialReader | None
         if trials:
             charts = build_charts(results, tables)
             asked = results.provenance["manifest"].get("export", ())
+            names = [chart.name for chart in charts]
+            results.provenance["warnings"] += [
+                f"`export`: this run has no figure {name!r}. {did_you_mean(name, names)}"
+                for name in asked
+                if name not in names
+            ]
             drawn = [(chart, figure_formats(chart)) for chart in charts if chart.leading]
             kept = ((f"{c.name}.{end}", own[end]) for c, own in drawn for end in ("pdf", "png"))
             write_figures(folder, [*kept, *every_format(c for c in charts if c.name in asked)])

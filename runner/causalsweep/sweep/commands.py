@@ -14,6 +14,7 @@ from causalsweep.store.cache import Cache
 from causalsweep.store.folder import running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import Interrupts, Observer
+from causalsweep.sweep.execution.starting import trial_keys
 from causalsweep.sweep.folder import keep_old_study, profiled_usd
 from causalsweep.sweep.home import remember_home
 from causalsweep.sweep.planning import dry_run
@@ -97,12 +98,17 @@ async def plan(source: ManifestSource, options: Options, observer: Observer) -> 
     sweep = await _checked_sweep(source, observer, to_buy=True)
     options, budget = at_home(sweep, options, observer), sweep.file.manifest.budget_usd
     sweep = await with_weights(sweep, options.cache)
-    grid = sweep.grid
-    with Cache(options.cache) as replies:
-        models, missed = await plan_models(grid, replies, options.limit)
+    grid, search = sweep.grid, None
     with RunStore(options.results / sweep.file.manifest.name) as store:
         used, held = store.used_usd(), open_batches_usd(store, options.cache)
         old = keep_old_study(store, dry=True)
+        if any(block.settings.size_ladder for block in grid.blocks):
+            from causalsweep.sweep.execution.search import Search  # loads numpy
+
+            cells = trial_keys(sweep.file, grid, sweep.templates)[0]
+            search = Search(grid, cells, store, lambda _: False, lambda *_: None)
+    with Cache(options.cache) as replies:
+        models, missed = await plan_models(grid, replies, options.limit, search)
     used += profiled_usd(options.results / sweep.file.manifest.name)
     priced = [model.usd for model in models if model.usd]
     errors = dict.fromkeys(error for model in models for error in model.errors)

@@ -155,7 +155,8 @@ def legend_of(chart: Chart, **style: Any) -> dict[str, Artist]:
         look = look_of(chart, rows["model"][0], name)
         is_mixed = rows["model"].n_unique() > 1
         legend[name] = replace(look, colour=INK if is_mixed else look.colour).sample(**style)
-    return legend | {f"baseline: {n}": look.sample() for n, look in baseline_looks(chart).items()}
+    kind = "" if "observed" in chart.data else "baseline: "  # fitted curves meet a threshold
+    return legend | {kind + n: look.sample() for n, look in baseline_looks(chart).items()}
 
 
 def _names(chart: Chart) -> dict[str, str]:

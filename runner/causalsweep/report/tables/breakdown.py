@@ -193,7 +193,7 @@ def breakdown_exhibits(task: TaskResults, found: Sequence[Breakdown]) -> Iterato
     if not found:
         return
     metric = task.layout.headline
-    level = _unscaled(task, level_of(metric, task.settings.get("level")))
+    level = level_in(metric, task.settings)
     falls = f"{metric.name} {'falls' if metric.sign > 0 else 'rises'} to {level:g}"
     spends = cost.per_trial(task, task.scored(), [*ARM, "size"])
     at_size = pl.DataFrame(_spend_at_size(one, spends.filter(**one.labels)) for one in found)
@@ -240,8 +240,11 @@ def as_search(
     return search
 
 
-def _unscaled(task: TaskResults, share: Any) -> Any:
-    metric = task.layout.headline
+def level_in(metric: Metric, settings: Row) -> float:
+    return float(_unscaled(metric, level_of(metric, settings.get("level"))))
+
+
+def _unscaled(metric: Metric, share: Any) -> Any:
     return (metric.worst or 0) + metric.sign * metric.span * share
 
 
@@ -280,7 +283,7 @@ def _finding(falls: str, found: Sequence[Breakdown], ratios: Sequence[Row]) -> s
             times = f"{ratio:.1f} times the second (95% interval {low:.1f} to {high:.1f})"
             return f"{said} The first is {times}{', which may be chance' * (low <= 1)}."
         if low and low > 1:
-            return f"{said} The first is at least {low:.1f} times the second."
+            return f"{said} The 95% interval of the first over the second starts at {low:.1f}."
     return said
 
 
@@ -293,7 +296,7 @@ def _curves(task: TaskResults, found: Sequence[Breakdown], level: float) -> Char
         observed = np.full(len(sizes), np.nan)
         observed[np.isin(sizes, one.sizes)] = one.totals / one.counts
         fitted = one.curves.curve(one.totals, one.counts, np.log(sizes))
-        scores = {metric.column: _unscaled(task, fitted), "observed": _unscaled(task, observed)}
+        scores = {metric.column: _unscaled(metric, fitted), "observed": _unscaled(metric, observed)}
         parts.append(pl.DataFrame({**one.labels, "size": sizes, **scores}).fill_nan(None))
     rows = pl.concat(parts)
     line = {"model": BASELINE, "strategy": f"level {level:g}", metric.column: level}

@@ -4,8 +4,8 @@ import heapq
 import math
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import dollars
@@ -20,7 +20,10 @@ from causalsweep.sweep.planning.dry_run import StandIn, missed, missed_by_limit
 from causalsweep.sweep.planning.usage import Cell, Measured, Work, total
 from causalsweep.sweep.prepare import Sweep
 from causalsweep.sweep.targets import with_earlier_caps
-from causalsweep.sweep.trial import ask_for, attempt, case_of
+from causalsweep.sweep.trial import ask_for, attempt, case_of, run_trial
+
+if TYPE_CHECKING:
+    from causalsweep.sweep.execution.search import Search
 
 Range = tuple[float, float]
 
@@ -58,7 +61,7 @@ class ModelPlan:
 
 
 async def plan_models(
-    grid: Grid, cache: Cache, limit: int | None
+    grid: Grid, cache: Cache, limit: int | None, search: "Search | None" = None
 ) -> tuple[list[ModelPlan], str | None]:
     """Each model's plan, and a sentence on what the planned or the stored pilot leaves out."""
     grid, seen = with_earlier_caps(grid, cache), set[int]()
@@ -68,8 +71,14 @@ async def plan_models(
     cases = [block.costliest for block in grid.blocks]
     # In the order of a run, so that the models share each case while it is at hand.
     for trial in heapq.merge(*(grid.trials(model, limit) for model in range(len(grid.targets)))):
-        if trial.case < cases[trial.block]:
+        is_searched = grid.blocks[trial.block].settings.size_ladder
+        verdict = search.verdict(trial) if search and is_searched else "wait"
+        if verdict == "go" or (verdict == "wait" and trial.case < cases[trial.block]):
             await dry_runs[trial.model].add(trial)
+        if search and verdict == "go":  # stored replies lead it where they would lead a run
+            row = await run_trial(grid, trial, StandIn(grid.targets[trial.model], cache))
+            if row.status != "failed":
+                search.add(row)
     plans = [dry_run.plan() for dry_run in dry_runs]
     if limit is not None:
         return plans, missed_by_limit(grid, limit)
@@ -99,11 +108,13 @@ class _DryRun:
         arm, case = block.arms[trial.arm], case_of(block, trial.case)
         self.trials += 1
         _first_guess.set(None)
-        watch = partial(self._watch, trial)
-        stand_in = StandIn(self.target, self.cache, block.task.placeholder, watch)
+        stand_in = StandIn(self.target, self.cache, block.task.placeholder)
+        ask = await ask_for(self.grid, trial, case, stand_in)
+        spare = getattr(case, "spare_turns", lambda _: 0)
+        stand_in.watch = lambda *call: self._watch(trial, spare(ask.last_step or ""), *call)
         self._cell(trial)
         try:
-            await attempt(block, arm, case, await ask_for(self.grid, trial, case, stand_in))
+            await attempt(block, arm, case, ask)
         except (Exception, SystemExit) as error:  # the user's own strategy may raise anything
             problem = f"{arm.label} failed in the dry run, so it may make more calls"
             self.errors.setdefault(arm.label, f"{problem}: {type(error).__name__}: {error}")
@@ -123,7 +134,9 @@ class _DryRun:
             self.cells.setdefault((block.task.name, block.arms[trial.arm].label), []).append(cell)
         return self.cell_at[place]
 
-    def _watch(self, trial: Trial, target: Target, call: Call, stored: StoredReply | None) -> None:
+    def _watch(
+        self, trial: Trial, spare: int, target: Target, call: Call, stored: StoredReply | None
+    ) -> None:
         if stored and stored.completion.is_provisional:
             stored = None  # a run asks again
         guess = _first_guess.get()
@@ -135,15 +148,16 @@ class _DryRun:
         marks = [hash((call.key, scope)) for scope in (related if guess else (None,))]
         if self.seen.isdisjoint(marks):
             self.seen.update(marks)
-            self.peers[target.model.label].count(trial, call, None if guess else stored)
+            self.peers[target.model.label].count(trial, call, None if guess else stored, spare)
 
-    def count(self, trial: Trial, call: Call, stored: StoredReply | None) -> None:
+    def count(self, trial: Trial, call: Call, stored: StoredReply | None, spare: int) -> None:
         """A call that this model gets, from its own trial or another model's."""
         cell, question = self._cell(trial), call.question
         if stored:
             cell.add_stored(question, stored)
             return
-        cell.add_new(question, question.text.count(self.grid.blocks[trial.block].task.placeholder))
+        quoted = question.text.count(self.grid.blocks[trial.block].task.placeholder)
+        cell.add_new(question, quoted, spare)
         if self.target.caches_prefix(question):
             prefix = prefix_id(question)
             cell.add_prefix(question, is_repeated=prefix in self.prefixes)

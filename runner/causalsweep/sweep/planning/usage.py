@@ -92,7 +92,7 @@ class Cell:
         self.new_prefixes += tokens
         self.repeated_prefixes += tokens * is_repeated
 
-    def add_new(self, question: Question, quoted_replies: int) -> None:
+    def add_new(self, question: Question, quoted_replies: int, spare_turns: int) -> None:
         self.new += 1
         self.new_input += _guessed_tokens(question)
         self.quoted_replies += quoted_replies
@@ -100,6 +100,7 @@ class Cell:
             self.new_output_cap += output_cap(question) or 0
             return
         turns = question.rounds_left + (self.follow_up not in (None, question.prompt))
+        turns += spare_turns * (1 + turns)
         self.climbs += sum(cap > (question.max_tokens or 0) for cap in self.caps)
         self.climbs += turns * max(len(self.caps), 1)
         self.further_turns += turns

@@ -12,7 +12,7 @@ import orjson
 from pydantic import Field, field_validator, model_validator
 
 from causalsweep.core.errors import InputError, did_you_mean
-from causalsweep.manifest.base import Axis, Count, Label, SplitSettings
+from causalsweep.manifest.base import Axis, Count, Label, Split, SplitSettings
 from causalsweep.task_api import answer_types
 from causalsweep.task_api.answer_types import YES_NO, plain
 from causalsweep.task_api.records import Cell
@@ -32,6 +32,8 @@ _LETTER = re.compile(r"[A-J]|\([A-Z]\)")
 
 
 class DatasetSettings(SplitSettings):
+    split: Split | None = None
+    """Only the rows for training or for testing, which share no cluster or prompt."""
     dataset: str
     """A `.jsonl`, `.json`, `.csv`, `.tsv`, `.parquet` or `.xlsx` file. Text may be gzipped."""
     rows: str = ""

@@ -104,6 +104,11 @@ class InterventionCase(GraphCase):
         """A trial's experiments. `lab.run(["X0"])` gives the text of the results."""
         return Lab(self, ask)
 
+    def spare_turns(self, last_step: str) -> int:
+        """For `plan`: the corrections that `explore` may add, counted after its last experiment."""
+        turn = re.match(r"turn_(\d+)", last_step)
+        return MOST_BAD_MOVES if turn and int(turn[1]) >= self.problem.experiments else 0
+
     def named(self, solution: "Solution") -> Any:
         """A reference's solution as an answer."""
         if isinstance(solution, float):

@@ -57,6 +57,7 @@ _DEFAULT_SIZES = (4, 6)
 
 class QuestionSettings(SplitSettings):
     strategies: Axis[StrategySettings] = Field(min_length=1)
+    """How the model is asked."""
     sizes: Axis[Count] = ()
     """The numbers of variables in random stories. With no `graphs` either, 4 and 6."""
     graphs: Axis[GraphSettings] = ()
