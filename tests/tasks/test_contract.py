@@ -116,6 +116,7 @@ def test_generic_code_names_no_task():
     allowed = {
         "__init__.py": {"adjustment", "discovery"},
         "report/results.py": {"adjustment", "discovery"},
+        "store/run_format.py": {"adjustment", "f1"},  # how the first release ranked
         "report/tables/scores.py": {"f1"},  # of a class, in any task
         "cli/reporting.py": {"discovery"},
         "strategies/graph_tools.py": {"adjustment"},
