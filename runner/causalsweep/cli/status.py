@@ -47,7 +47,7 @@ def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOpti
     from causalsweep.report.run import progress_table
     from causalsweep.report.run_status import spent
     from causalsweep.report.tables.table import display
-    from causalsweep.sweep.folder import LOG_NAME
+    from causalsweep.store.folder import LOG_NAME
 
     with Reader(folder := find_run(run, results)) as opened:
         found: Any = opened.status()

@@ -131,6 +131,12 @@ class ManifestFile:
     is_bundled: bool = False
     """Whether it comes from a bundle, which holds no local model's files."""
 
+    @property
+    def path(self) -> Path | None:
+        """None if the manifest was a dict."""
+        path = self.folder / Path(self.name).name
+        return path if path.is_file() else None
+
 
 def load_manifest(
     source: ManifestSource,

@@ -13,6 +13,7 @@ from causalsweep.core.files import expanded
 from causalsweep.store.database import store_errors
 from causalsweep.store.run_store import FILE_NAME
 
+LOG_NAME = "run.log"
 RESCORED = ".scored-again"
 """The folder, in a run's own, of the copy of its store that `report` has scored in another way."""
 _SCRATCH = (

@@ -15,8 +15,7 @@ from causalsweep.store.folder import running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.execution.starting import trial_keys
-from causalsweep.sweep.folder import keep_old_study, profiled_usd
-from causalsweep.sweep.home import remember_home
+from causalsweep.sweep.folder import keep_old_study, profiled_usd, remember_home
 from causalsweep.sweep.planning import dry_run
 from causalsweep.sweep.planning.plan import check_affordable, plan_models
 from causalsweep.sweep.prepare import Sweep, may_stop_sooner
@@ -50,11 +49,11 @@ async def run_ready(
     with running(ready.folder):
         if not ready.options.offline:
             remember_home(ready.sweep, ready.options.results)
-        ending = await execute(ready, observer, interrupts)
+        finished, changed = await execute(ready, observer, interrupts)
         report = report and not interrupts.count  # whoever interrupts wants it over soon
         from causalsweep.sweep.publishing import publish_run  # slow, so not before the calls
 
-        return await asyncio.to_thread(publish_run, ready, ending, report)
+        return await asyncio.to_thread(publish_run, ready, finished, changed, report)
 
 
 async def _checked_sweep(source: ManifestSource, observer: Observer, *, to_buy: bool) -> Sweep:

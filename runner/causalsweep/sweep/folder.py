@@ -1,5 +1,7 @@
-"""What a start keeps up in a run's folder: its log, and the results that it outdates."""
+"""A run's folder: where a paid manifest was first started, its log, and what a start outdates."""
 
+import hashlib
+import os
 import shutil
 import time
 from collections.abc import Callable
@@ -9,12 +11,47 @@ from pathlib import Path
 
 from causalsweep.core.text import printable
 from causalsweep.store.database import store_errors
-from causalsweep.store.folder import publishing
+from causalsweep.store.folder import LOG_NAME, publishing
 from causalsweep.store.run_store import FILE_NAME, RunStore
+from causalsweep.sweep.prepare import Sweep
 
-LOG_NAME = "run.log"
+RESULTS = Path("results")
+CACHE = Path("cache")
+
 PROFILE = "profile"
 """The folder, in a run's own, of what `causalsweep profile` measured and spent."""
+
+
+def find_home(sweep: Sweep, results: Path, cache: Path) -> tuple[Path, Path]:
+    """The folders of results and cache. Default ones give way to those of the manifest's run."""
+    record, name = _record(sweep, results), sweep.file.manifest.name
+    if record and not (results / name).exists():
+        with suppress(OSError):
+            home = Path(os.fsdecode(record.read_bytes()))
+            if (home / RESULTS / name).is_dir():
+                return home / RESULTS, home / CACHE if _is_default(cache, CACHE) else cache
+    return results, cache
+
+
+def remember_home(sweep: Sweep, results: Path) -> None:
+    """Call it once the run's folder exists."""
+    if record := _record(sweep, results):
+        with suppress(OSError):  # a home folder may be read-only
+            record.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            record.write_bytes(os.fsencode(Path.cwd()))
+
+
+def _record(sweep: Sweep, results: Path) -> Path | None:
+    is_free = all(target.pricing and not target.is_paid for target in sweep.grid.all_targets)
+    if is_free or not (_is_default(results, RESULTS) and (manifest := sweep.file.path)):
+        return None
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    name = hashlib.sha256(os.fsencode(manifest.resolve() / sweep.file.manifest.name))
+    return Path(state, "causalsweep", "homes", name.hexdigest()[:32])
+
+
+def _is_default(folder: Path, default: Path) -> bool:
+    return folder.absolute() == default.absolute()
 
 
 def profiled_usd(folder: Path) -> float:

@@ -36,7 +36,7 @@ from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.planning.dry_run import StandIn
 from causalsweep.sweep.prepare import prepare
-from causalsweep.sweep.running import Ending, Ready
+from causalsweep.sweep.running import Ready
 from causalsweep.sweep.trial import case_row, run_trial
 from causalsweep.task_api.catalog import built_in_settings, task_tables
 from causalsweep.task_api.layout import Layout, Row, as_json
@@ -54,16 +54,16 @@ class Published:
     finished: bool = True
 
 
-def publish_run(ready: Ready, ending: Ending, report: bool) -> Published:
+def publish_run(ready: Ready, finished: bool, changed: bool, report: bool) -> Published:
     folder = ready.folder
     with store_errors(folder), publishing(folder):
         was_rescored = _forget_rescoring(folder)
-        if (ending.changed or was_rescored) and not report:
+        if (changed or was_rescored) and not report:
             remove_report(folder)
         with Run(folder, ready.options.cache) as opened:
             write_json(folder / "manifest.json", opened.store.facts()["manifest"])
             published = _publish(opened, list(ready.sweep.grid.tasks), report=report)
-    return replace(published, finished=ending.finished)
+    return replace(published, finished=finished)
 
 
 async def report(

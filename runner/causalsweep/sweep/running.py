@@ -30,8 +30,15 @@ from causalsweep.sweep.execution.starting import (
     replay_paid_trials,
     spending_warnings,
 )
-from causalsweep.sweep.folder import RunLog, keep_old_study, profiled_usd, remove_old_report
-from causalsweep.sweep.home import CACHE, RESULTS, find_home
+from causalsweep.sweep.folder import (
+    CACHE,
+    RESULTS,
+    RunLog,
+    find_home,
+    keep_old_study,
+    profiled_usd,
+    remove_old_report,
+)
 from causalsweep.sweep.planning.dry_run import missed_by_limit
 from causalsweep.sweep.planning.plan import spending_cap
 from causalsweep.sweep.prepare import Sweep, check_judges, check_sampling, files_named, prepare
@@ -73,13 +80,6 @@ class Ready:
     @property
     def folder(self) -> Path:
         return self.options.results / self.sweep.file.manifest.name
-
-
-@dataclass(frozen=True, slots=True)
-class Ending:
-    finished: bool
-    """Whether every trial that was asked for has an answer."""
-    changed: bool
 
 
 async def load_sweep(
@@ -132,8 +132,11 @@ def notices(sweep: Sweep) -> list[str]:
     return [*code, *(f"Warning: {warning}" for warning in warnings)]
 
 
-async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> Ending:
-    """The caller holds the run's lock."""
+async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> tuple[bool, bool]:
+    """Gives whether every trial that was asked for has an answer, and whether any has changed.
+
+    The caller holds the run's lock.
+    """
     sweep, options = ready.sweep, ready.options
     async with AsyncExitStack() as stack:
         cache = stack.enter_context(Cache(options.cache, write=not options.offline))
@@ -206,7 +209,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> E
     if displaced:
         raise StoreError(displaced)
     changed |= any(model.done or model.failed for model in recorder.models)
-    return Ending(recorder.all_answered and not call_store.writer.failure, changed)
+    return recorder.all_answered and not call_store.writer.failure, changed
 
 
 async def _supervise(

@@ -28,12 +28,12 @@ class Toolbox:
     def __init__(self, functions: Sequence[Tool]) -> None:
         if not isinstance(functions, Sequence) or not all(map(callable, functions)):
             raise TypeError("ask takes `tools` as a list of functions")
-        described = [_described(function) for function in functions]
-        self.specs = tuple(spec for spec, _ in described)
-        self._tools = {
-            spec.name: (function, checker)
-            for function, (spec, checker) in zip(functions, described, strict=True)
-        }
+        # All instances share the description of a method.
+        self._tools = {}
+        for one in functions:
+            spec, checker = _describe(getattr(one, "__func__", one), bound=inspect.ismethod(one))
+            self._tools[spec.name] = one, checker, spec
+        self.specs = tuple(spec for _, _, spec in self._tools.values())
         if len(self._tools) < len(functions):
             raise InputError("two tools have the same name. Rename one.")
 
@@ -47,7 +47,7 @@ class Toolbox:
         if call.name not in self._tools:
             known = ", ".join(self._tools)
             return _failed(call, f"there is no tool {call.name!r}. The tools are {known}.")
-        function, checker = self._tools[call.name]
+        function, checker, _ = self._tools[call.name]
         if not (written := call.arguments.strip() or "{}").startswith("{"):
             return _failed(call, f"the arguments must be a JSON object, not {written}")
         try:
@@ -98,15 +98,9 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
-def _described(function: Tool) -> tuple[ToolSpec, TypeAdapter[dict[str, Any]]]:
-    """What the model is told, and the check of its arguments. All instances share a method's."""
-    if inspect.ismethod(function):
-        return _describe(function.__func__, bound=True)
-    return _describe(function, bound=False)
-
-
 @lru_cache(maxsize=256)
 def _describe(function: Tool, *, bound: bool) -> tuple[ToolSpec, TypeAdapter[dict[str, Any]]]:
+    """What the model is told, and the check of its arguments."""
     name = getattr(function, "__name__", "")
     if not _NAME.fullmatch(name):
         raise InputError(

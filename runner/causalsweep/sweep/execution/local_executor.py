@@ -1,12 +1,12 @@
 """Runs trials on this machine: a lane for each model, so that none waits for another."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
-from causalsweep.core.events import Events, Tally
+from causalsweep.core.events import Events
 from causalsweep.core.offload import Closed, SecondProcess
 from causalsweep.engine.calls.call_store import CallStore
 from causalsweep.engine.calls.target import Target
@@ -45,16 +45,10 @@ class LocalExecutor:
         self._grid = grid
         self._process = SecondProcess()
         self.engine = Engine(grid.all_targets, store, events, keys, launch)
+        self.tallies = [client.context.tally for client in self.engine.clients]
+        self.stopped = self.engine.stopped
         self.error: Exception | None = None
         """What ended the run early, such as a series that has run out of cases."""
-
-    @property
-    def tallies(self) -> Sequence[Tally]:
-        return [client.context.tally for client in self.engine.clients]
-
-    @property
-    def stopped(self) -> Sequence[str]:
-        return self.engine.stopped
 
     def halt(self, reason: str) -> None:
         self.engine.halt(reason)

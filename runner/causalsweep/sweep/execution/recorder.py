@@ -222,7 +222,7 @@ class Recorder:
         if staging := self._staging(trial):
             staging.add(row)
         self.trial_ended.fire()
-        progress = self.models[row.number % len(self.models)]
+        progress = self.models[trial.model]
         if row.status != "failed":
             progress.done += 1
             return

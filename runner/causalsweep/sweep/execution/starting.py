@@ -52,7 +52,7 @@ def adopt_grid(store: RunStore, sweep: Sweep, cache: Path, *, replace: bool) -> 
     """Make the store this sweep's, keeping every trial in its grid. Also gives if it changed."""
     cells, digest = trial_keys(sweep.file, sweep.grid, sweep.templates)
     store.delete_damaged_rows()
-    folder, file = store.path.parent.resolve(), _manifest_path(sweep)
+    folder, file = store.path.parent.resolve(), sweep.file.path
     own = os.path.relpath(file.resolve(), folder) if file else ""
     with store.rewriting():
         owner = store.fact(_OWNER, own)
@@ -97,13 +97,8 @@ async def replay_paid_trials(
                 await asyncio.sleep(0)  # so that rows are committed
 
 
-def _manifest_path(sweep: Sweep) -> Path | None:
-    path = sweep.file.folder / Path(sweep.file.name).name
-    return path if path.is_file() else None
-
-
 def _facts(store: RunStore, sweep: Sweep, digest: str, cache: Path) -> RunFacts:
-    file, may_stop = _manifest_path(sweep), any(one.settings.stop for one in sweep.grid.blocks)
+    file, may_stop = sweep.file.path, any(one.settings.stop for one in sweep.grid.blocks)
     return {
         "manifest": sweep.file.manifest.model_dump(mode="json"),
         "layouts": list(map(as_json, sweep.grid.tasks)),
