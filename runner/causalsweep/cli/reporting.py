@@ -98,9 +98,9 @@ def compare(
     """Paired differences between runs, on the cases they share."""
     from causalsweep.report.compare import compare as compare_runs
     from causalsweep.report.compare import warnings_in
+    from causalsweep.report.export import write_files
     from causalsweep.report.publish import every_format
     from causalsweep.report.results import Results
-    from causalsweep.report.stale import write_files
     from causalsweep.report.tables.write import FORMATS
 
     tables = compare_runs([Results.open(find_run(run, results)) for run in runs])

@@ -18,9 +18,9 @@ from causalsweep.report.tables.breakdown import (
     is_search,
     ratio_rows,
 )
+from causalsweep.report.tables.build import main_columns, with_stopping
 from causalsweep.report.tables.cost import LATENCY, total
 from causalsweep.report.tables.differences import PAIRED
-from causalsweep.report.tables.loading import main_columns, with_stopping
 from causalsweep.stats.paired import Arms, Labels, line_up, with_tests
 from causalsweep.stats.scores import estimate, on_shared_cases, scores_by, scoring_note
 from causalsweep.task_api.catalog import task_tables

@@ -12,7 +12,7 @@ from causalsweep.manifest.models import as_written
 from causalsweep.report.exported import layouts_of
 from causalsweep.report.results import Results
 from causalsweep.report.tables.breakdown import is_search, level_in
-from causalsweep.report.tables.loading import scan_task
+from causalsweep.report.tables.build import scan_task
 from causalsweep.report.tables.write import escaped, markdown_text
 from causalsweep.task_api.catalog import task_tables
 from causalsweep.task_api.exhibits import IS_MODEL

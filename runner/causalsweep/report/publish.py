@@ -9,10 +9,10 @@ import orjson
 
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.files import replacing
+from causalsweep.report.export import write_files
 from causalsweep.report.exported import Export, own_folder
 from causalsweep.report.figures.build import build_charts
 from causalsweep.report.html.page import report_page
-from causalsweep.report.stale import write_files
 from causalsweep.report.tables.build import Tables, build_tables
 from causalsweep.report.tables.write import FORMATS, csv
 from causalsweep.report.trials import TrialReader

@@ -27,7 +27,7 @@ from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.html.listing import Listing, listing_of
 from causalsweep.report.run_status import known_spend, open_batches_usd, run_status, spent, times
 from causalsweep.report.tables.breakdown import breakdowns, by_breakdown, is_search
-from causalsweep.report.tables.loading import read_task
+from causalsweep.report.tables.build import read_task
 from causalsweep.report.trials import TrialReader, cache_of, layouts_in
 from causalsweep.stats.scores import STATUSES, scores_by
 from causalsweep.store.cache import Cache

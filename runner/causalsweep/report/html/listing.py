@@ -13,7 +13,7 @@ from causalsweep.core.text import printable
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.algorithms.layering import NODE_HEIGHT, NODE_WIDTH, layered
 from causalsweep.report.exported import Export, layouts_of
-from causalsweep.report.tables.loading import main_columns, scan_task, with_stopping
+from causalsweep.report.tables.build import main_columns, scan_task, with_stopping
 from causalsweep.report.tables.table import heading, words_of
 from causalsweep.report.trials import NOT_STORED, TrialReader, TrialView
 from causalsweep.stats.scores import on_shared_cases

@@ -24,7 +24,7 @@ from causalsweep.core.files import MEGABYTE
 from causalsweep.manifest.load import ManifestFile, load_manifest, resolve_path
 from causalsweep.report.exported import layouts_of
 from causalsweep.report.results import Results
-from causalsweep.report.tables.loading import scan_task
+from causalsweep.report.tables.build import scan_task
 from causalsweep.store.cache_files import import_replies
 from causalsweep.store.database import store_errors
 from causalsweep.store.run_store import RunStore, Start
