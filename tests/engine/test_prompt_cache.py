@@ -7,10 +7,10 @@ import pytest
 from causalsweep.display import Display
 from causalsweep.engine import client
 from causalsweep.manifest.models import ModelSettings, ProviderSettings
-from causalsweep.providers.delivery import PromptCache, has_prefix, prompt_cache_for
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.prices import price_of
 from causalsweep.providers.types import Question
+from causalsweep.providers.wire import PromptCache, has_prefix, prompt_cache_for
 from causalsweep.sweep import commands
 from causalsweep.sweep.running import Options
 from tests.support.discovery_solver import solver

@@ -20,9 +20,9 @@ from causalsweep.engine.http.session import AwakeClock, available_sockets, open_
 from causalsweep.engine.http.transport import KeySource, Transport
 from causalsweep.engine.limits.gate import Gate, ProviderGate
 from causalsweep.engine.waiting import CallFailed, Demand, Halted, Pulse, Stop, now
-from causalsweep.providers.delivery import prefix_id
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.types import Fault
+from causalsweep.providers.wire import prefix_id
 from causalsweep.store.cache import open_batches
 from causalsweep.store.database import StoreError
 from causalsweep.store.replies import StoredReply

@@ -211,8 +211,7 @@ class Events:
         self._done = False
 
     def take(self, event: Json) -> bool:
-        if event is DONE:
-            self._done = True
+        self._done |= event is DONE
         self._reply |= {key: event[key] for key in ("model", *_REPLY_FACTS) if event.get(key)}
         if usage := section(event, "x_groq").get("usage"):
             self._reply.setdefault("usage", usage)

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from causalsweep.manifest.models import ModelSettings, Price
-from causalsweep.providers.delivery import mark_for
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.payloads import section, text_or_none, tokens
 from causalsweep.providers.types import Json, Usage
+from causalsweep.providers.wire import mark_for
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice

@@ -11,9 +11,9 @@ from causalsweep.local import models as local_models
 from causalsweep.local.models import DEFAULT_SLOTS, MOST_SLOTS
 from causalsweep.manifest.load import ManifestFile
 from causalsweep.manifest.models import ModelSettings
-from causalsweep.providers.delivery import prompt_cache_for
 from causalsweep.providers.endpoint import Endpoint, check_model, presets, resolve_endpoint
 from causalsweep.providers.prices import price_of
+from causalsweep.providers.wire import prompt_cache_for
 from causalsweep.store.cache import Cache
 from causalsweep.sweep.grid import Grid
 from causalsweep.task_api.layout import BASELINE

@@ -10,11 +10,10 @@ from causalsweep.core.events import Events, Tally
 from causalsweep.engine.waiting import Stop
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.manifest.secrets import withheld_identity
-from causalsweep.providers.delivery import PromptCache, delivered, has_prefix
 from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint
 from causalsweep.providers.prices import Pricing
 from causalsweep.providers.types import Completion, Fault, Json, Question
-from causalsweep.providers.wire import wire_for
+from causalsweep.providers.wire import PromptCache, delivered, has_prefix, wire_for
 from causalsweep.store.replies import Effort, StoredReply, cache_key
 
 ASSUMED_CAP = 8000

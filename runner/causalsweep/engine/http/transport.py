@@ -17,12 +17,11 @@ from causalsweep.core.files import MEGABYTE
 from causalsweep.engine.http.session import AwakeClock, Deadline, proxy_for
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.manifest.secrets import WITHHELD
-from causalsweep.providers.delivery import without_summary
 from causalsweep.providers.endpoint import Endpoint
 from causalsweep.providers.faults import classify
 from causalsweep.providers.payloads import malformed, parse
 from causalsweep.providers.types import BadKey, Completion, Fault, Json, NoSummaries
-from causalsweep.providers.wire import mark_cut_off, wire_for
+from causalsweep.providers.wire import mark_cut_off, wire_for, without_summary
 
 _SHORTEST_REAL_KEY = 12  # shorter ones are stand-ins such as "EMPTY", which a reply may well hold
 _SHORTEST_IN_AN_ERROR = 4

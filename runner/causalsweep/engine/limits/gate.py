@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from causalsweep.engine.http.transport import Attempt, TimedOut
+from causalsweep.engine.limits.estimate import Window
 from causalsweep.engine.limits.pacing import GivenLimits, HeaderLimits
 from causalsweep.engine.limits.throttle import POLL_S, Group, Member, Sent, State
-from causalsweep.engine.limits.window import Window
 from causalsweep.engine.waiting import Pulse, now
 from causalsweep.manifest.models import Limits
 from causalsweep.providers.endpoint import Endpoint

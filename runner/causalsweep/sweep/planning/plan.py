@@ -11,8 +11,8 @@ from causalsweep.core.errors import InputError
 from causalsweep.core.text import dollars
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.limits.gate import DEFAULT_CEILING
-from causalsweep.providers.delivery import prefix_id
 from causalsweep.providers.types import Usage
+from causalsweep.providers.wire import prefix_id
 from causalsweep.store.cache import Cache
 from causalsweep.store.replies import StoredReply
 from causalsweep.sweep.grid import Grid, Trial
