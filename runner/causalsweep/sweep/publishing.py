@@ -20,8 +20,7 @@ from causalsweep.engine.waiting import CallFailed
 from causalsweep.manifest.load import ManifestFile, load_table, manifest_model
 from causalsweep.providers.transcript import Part, sent_parts
 from causalsweep.report.export import write_json
-from causalsweep.report.methods import methods_files
-from causalsweep.report.publish import publish, remove_report, write_case_files
+from causalsweep.report.publish import methods_files, publish, remove_report, write_case_files
 from causalsweep.report.results import Results
 from causalsweep.report.run import Run
 from causalsweep.report.tables.build import Tables

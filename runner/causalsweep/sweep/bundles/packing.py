@@ -16,7 +16,7 @@ from causalsweep.core.templates import templates_in
 from causalsweep.manifest.secrets import SECRET_NAME
 from causalsweep.providers.endpoint import resolve_endpoint
 from causalsweep.providers.prices import is_own_server
-from causalsweep.report.methods import methods_files
+from causalsweep.report.publish import methods_files
 from causalsweep.report.results import Results
 from causalsweep.report.run import Run
 from causalsweep.report.run_status import run_status
