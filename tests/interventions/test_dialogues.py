@@ -100,11 +100,12 @@ def test_only_the_correction_of_an_unreadable_answer_is_a_follow_up(workspace, s
 @pytest.mark.parametrize(("reask", "made", "most"), [(True, 7, 12), (False, 6, 6)])
 def test_bad_moves_are_planned_for_and_reported(workspace, server, reask, made, most):
     server.respond = scripted("Experiment: X0")
-    content = table(server, reask=reask, units=300)
+    content = table(server, task="interventions", reask=reask, units=300)
+    content["tasks"] = {"lab": content.pop("interventions")}  # which is stored without defaults
     plan = command(workspace.folder, "plan", workspace.write(content), "--json").json
     results = workspace.run(content, tables=True)
     assert (plan["calls"], len(server.requests), plan["most_calls"]) == (3, made, most)
-    assert results.table("interventions_main")["bad_moves"][0] == 3
+    assert results.table("lab_main")["bad_moves"][0] == 3
     methods = (results.folder / "methods.md").read_text()
     assert all(fact in methods for fact in ("the graph", "2 experiments", "300", "3 variables"))
 

@@ -190,6 +190,7 @@ def _model(results: Export, table: Row) -> Row:
 
 def _task(results: Export, layout: Layout) -> Row:
     table = task_tables(results.provenance["manifest"])[layout.name]
+    fields = layout.settings.model_fields if isinstance(layout, Task) else {}  # for the defaults
     rows = scan_task(results, layout).filter(IS_MODEL)
     wanted = ("case_id", "strategy", "status", "^reasks$", *layout.conditions)
     trials = rows.select(*wanted, is_scored(layout).alias(" scored")).collect()
@@ -202,7 +203,7 @@ def _task(results: Export, layout: Layout) -> Row:
     return {
         "name": layout.name,
         "kind": table.get("task", layout.name),
-        "table": table,
+        "table": {key: field.default for key, field in fields.items()} | table,
         "metric": layout.headline,
         "level": is_search(table) and f"{level_in(layout.headline, table):g}",
         "cases": trials["case_id"].n_unique(),
