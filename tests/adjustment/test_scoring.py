@@ -1,7 +1,7 @@
 import pytest
 
 from causalsweep.task_api.case import Outcome
-from causalsweep.task_api.scoring import own_columns
+from causalsweep.task_api.task import own_columns
 from causalsweep.tasks.adjustment.task import TASK
 from tests.support.adjustment_cases import SETTINGS, case_of
 

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from causalsweep.task_api.scoring import own_columns
+from causalsweep.task_api.task import own_columns
 from causalsweep.tasks.adjustment.task import TASK
 from tests.support.adjustment_cases import SETTINGS, FakeAsk, case_of, cases, trial
 from tests.support.adjustment_solver import solve

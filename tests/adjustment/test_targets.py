@@ -8,7 +8,7 @@ import pytest
 
 from causalsweep.core.errors import InputError
 from causalsweep.task_api.case import Outcome
-from causalsweep.task_api.scoring import own_columns
+from causalsweep.task_api.task import own_columns
 from causalsweep.tasks.adjustment.task import TASK
 from tests.support.adjustment_cases import DATA, SETTINGS, FakeAsk, case_of, cases, series, trial
 from tests.support.adjustment_solver import solve

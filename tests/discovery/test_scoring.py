@@ -6,7 +6,7 @@ import pytest
 
 from causalsweep.core.errors import InputError
 from causalsweep.task_api.case import Outcome
-from causalsweep.task_api.scoring import own_columns
+from causalsweep.task_api.task import own_columns
 from causalsweep.tasks.discovery.measures import pair_rows
 from causalsweep.tasks.discovery.scoring import score_discovery
 from causalsweep.tasks.discovery.task import TASK

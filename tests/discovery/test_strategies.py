@@ -9,7 +9,7 @@ import pytest
 from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
 from causalsweep.task_api.case import Outcome
-from causalsweep.task_api.scoring import own_columns
+from causalsweep.task_api.task import own_columns
 from causalsweep.tasks.discovery.task import TASK, all_pairs, by_source, pairwise
 from tests.support.discovery_solver import solver
 

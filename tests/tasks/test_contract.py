@@ -119,7 +119,6 @@ def test_generic_code_names_no_task():
         "store/run_format.py": {"adjustment", "f1"},  # how the first release ranked
         "report/tables/scores.py": {"f1"},  # of a class, in any task
         "cli/reporting.py": {"discovery"},
-        "strategies/graph_tools.py": {"adjustment"},
         "cli/setup.py": {"adjustment", "identification"},
     }
     # "questions" is also an everyday word, so that name counts only as a whole string or module.

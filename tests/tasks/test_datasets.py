@@ -103,7 +103,7 @@ def test_every_way_of_saving_gives_the_same_trials(workspace, server, name):
             {"scorer": "choice", "choices": "o", "dataset": "last.jsonl"},
             'Give both, as "B. A" or "A. B"',
         ),
-        ({"data": ROWS}, {"dataset": "last.json"}, 'Add rows = "data"'),
+        ({"data": ROWS}, {"dataset": "last.json"}, 'add rows = "data"'),
         ({"data": ROWS}, {"dataset": "last.json", "rows": "dat"}, "no list of rows under 'dat'"),
         (ROWS[0], {"dataset": "gone.csv"}, "no such file"),
         ([1], {}, "line 13: each row should be an object"),

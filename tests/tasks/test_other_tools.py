@@ -102,7 +102,7 @@ def test_replies_that_cannot_be_scored_are_refused(workspace, three_strategies):
     for bad, said in (
         ([{**replies[0], "id": "other"}], "no prompt for 1 id, such as 'other'"),
         (replies + replies[:1], "line 4: a second reply"),
-        ([{**replies[0], "reply": None}], "line 1: give `reply` as text"),
+        ([{**replies[0], "reply": None}], "line 1: there is no field `reply` with text"),
         ([{"id": replies[0]["id"], "reply": "?"}], "line 1: there is no field `model`"),
         ([{**replies[0], "model": "Baseline"}], "can't name a model"),
         ([], "it has no replies"),

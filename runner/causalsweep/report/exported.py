@@ -15,8 +15,7 @@ from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.report.run_status import Provenance
 from causalsweep.task_api.catalog import BUILT_IN, built_in, stored_layouts, task_tables
 from causalsweep.task_api.layout import Layout
-from causalsweep.task_api.scoring import WITHOUT_REASK
-from causalsweep.task_api.task import Task
+from causalsweep.task_api.task import WITHOUT_REASK, Task
 
 ENDING = {
     "status": str,

@@ -28,7 +28,7 @@ from causalsweep.task_api.exhibits import (
     with_interval,
 )
 from causalsweep.task_api.layout import JUDGING, Layout, Row
-from causalsweep.task_api.scoring import WITHOUT_REASK
+from causalsweep.task_api.task import WITHOUT_REASK
 from causalsweep.task_api.task_results import UNSCORED, TaskResults, shown_baselines
 from causalsweep.task_api.user_code import blaming_code
 

@@ -72,7 +72,8 @@ async def with_reask(strategy: Strategy, case: Case, ask: Ask) -> Any:
     """The strategy's answer. The note `reask` counts the follow-ups, and has the first outcome."""
     reasking = _Reasking(ask, case)
     first = outcome = await reasking.run(strategy)
-    while reasking.schedule_follow_ups():
+    while not reasking.unreadable <= reasking.due:
+        reasking.due |= reasking.unreadable
         before = len(reasking.followed_up)
         again = await reasking.run(strategy)
         if len(reasking.followed_up) == before:
@@ -91,8 +92,8 @@ class _Reasking(AskWrapper):
         self.followed_up: set[str] = set()
         self._case = case
         self._model = ""
-        self._due: set[str] = set()
-        self._unreadable: set[str] = set()
+        self.due: set[str] = set()
+        self.unreadable: set[str] = set()
         self._notes: dict[str, Any] = {}
 
     async def run(self, strategy: Strategy) -> Outcome:
@@ -105,20 +106,14 @@ class _Reasking(AskWrapper):
         except NoAnswer as lost:
             return Outcome(lost.status, None, self._notes, lost.step)
 
-    def schedule_follow_ups(self) -> bool:
-        """Whether the next run has any new ones to send."""
-        marked = self._unreadable - self._due
-        self._due |= marked
-        return bool(marked)
-
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         # A strategy may go on to change its list of messages.
         sent = prompt.copy() if isinstance(prompt, list) else prompt
-        call = _Call(sent, options, self._model, self._unreadable)
+        call = _Call(sent, options, self._model, self.unreadable)
         if (latest := _latest.get()) is not None:
             latest.append(call)
         reply = await self.ask(prompt, **options)
-        if self._due and call.identity in self._due:
+        if self.due and call.identity in self.due:
             self.followed_up.add(call.identity)
             with suppress(NoAnswer):  # If the follow-up is cut off or refused, the reply stands.
                 reply = await self._follow_up(reply, prompt, options)

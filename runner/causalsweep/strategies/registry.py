@@ -15,14 +15,12 @@ from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.templates import SUFFIXES
 from causalsweep.manifest.base import StrategySettings, respelt
 from causalsweep.manifest.load import describe, resolve_path
-from causalsweep.strategies import deliberation
-from causalsweep.strategies.graph_tools import with_tools
+from causalsweep.strategies.deliberation import SAMPLING, STRATEGIES, with_tools
 from causalsweep.task_api import user_code
 from causalsweep.task_api.catalog import BUILT_IN, built_in
 from causalsweep.task_api.task import AnyTask, Context
 
 _DEEPEST_BASE = 4
-_SHARED: dict[str, Strategy] = deliberation.STRATEGIES | {"with_tools": with_tools}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,8 +67,7 @@ def resolve_all(
 
 
 def _offered(task: AnyTask) -> dict[str, Strategy]:
-    own = {name.lower(): strategy for name, strategy in task.strategies.items()}
-    return _SHARED | own | deliberation.STRATEGIES
+    return STRATEGIES | {name.lower(): strategy for name, strategy in task.strategies.items()}
 
 
 def _label(task: AnyTask, entry: StrategySettings) -> str:
@@ -103,13 +100,13 @@ def _resolve(
                 f"with_tools needs a task whose prompts show the graph, and those of {task.name} "
                 "do not. Tools on a hidden graph would give the answer away. Remove it."
             )
-        if strategy in _SHARED.values():
+        if strategy in STRATEGIES.values():
             options.setdefault("base", task.bases.get(name.lower()) or next(iter(task.strategies)))
     elif run_code:
         strategy, code = _users(name, task, context.folder), (name,)
     else:
         return Arm(name, None, (name,))
-    options, samples = _checked(options, strategy, name), strategy in deliberation.SAMPLING
+    options, samples = _checked(options, strategy, name), strategy in SAMPLING
     root = name.lower()
     if "base" in options:
         if depth == _DEEPEST_BASE:
@@ -144,15 +141,11 @@ def _users(name: str, task: AnyTask, folder: Path) -> Strategy:
 
 def _parameters(function: Strategy, name: str) -> list[inspect.Parameter]:
     """Checks that the function is a strategy, and gives the parameters that are its options."""
-    call = getattr(function, "__call__", None)  # noqa: B004 (an object with an async __call__)
-    try:
-        inspect.signature(function).bind_partial(None, None)
-        usable = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(call)
-    except (TypeError, ValueError):
-        usable = False
-    if not usable:
-        raise InputError(f"{name} is no strategy. Define it as `async def name(case, ask)`.")
-    return list(inspect.signature(function).parameters.values())[2:]
+    with suppress(TypeError, ValueError):
+        (signature := inspect.signature(function)).bind_partial(None, None)
+        if any(map(inspect.iscoroutinefunction, (function, type(function).__call__))):
+            return list(signature.parameters.values())[2:]
+    raise InputError(f"{name} is no strategy. Define it as `async def name(case, ask)`.")
 
 
 def _checked(options: Mapping[str, Any], function: Strategy, name: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import json
 import re
 import time
 import zipfile
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -80,9 +80,8 @@ async def _prepared(file: ManifestFile, content: Row | None) -> Sweep:
     """The file's sweep, or that of other content in its place."""
     problems = Problems()
     if content:
-        file = replace(
-            file, manifest=load_manifest(content, built_in_settings(), problems).manifest
-        )
+        other = load_manifest(content, built_in_settings(), problems)
+        file = replace(file, manifest=other.manifest)
     sweep = await prepare(file, problems)
     problems.raise_if_any()
     return sweep
@@ -107,13 +106,20 @@ async def _prompts_of(block: Block, arm: Arm, index: int) -> dict[str, Asked]:
 
 
 async def write_cases(grid: Grid, out: Path, task: str | None, strategy: str | None) -> int:
-    """Gives the number of lines written."""
+    """Gives the number of lines. Every series' first case leads, so loaders meet all keys early."""
     lines, chosen = 0, _chosen(grid, task, strategy)
     _check_may_write(out)
     with store_errors(out), replacing(out) as scratch, scratch.open("wb") as file:
-        async for line in _lines(chosen):
-            file.write(orjson.dumps(line, str, orjson.OPT_APPEND_NEWLINE))
-            lines += 1
+        for index in range(max(len(block.series) for block, _ in chosen)):
+            for block, arm in (pair for pair in chosen if index < len(pair[0].series)):
+                case, labels = case_of(block, index), block.series.labels
+                for name, asked in (await _prompts_of(block, arm, index)).items():
+                    with blaming_code(block.task):
+                        target, facts = described(case, labels, index, arm, asked)
+                    values = block.task.name, name, asked.text, target, facts
+                    line = dict(zip(_KEYS, values, strict=True))
+                    file.write(orjson.dumps(line, str, orjson.OPT_APPEND_NEWLINE))
+                    lines += 1
     return lines
 
 
@@ -132,39 +138,15 @@ def _check_may_write(out: Path) -> None:
 
 
 def _chosen(grid: Grid, task: str | None, strategy: str | None) -> list[tuple[Block, Arm]]:
-    blocks = [block for block in grid.blocks if task in (None, block.task.name)]
-    if task and not blocks:
-        names = (task.name for task in grid.tasks)
-        raise InputError(f"the manifest has no task {task!r}. {did_you_mean(task, names)}")
-    chosen = [
-        (block, arm)
-        for block in blocks
-        for arm in (block.arms if strategy else block.arms[:1])
-        if strategy in (None, arm.label)
-    ]
-    if strategy and not chosen:
-        labels = (arm.label for block in blocks for arm in block.arms)
-        raise InputError(f"no task has the strategy {strategy!r}. {did_you_mean(strategy, labels)}")
-    return chosen
-
-
-async def _lines(chosen: list[tuple[Block, Arm]]) -> AsyncIterator[dict[str, Any]]:
-    """Every series' first case comes first, so that a loader meets all keys early."""
-    for index in range(max(len(block.series) for block, _ in chosen)):
-        for block, arm in (pair for pair in chosen if index < len(pair[0].series)):
-            try:
-                prompts = await _prompts_of(block, arm, index)
-            except NeedsReplies as reason:
-                raise InputError(
-                    f"{block.task.name}: {arm.label} can't be written out, since {reason}. Choose "
-                    "another of the manifest's strategies with --strategy."
-                ) from None
-            case, labels = case_of(block, index), block.series.labels
-            for name, asked in prompts.items():
-                with blaming_code(block.task):
-                    target, facts = described(case, labels, index, arm, asked)
-                line = block.task.name, name, asked.text, target, facts
-                yield dict(zip(_KEYS, line, strict=True))
+    if not (blocks := [block for block in grid.blocks if task in (None, block.task.name)]):
+        hint = did_you_mean(task or "", (task.name for task in grid.tasks))
+        raise InputError(f"the manifest has no task {task!r}. {hint}")
+    if not strategy:
+        return [(block, block.arms[0]) for block in blocks]
+    if chosen := [(block, arm) for block in blocks for arm in block.arms if arm.label == strategy]:
+        return chosen
+    labels = (arm.label for block in blocks for arm in block.arms)
+    raise InputError(f"no task has the strategy {strategy!r}. {did_you_mean(strategy, labels)}")
 
 
 async def ready_to_score(
@@ -193,10 +175,9 @@ async def ready_to_score(
 def _read(path: Path) -> Replies:
     """Requests that ended in an error are left out."""
     replies: dict[str, dict[tuple[str, int], Completion]] = {}
-    problems, is_log = Problems(), path.suffix.lower() == ".eval" or _is_json_log(path)
-    for place, given, model, repeat, reply in (
-        _inspect_log(path) if is_log else _table(path, problems)
-    ):
+    problems = Problems()
+    rows = _inspect_log(path) if _is_log(path) else _table(path, problems)
+    for place, given, model, repeat, reply in rows:
         if model.strip().lower() in ("", BASELINE):
             problems.add(f"{path}, {place}: {model!r} can't name a model. Choose another.")
         elif replies.setdefault(given, {}).setdefault((model, repeat), reply) is not reply:
@@ -291,26 +272,20 @@ def _table(path: Path, problems: Problems) -> Iterator[Given]:
                     yield place, name, result.served_model or "", 0, result
             except (Fault, orjson.JSONEncodeError):
                 problems.add(f"{path}, {place}: not a line of a batch's output. Download it again.")
-        elif missing := [field for field in _FIELDS if field not in row]:
-            raise InputError(
-                f"{path}, {place}: there is no field `{missing[0]}`. Give each row the `id` that "
-                "`causalsweep cases` wrote, your name for the `model`, and the `reply`."
+        elif missing := [field for field in _FIELDS if not isinstance(row.get(field), str)]:
+            problems.add(
+                f"{path}, {place}: there is no field `{missing[0]}` with text. Give each row the "
+                "`id` that `causalsweep cases` wrote, your name for the `model`, and the `reply`."
             )
-        elif wrong := [field for field in _FIELDS if not isinstance(row[field], str)]:
-            problems.add(f"{path}, {place}: give `{wrong[0]}` as text, or remove the row.")
         else:
-            reply = Completion(_valid(row["reply"]), "ok", Usage())
+            reply = Completion(row["reply"].encode(errors="replace").decode(), "ok", Usage())
             yield place, str(row["id"]), str(row["model"]), 0, reply
         stop_if_many(problems, path)
 
 
-def _valid(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
-def _is_json_log(path: Path) -> bool:
-    if ".json" not in map(str.lower, path.suffixes):
-        return False
+def _is_log(path: Path) -> bool:
+    if not path.name.lower().endswith((".json", ".json.gz")):
+        return path.suffix.lower() == ".eval"
     with open_text(path) as file:
         return bool(re.match(r'\s*\{\s*"version":\s*\d+,\s*"status"', file.read(200)))
 
@@ -354,6 +329,7 @@ def _samples(header: Json, samples: Any) -> Iterator[Given]:
         outputs = map(tokens, map(used.get, ("output_tokens", "reasoning_tokens")))
         usage = Usage(sum(filter(None, map(tokens, inputs))) or None, *outputs)
         finish = _FINISHES.get(choice.get("stop_reason"), "ok")
-        completion = Completion(_valid(text), finish, usage, str(output["model"]))
+        text = text.encode(errors="replace").decode()
+        completion = Completion(text, finish, usage, str(output["model"]))
         name, epoch = str(sample["id"]), int(sample["epoch"])
         yield f"sample {name}", name, str(header["eval"]["model"]), epoch - 1, completion

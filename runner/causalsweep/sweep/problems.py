@@ -34,6 +34,7 @@ from causalsweep.task_api.user_code import file_of
 _DATASET = "dataset"
 _KEY_FORMAT = "cs1:"
 _LARGEST_KEY = 16 * MEGABYTE
+_REMEDY = "Choose a strategy whose prompts can be listed, such as one with one prompt."
 
 
 class NeedsReplies(InputError):
@@ -51,16 +52,15 @@ async def listed(task: AnyTask, arm: Arm, case: Case) -> list[Asked]:
     """Raises `NeedsReplies` if what the strategy asks depends on what it is told."""
     asked = await _asked_given(task.placeholder, arm, case)
     if asked != await _asked_given("", arm, case):
-        raise NeedsReplies("its later prompts depend on earlier replies")
+        raise NeedsReplies(f"the prompts of {arm.label} depend on earlier replies. {_REMEDY}")
     return list(dict.fromkeys(asked))
 
 
 async def _asked_given(reply: str, arm: Arm, case: Case) -> list[Asked]:
     def answer(prompt: object, options: Options) -> str:
-        if ask.calls_other_models:
-            raise NeedsReplies("it calls another model")
-        if not isinstance(prompt, str) or options.get("tools") or options.get("system"):
-            raise NeedsReplies("it sends more than one message, or tools")
+        sends_more = options.get("tools") or options.get("system") or ask.calls_other_models
+        if sends_more or not isinstance(prompt, str):
+            raise NeedsReplies(f"{arm.label} uses more messages, tools or models. {_REMEDY}")
         step, sample = options.get("step", "answer"), options.get("sample", 0)
         asked.append(Asked(prompt, step, sample, bool(options.get("logprobs"))))
         return reply
@@ -73,13 +73,12 @@ async def _asked_given(reply: str, arm: Arm, case: Case) -> list[Asked]:
     except InputError:
         raise
     except Exception as error:  # a user's strategy may raise anything
-        raise NeedsReplies(f"it fails on a stand-in reply ({error!r})") from None
+        raise NeedsReplies(f"{arm.label} fails on a stand-in reply: {error!r}. {_REMEDY}") from None
     return asked
 
 
 def _only_prompt(task: AnyTask, arm: Arm, case: Case) -> Asked:
     """With no event loop, so the strategy may wait for nothing but `ask`."""
-    reason = "its answer is not the text of one reply"
     try:
         with closing(listed(task, arm, case)) as work:
             work.send(None)
@@ -87,11 +86,9 @@ def _only_prompt(task: AnyTask, arm: Arm, case: Case) -> Asked:
         calls: list[Asked] = end.value
         if len(calls) == (2 if task.from_first_reply else 1) and not calls[0].logprobs:
             return calls[0]
-    except NeedsReplies as error:
-        reason = str(error)
     raise InputError(
-        f"{arm.label} gives no problems to train on, since {reason}. Choose a strategy, and a "
-        "size, with one prompt."
+        f"{arm.label} gives no problems to train on, since its answer is not the text of one "
+        "reply. Choose a strategy, and a size, with one prompt."
     )
 
 

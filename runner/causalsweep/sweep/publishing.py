@@ -39,8 +39,7 @@ from causalsweep.sweep.running import Ready
 from causalsweep.sweep.trial import case_row, run_trial
 from causalsweep.task_api.catalog import built_in_settings, task_tables
 from causalsweep.task_api.layout import Layout, Row, as_json
-from causalsweep.task_api.scoring import scored, scored_baselines
-from causalsweep.task_api.task import AnyTask, Task
+from causalsweep.task_api.task import AnyTask, Task, scored, scored_baselines
 
 _MOST_REASONS = 5
 _TRIAL_LABELS = ("trial", "model", "strategy", "case", "repeat")

@@ -16,7 +16,7 @@ from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.strategies.registry import Arm
 from causalsweep.sweep.grid import Block, Grid, Trial
 from causalsweep.task_api.case import Outcome
-from causalsweep.task_api.scoring import scored, scored_baselines
+from causalsweep.task_api.task import scored, scored_baselines
 from causalsweep.task_api.user_code import blaming_code, own_traceback
 
 OUTSIDE_URL = "https://replies.invalid/v1"

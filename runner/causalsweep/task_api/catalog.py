@@ -107,11 +107,10 @@ def check_name(name: str, others: Iterable[str]) -> None:
 
 def series_of(task: AnyTask, settings: TaskSettings, context: Context) -> list[Series[Any]]:
     given = task.series(settings, context)
-    if isinstance(given, Iterable):
-        series = list(given)
-        if all(hasattr(one, "labels") for one in series):
-            return series
-    raise InputError("`series` must yield what `context.cases(count, make)` returns.")
+    series = list(given) if isinstance(given, Iterable) else None
+    if series is None or not all(hasattr(one, "labels") for one in series):
+        raise InputError("`series` must yield what `context.cases(count, make)` returns.")
+    return series
 
 
 def completed(task: AnyTask, series: Sequence[Series[Any]]) -> AnyTask:
@@ -131,7 +130,7 @@ def completed(task: AnyTask, series: Sequence[Series[Any]]) -> AnyTask:
     if missing := [column for column in named if column not in known]:
         hint = did_you_mean(missing[0], known)
         raise InputError(f"neither the cases' `fields` nor `columns` has {missing[0]!r}. {hint}")
-    inferred = {column: _type_of(column, examples) for column in named}
+    inferred = {name: common_type(type(row.get(name)) for row in examples) for name in named}
     inferred |= {metric.column: float for metric in task.metrics}
     columns = {column: kind for column, kind in inferred.items() if column not in task.columns}
     columns |= task.columns
@@ -147,6 +146,7 @@ def completed(task: AnyTask, series: Sequence[Series[Any]]) -> AnyTask:
     return replace(task, axes=axes, columns=columns)
 
 
-def _type_of(column: str, examples: Iterable[Row]) -> Any:
-    kinds = {type(row[column]) for row in examples if row.get(column) is not None} or {str}
+def common_type(found: Iterable[type]) -> type | None:
+    """The type of a column that has values of these types, unless they don't go together."""
+    kinds = set(found) - {type(None)} or {str}
     return float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else None

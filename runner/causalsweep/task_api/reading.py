@@ -236,9 +236,7 @@ def _patterns(label: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
 def _extent(start: str, lines: list[str], end: int) -> tuple[str, int]:
     """The answer that begins with `start` and may go on from line `end`, and the line after it."""
     parts = [start.strip()]
-    if not start.strip(
-        " *"
-    ):  # It stands below its label: a list, or else the next paragraph or block.
+    if not start.strip(" *"):  # It stands below its label: a list, a paragraph or a block.
         parts, is_list = [], False
         while end < len(lines):
             line, bullet = lines[end], _BULLET.fullmatch(lines[end])

@@ -114,14 +114,13 @@ def _cells(parts: Iterable[CsvTable], headings: Collection[str]) -> Records:
 def _parquet(path: Path) -> Records:
     import polars as pl
 
+    if not path.is_file():  # polars would also take a folder or an address
+        raise InputError(f"{path}: no such file. Check the path.")
     try:
-        with path.open("rb"):  # polars would also take a folder or an address
-            scan = pl.scan_parquet(path.absolute(), glob=False)
+        scan = pl.scan_parquet(path.absolute(), glob=False)
         size, part = scan.select(pl.len()).collect().item(), 20_000
         for start in range(0, size, part):
             rows = scan.slice(start, part).fill_nan(None).collect().iter_rows(named=True)
             yield from ((f"row {number}", row) for number, row in enumerate(rows, start + 1))
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Check the path.") from None
     except (OSError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{path}: can't be read as Parquet ({error}). Save it again.") from None

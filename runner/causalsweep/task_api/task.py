@@ -1,4 +1,4 @@
-"""The contract between a task and the rest of the program, and a ready-made case in words."""
+"""The contract between a task and the rest of the program, and the row that a trial leaves."""
 
 import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -9,9 +9,10 @@ from random import Random
 from typing import Any, Generic, Literal, Self, TypeVar
 
 import orjson
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from causalsweep.core.asking import Ask, Strategy
-from causalsweep.core.errors import InputError
+from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.offload import SecondProcess
 from causalsweep.core.templates import Templates, shipped_templates
 from causalsweep.manifest.base import TaskSettings
@@ -26,13 +27,15 @@ from causalsweep.task_api.case import (
     from_template,
     why_unanswered,
 )
-from causalsweep.task_api.layout import Layout, Row
+from causalsweep.task_api.layout import BASELINE, Layout, Row
 from causalsweep.task_api.reading import read_answer
 
 _MOST_CHARACTERS_SHOWN = 300
 
 SettingsT = TypeVar("SettingsT", bound=TaskSettings)
 Stage = Literal["prompts", "baselines"]
+
+WITHOUT_REASK = "_without_reask"
 
 
 class _Parsed(str):
@@ -127,10 +130,10 @@ class Context:
 
 
 @dataclass(frozen=True, eq=False)
-class _Generated(Generic[CaseT]):
+class _Generated:
     context: Context
     count: int
-    make: Callable[[Random], CaseT]
+    make: Callable[[Random], Any]
     labels: Row
     first_id: str | None
     """The first case as it was when the series was declared."""
@@ -139,23 +142,18 @@ class _Generated(Generic[CaseT]):
     def __len__(self) -> int:
         return self.count
 
-    def case(self, index: int) -> CaseT:
-        case: CaseT = _generate(self, index)
+    @lru_cache(maxsize=256)  # noqa: B019 (a series lasts as long as its sweep)
+    def case(self, index: int) -> Any:
+        case = _draw(self.context, self.make, self.labels, index)
+        if index == 0 and case.columns.get("case_id") != self.first_id:
+            raise InputError(
+                "the same `rng` gave two different cases. Draw from `rng` alone, and bind a loop's "
+                "variable, as in `lambda rng, n=n: ...`."
+            )
         return case
 
-    def baselines(self, case: CaseT) -> dict[str, Any]:
+    def baselines(self, case: Any) -> dict[str, Any]:
         return dict(getattr(case, "baselines", {}))
-
-
-@lru_cache(maxsize=256)
-def _generate(series: _Generated[Any], index: int) -> Any:
-    case = _draw(series.context, series.make, series.labels, index)
-    if index == 0 and case.columns.get("case_id") != series.first_id:
-        raise InputError(
-            "the same `rng` gave two different cases. Draw from `rng` alone, and bind a loop's "
-            "variable, as in `lambda rng, n=n: ...`."
-        )
-    return case
 
 
 def _draw(context: Context, make: Callable[[Random], Any], labels: Row, index: int) -> Any:
@@ -250,3 +248,98 @@ class Task(Layout, Generic[CaseT, SettingsT]):
 
 
 AnyTask = Task[Any, Any]
+
+
+def scored(task: AnyTask, case: Any, outcome: Outcome, settings: Any, labels: Row) -> bytes:
+    """The trial's labels, its ending, the case's columns and the scores, as a line of JSON."""
+    agreement = outcome.notes.get("agreement")
+    row = {
+        **labels,
+        "status": outcome.status,
+        "failed_step": outcome.step,
+        "error": outcome.error,
+        "agreement": agreement if isinstance(agreement, float) else None,
+        **own_columns(task, case, outcome, settings),
+    }
+    if type(tool_calls := outcome.notes.get("tool_calls")) is int:
+        row["tool_calls"] = tool_calls
+    if reask := outcome.notes.get("reask") if settings.reask else None:
+        first = row
+        corrected = outcome.notes.get("unreadable_corrected", 0)  # by the strategy's own follow-up
+        if corrected or "without" in reask:
+            before = Outcome("unparsed") if corrected else Outcome(**reask["without"])
+            if transcript := outcome.notes.get("transcript"):
+                before = replace(before, notes={**before.notes, "transcript": transcript})
+            first = {"status": before.status, **own_columns(task, case, before, settings)}
+        row |= {name + WITHOUT_REASK: first.get(name) for name in ("status", *task.scores)}
+        row["reasks"] = reask["follow_ups"] + corrected
+    return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
+
+
+def scored_baselines(
+    task: AnyTask, case: Any, answers: Mapping[str, Any], settings: Any, labels: Row
+) -> bytes:
+    labels = {**labels, "model": BASELINE, "repeat": 0}
+    return b"".join(
+        scored(task, case, Outcome("ok", answer), settings, {**labels, "strategy": name})
+        for name, answer in answers.items()
+    )
+
+
+def own_columns(task: AnyTask, case: Any, outcome: Outcome, settings: Any) -> Row:
+    """The case's columns and the scores. A failed trial has no score."""
+    # A case's other fields may be any object, or be named `model` or `status`.
+    kept = _case_columns(task)
+    row = {name: value for name, value in case.columns.items() if name in kept}
+    if outcome.status == "ok" or (outcome.status != "failed" and task.scores_unanswered):
+        row |= _checked(task, task.score(case, outcome, settings))
+        is_scored = outcome.status == "ok" and row.get(task.scored_if, True)
+        if is_scored and task.headline.column not in row:
+            raise InputError(
+                f"the `score` of task {task.name!r} gave no {task.headline.column!r}. Give it, as "
+                "None if the trial should be left out."
+            )
+    elif outcome.status != "failed":
+        worst = ((m.column, m.worst) for m in task.metrics if m.worst is not None)
+        row |= {column: task.columns[column](value) for column, value in worst}
+    return row
+
+
+@lru_cache(maxsize=64)
+def _case_columns(task: AnyTask) -> set[str]:
+    return {"case_id", *task.columns}.difference(task.conditions)
+
+
+def _checked(task: AnyTask, scores: Any) -> Row:
+    """The scores in the declared types, since any other would be null in the tables."""
+    place, checks = f"the `score` of task {task.name!r}", _checks(task)
+    if not isinstance(scores, Mapping):
+        example = {task.headline.column: 1}
+        raise InputError(f"{place} returned {scores!r:.80}. Return a dict, such as {example}.")
+    checked = {}
+    for column, value in scores.items():
+        if column not in checks:
+            hint = did_you_mean(str(column), task.columns)
+            raise InputError(f"{place} gave {column!r}, which is no metric or column. {hint}")
+        try:
+            checked[column] = checks[column](value)
+        except ValidationError as invalid:
+            problem = invalid.errors()[0]["msg"]
+            raise InputError(f"{place} gave {column} = {value!r:.80}. {problem}.") from None
+    for metric in task.metrics:
+        value, (low, high) = checked.get(metric.column), metric.bounds
+        if value is None:
+            continue
+        if (low is not None and value < low) or (high is not None and value > high):
+            raise InputError(
+                f"{place} gave {metric.column} = {value}, outside {metric.bounds}. Give the metric "
+                "its `bounds`, with None where there is no bound."
+            )
+    return checked
+
+
+@lru_cache(maxsize=64)
+def _checks(task: AnyTask) -> dict[str, Callable[[Any], Any]]:
+    finite: ConfigDict = {"allow_inf_nan": False}
+    kinds = {kind: TypeAdapter(kind | None, config=finite) for kind in {*task.columns.values()}}
+    return {column: kinds[kind].validator.validate_python for column, kind in task.columns.items()}

@@ -191,16 +191,11 @@ def compact(rows: pl.LazyFrame, layout: Layout, identifiers: Sequence[str] = ())
     as_listed = {*ARM, *(a.column for a in layout.axes if a.role != "case" and not a.ordered)}
     if labels:
         seen = rows.group_by(labels).agg(pl.col("trial").min()).collect()
-        rows = rows.cast({label: _enum(seen, label, label in as_listed) for label in labels})
+        for label in labels:
+            order = seen.sort(["trial", label] if label in as_listed else label)[label]
+            rows = rows.cast({label: pl.Enum(distinct(order))})
     rows = rows.with_columns(pl.when(text.is_not_null()).then(text.hash()) for text in hashed)
     frame = rows.cast({cs.integer() & cs.matches(_COUNTERS): pl.Int32}).collect()
     for number in hashed:  # one at a time, to bound the memory
         frame = frame.with_columns(number.rank("dense"))
     return frame
-
-
-def _enum(seen: pl.DataFrame, label: str, in_order_of_use: bool) -> pl.Enum:
-    order = ["trial", label] if in_order_of_use else [label]
-    return pl.Enum(
-        seen.sort(order, nulls_last=True)[label].drop_nulls().unique(maintain_order=True)
-    )

@@ -2,7 +2,6 @@
 
 import ast
 import glob
-import hashlib
 import os
 import re
 import sys
@@ -14,9 +13,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import sha256
 from importlib import invalidate_caches
 from importlib.machinery import PathFinder
+from importlib.metadata import entry_points
 from importlib.util import cache_from_source
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -52,7 +54,30 @@ class CodeFile:
 
     def run(self) -> types.ModuleType:
         """The file as a module. It is run again only if it or what it depends on changes."""
-        return _run_file(self.path, self.source)
+        # The same name on every machine, so that pickles can refer to what the file defines.
+        name = "user_code_" + sha256(f"{self.path}\0{self.source}".encode()).hexdigest()[:12]
+        if _versions.get(name, "") is None:
+            raise InputError(
+                'it starts the sweep that loads it. Put that under `if __name__ == "__main__":`'
+            )
+        if _versions.get(name) == version_of(path := Path(self.path)):
+            return sys.modules[name]
+        refresh_imports(path)
+        module = sys.modules[name] = types.ModuleType(name)
+        module.__file__, _versions[name] = self.path, None
+        try:
+            exec(compile(self.source, self.path, "exec"), vars(module))
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == self.path]
+            line = own[-1].lineno if own else getattr(error, "lineno", 1)
+            raise InputError(
+                f"{path}, line {line}: {type(error).__name__}: {error}. Mend the file."
+            ) from None
+        finally:
+            del _versions[name]
+        _versions[name] = version_of(path)
+        return module
 
     def __setstate__(self, state: dict[str, str]) -> None:
         """Unpickling runs the file, so that what follows in the pickle can refer to its names."""
@@ -82,45 +107,14 @@ def from_file(reference: str, folder: Path, fits: Callable[[Any], bool]) -> Any:
     return contents[name]
 
 
-def _run_file(path: str, source: str) -> types.ModuleType:
-    # The same name on every machine, so that pickles can refer to what the file defines.
-    name = "user_code_" + hashlib.sha256(f"{path}\0{source}".encode()).hexdigest()[:12]
-    if name in _versions and _versions[name] is None:
-        raise InputError(
-            'it starts the sweep that loads it. Put that under `if __name__ == "__main__":`'
-        )
-    if _versions.get(name) == version_of(Path(path)):
-        return sys.modules[name]
-    refresh_imports(Path(path))
-    module = sys.modules[name] = types.ModuleType(name)
-    module.__file__, _versions[name] = path, None
-    try:
-        exec(compile(source, path, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        del sys.modules[name]
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
-        line = lines[-1] if lines else getattr(error, "lineno", 1)
-        raise InputError(
-            f"{path}, line {line}: {type(error).__name__}: {error}. Mend the file."
-        ) from None
-    finally:
-        del _versions[name]
-    _versions[name] = version_of(Path(path))
-    return module
-
-
 def names(kind: Kind) -> Iterable[str]:
     """Those that are registered or installed."""
-    from importlib.metadata import entry_points
-
     installed = entry_points(group=f"causalsweep.{kind}").names
     return [*(name for of, name in registered if of == kind), *sorted(installed)]
 
 
 def by_name(kind: Kind, name: str) -> Any:
     """What is registered or installed under the name, or None."""
-    from importlib.metadata import entry_points
-
     if (kind, name) in registered:
         return registered[kind, name]
     for entry in entry_points(group=f"causalsweep.{kind}", name=name):
@@ -231,7 +225,7 @@ def _own_imports(path: Path) -> dict[str, list[Path]]:
 
 
 def _digest(sources: list[Path], main: Path) -> str:
-    digest = hashlib.sha256()
+    digest = sha256()
     for source in sources:
         digest.update(content := _content(source))
         if source.is_relative_to(main.parent):
@@ -259,21 +253,18 @@ def _parsed(source: bytes) -> tuple[set[str], set[str]]:
                 case ast.Constant(str(text)):
                     strings.add(text)
                 case ast.JoinedStr(parts):
-                    strings.add(
-                        "".join(str(p.value) if type(p) is ast.Constant else "*" for p in parts)
-                    )
+                    texts = (str(p.value) if type(p) is ast.Constant else "*" for p in parts)
+                    strings.add("".join(texts))
     return modules, set(filter(_MAY_NAME_A_FILE.fullmatch, strings))
 
 
 def _stamps(names: Iterable[str], *folders: Path) -> str:
     """The size and time of each named file. None is opened: that would drop SQLite's locks."""
-    bases = {Path.cwd(), *folders}
-    return ascii(sorted({s for name in names for base in bases for s in _stamps_at(base, name)}))
-
-
-def _stamps_at(base: Path, name: str) -> Iterator[tuple[str, int, int]]:
-    with suppress(OSError, ValueError, RuntimeError):
-        for match in glob.glob(str(Path(name).expanduser()), root_dir=base):  # noqa: PTH207
-            found = base / match
-            for file in filter(Path.is_file, found.iterdir() if found.is_dir() else [found]):
-                yield file.name, file.stat().st_size, file.stat().st_mtime_ns
+    stamps = set()
+    for name, base in product(names, {Path.cwd(), *folders}):
+        with suppress(OSError, ValueError, RuntimeError):
+            for match in glob.glob(str(Path(name).expanduser()), root_dir=base):  # noqa: PTH207
+                found = base / match
+                for file in filter(Path.is_file, found.iterdir() if found.is_dir() else [found]):
+                    stamps.add((file.name, file.stat().st_size, file.stat().st_mtime_ns))
+    return ascii(sorted(stamps))

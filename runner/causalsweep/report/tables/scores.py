@@ -34,7 +34,7 @@ from causalsweep.task_api.exhibits import (
     with_interval,
 )
 from causalsweep.task_api.layout import Layout
-from causalsweep.task_api.scoring import WITHOUT_REASK
+from causalsweep.task_api.task import WITHOUT_REASK
 from causalsweep.task_api.task_results import UNSCORED, TaskResults, shown_baselines
 
 _MOST_BLOCKS, _LETTERS_OF_A_BLOCK, _MOST_BASELINES = 3, 12, 2

@@ -17,7 +17,7 @@ from jinja2 import nodes
 from jinja2.meta import find_undeclared_variables
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from causalsweep.core.errors import InputError, Problems, did_you_mean, located
+from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.files import MEGABYTE, read_text
 from causalsweep.manifest.load import resolve_path
 from causalsweep.task_api.answer_types import YES_NO, plain
@@ -91,11 +91,8 @@ class Selector:
             self._expression = _JINJA.compile_expression(code, undefined_to_none=False)
         except jinja2.TemplateSyntaxError as error:
             self._mistake = str(error.message).rstrip(".")
-
-    @property
-    def headings(self) -> list[str]:
+        self.headings = [source, *(str(path[0]) for path in self._fields if path)]
         """The columns that it may stand for."""
-        return [self.source, *(str(path[0]) for path in self._fields if path)]
 
     def value(self, row: Row) -> Any:
         if all(map(str.isidentifier, self.source.split("."))) or self.source in _names(row):
@@ -120,10 +117,7 @@ class Selector:
         A value that is worked out from several fields stands nowhere, so that row stays as it is.
         """
         paths = {(self.source,)} if self.source in row else self._fields
-        if len(paths) != 1:
-            return row
-        changed: Row = _changed(row, min(paths), self.value(row))
-        return changed
+        return _changed(row, min(paths), self.value(row)) if len(paths) == 1 else row
 
 
 def _fields_in(node: nodes.Node) -> Iterable[tuple[Any, ...]]:
@@ -238,8 +232,12 @@ def checked_rows(settings: DatasetSettings, context: Context) -> Iterator[bytes]
     for number, (place, flat) in enumerate(records, 1):
         row = nested(flat)
         if number == 1 and "row" not in wanted and row.keys().isdisjoint(wanted):
-            with located(str(path)):
-                _check_layout(row, wanted)
+            key = next((key for key in row if isinstance(row[key], list)), "KEY")
+            raise InputError(
+                f"{path}, {place}: it has {', '.join(map(repr, flat)):.200}, and none of the "
+                f'fields that the task names. If the rows are under a key, add rows = "{key}". '
+                'If there is no header, name the columns: columns = ["q", "a"].'
+            )
         with problems.at(f"{path}, {place}"):
             entry = _entry(row, prompt, target, choices, settings)
             try:
@@ -263,19 +261,6 @@ def check_hides_target(what: str, render: Callable[[Row], str], row: Row, target
     raise InputError(
         f"{what} shows the target, {target.source!r}, so a model could copy it. Leave it out."
     )
-
-
-def _check_layout(first: Row, wanted: list[str]) -> None:
-    """Says what the settings lack, if the first row has none of the fields that they name."""
-    for key, rows in first.items():
-        match rows:
-            case [dict(row), *_] if row.keys() & wanted:
-                raise InputError(f'its rows seem to be under {key!r}. Add rows = "{key}".')
-    if all(isinstance(value, Cell) for value in first.values()):
-        raise InputError(
-            f"its header is {', '.join(map(repr, first)):.200}, with none of the fields that "
-            'the task names. If it has no header, name its columns: columns = ["q", "a"].'
-        )
 
 
 def _entry(

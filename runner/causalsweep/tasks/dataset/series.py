@@ -18,7 +18,7 @@ from causalsweep.core.templates import Templates
 from causalsweep.manifest.load import resolve_path
 from causalsweep.task_api import answer_types
 from causalsweep.task_api.case import Exported
-from causalsweep.task_api.catalog import RESERVED_COLUMNS
+from causalsweep.task_api.catalog import RESERVED_COLUMNS, common_type
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import Context, TextCase
@@ -93,12 +93,15 @@ class DatasetSeries:
     majority: Any
     labels: Row = field(default_factory=dict)
 
+    def alone(self, settings: DatasetSettings, context: Context) -> "list[DatasetSeries]":
+        return [self]
+
     def __len__(self) -> int:
         return len(self.spool)
 
     def case(self, index: int) -> DatasetCase:
         entry = orjson.loads(self.spool[index])
-        target = _target(entry, self.scorer, self.settings)
+        target = target_of(entry, self.scorer, self.settings)
         fields = {"row_number": entry["number"], "truth": as_text(target)}
         for name, (value, written) in entry["groups"].items():
             kind = self.kinds[name]
@@ -171,7 +174,7 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
     digest = hashlib.sha256(b"shuffled" * bool(settings.shuffle or settings.stop))
     for entry in map(orjson.loads, spool):
         with problems.at(f"{path}, {entry['place']}"):
-            target = _target(entry, scorer, settings)
+            target = target_of(entry, scorer, settings)
             if scorer in ("exact", "yes_no", "choice") and len(targets) < _MOST_VALUES_COUNTED:
                 targets[answer_types.plain(target) if scorer == "exact" else target] += 1
         stop_if_many(problems, path)
@@ -198,7 +201,7 @@ def read_series(settings: DatasetSettings, context: Context) -> DatasetSeries:
         digest.hexdigest(),
         scorer,
         scale,
-        {name: _common_type(found - {type(None)}) for name, found in kinds.items()},
+        {name: common_type(found) or str for name, found in kinds.items()},
         {name: len(found) for name, found in values.items()},
         targets.most_common(1)[0][0] if has_majority else None,
     )
@@ -228,10 +231,6 @@ def _written(spool: Spool) -> Iterator[Written]:
     return (Written(*orjson.loads(line)["written"]) for line in spool)
 
 
-def _target(entry: Row, scorer: str, settings: DatasetSettings) -> Any:
-    return target_of(Written(*entry["written"]), entry["options"], scorer, settings)
-
-
 def _scale(spool: Spool) -> Scale:
     examples = {
         "percentage" if "%" in one.text else "large" if abs(one.number) > 1 else "small": one.text
@@ -244,7 +243,3 @@ def _scale(spool: Spool) -> Scale:
             "with a % sign has no one meaning. Write all targets as percentages, or none."
         )
     return "any" if "large" in examples else "fractions" if "small" in examples else "percentages"
-
-
-def _common_type(kinds: set[type]) -> type:
-    return float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else str

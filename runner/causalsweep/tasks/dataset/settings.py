@@ -221,14 +221,13 @@ def _kind(target: Written) -> str:
     return "yes_no" if plain(text) in YES_NO else "choice" if _LETTER.fullmatch(text) else "exact"
 
 
-def target_of(
-    written: Written, options: dict[str, str] | None, scorer: str, settings: DatasetSettings
-) -> Any:
-    """The target in the form that answers are compared with."""
+def target_of(entry: dict[str, Any], scorer: str, settings: DatasetSettings) -> Any:
+    """A checked row's target, in the form that answers are compared with."""
+    written, options = Written(*entry["written"]), entry["options"] or settings.shared_options
     try:
         if written.value is None or not written.text:
             raise ValueError
-        return _read(written, options or settings.shared_options, scorer, settings.first_choice)
+        return _read(written, options, scorer, settings.first_choice)
     except InputError:
         raise
     except (ValueError, ArithmeticError, LookupError):

@@ -37,15 +37,15 @@ def build(settings: DatasetSettings, context: Context, *, run_code: bool) -> Any
     own = settings.scorer if settings.scorer and user_code.file_of(settings.scorer) else None
     if own and not run_code:
         raise InputError("its scorer is Python of your own, which runs only with --run-code.")
-    own_score = _own_scorer(own, context) if own else None
+    score = _own_scorer(own, context) if own else _score
     series = read_series(settings, context)
     _check_templates(series, context)
     is_number, cluster = series.scorer == "number", settings.cluster
     task: AnyTask = Task(
         name="dataset",
         settings=DatasetSettings,
-        series=partial(_only, series),
-        score=own_score or _score,
+        series=series.alone,
+        score=score,
         metrics=[Metric("correct", "accuracy"), *([_ERROR] if is_number else [])],
         axes=[
             Axis(
@@ -80,12 +80,6 @@ def build(settings: DatasetSettings, context: Context, *, run_code: bool) -> Any
         columns={**task.columns, **(_LABELS if settings.human_label else {})},
         scoring_note="The model {judge} judged each answer against the target.",
     )
-
-
-def _only(
-    series: DatasetSeries, settings: DatasetSettings, context: Context
-) -> list[DatasetSeries]:
-    return [series]
 
 
 def _score(case: DatasetCase, outcome: Outcome, settings: DatasetSettings) -> Row:
