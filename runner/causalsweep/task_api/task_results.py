@@ -192,8 +192,8 @@ def compact(rows: pl.LazyFrame, layout: Layout, identifiers: Sequence[str] = ())
     if labels:
         seen = rows.group_by(labels).agg(pl.col("trial").min()).collect()
         for label in labels:
-            order = seen.sort(["trial", label] if label in as_listed else label)[label]
-            rows = rows.cast({label: pl.Enum(distinct(order))})
+            order = seen.sort(["trial", label] if label in as_listed else label, nulls_last=True)
+            rows = rows.cast({label: pl.Enum(distinct(order[label]))})
     rows = rows.with_columns(pl.when(text.is_not_null()).then(text.hash()) for text in hashed)
     frame = rows.cast({cs.integer() & cs.matches(_COUNTERS): pl.Int32}).collect()
     for number in hashed:  # one at a time, to bound the memory
