@@ -114,7 +114,6 @@ def test_an_unbounded_metric_that_is_better_when_lower(ran):
 def test_generic_code_names_no_task():
     """The exceptions are released public names, and the graph algorithm."""
     allowed = {
-        "__init__.py": {"adjustment", "discovery"},
         "report/results.py": {"adjustment", "discovery"},
         "store/run_format.py": {"adjustment", "f1"},  # how the first release ranked
         "report/tables/scores.py": {"f1"},  # of a class, in any task
