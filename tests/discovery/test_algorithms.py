@@ -7,7 +7,7 @@ import pytest
 
 from causalsweep.graphs.algorithms.dag import random_dag
 from causalsweep.tasks.discovery.algorithms import informed, learn
-from causalsweep.tasks.discovery.records import from_csv
+from causalsweep.tasks.discovery.evidence import from_csv
 
 
 def noisy_copies(names, error):

@@ -20,8 +20,8 @@ from causalsweep.report.findings import findings
 from causalsweep.report.tables.build import build_tables
 from causalsweep.tasks.discovery import algorithms, dependence
 from causalsweep.tasks.discovery.algorithms import decision_on, oriented
+from causalsweep.tasks.discovery.evidence import from_csv
 from causalsweep.tasks.discovery.exhibits.comparisons import ORIENTS, SETTING, best_settings
-from causalsweep.tasks.discovery.records import from_csv
 from causalsweep.tasks.discovery.scoring import tally
 from tests.support.commands import CANCER, knowing
 from tests.support.discovery_solver import solver

@@ -7,7 +7,7 @@ from scipy.stats.contingency import association
 from causalsweep.core.errors import InputError
 from causalsweep.tasks.discovery import dependence
 from causalsweep.tasks.discovery.dependence import associations, largest_p_values
-from causalsweep.tasks.discovery.records import ABSENT, Column
+from causalsweep.tasks.discovery.evidence import ABSENT, Column
 
 
 @pytest.fixture

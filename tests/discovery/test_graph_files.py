@@ -6,8 +6,12 @@ import polars as pl
 
 import causalsweep as cs
 from causalsweep.report.tables.write import csv
-from causalsweep.tasks.discovery.exhibits.consensus import consensus, model_graphs, without_cycles
-from causalsweep.tasks.discovery.exhibits.unknown_graphs import graph_files
+from causalsweep.tasks.discovery.exhibits.consensus import (
+    consensus,
+    graph_files,
+    model_graphs,
+    without_cycles,
+)
 
 
 def test_a_graph_that_had_a_cycle_is_read_back_and_can_be_corrected(tmp_path):
@@ -19,7 +23,8 @@ def test_a_graph_that_had_a_cycle_is_read_back_and_can_be_corrected(tmp_path):
     pairs, own = without_cycles(consensus(models)), without_cycles(models.filter(model="m"))
     files = {
         file.path: file.content if isinstance(file.content, bytes) else csv(file.content)
-        for file in graph_files("g", pairs, [own], (None, None))
+        for stem, frame in (("graphs/g", pairs), ("graphs/g/own", own))
+        for file in graph_files(stem, frame, (None, None))
     }
 
     def read(name, content):

@@ -11,6 +11,7 @@ import pytest
 import causalsweep as cs
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.formats.read import read_variables
+from causalsweep.tasks.discovery.evidence import Column
 from causalsweep.tasks.discovery.exhibits.consensus import (
     adjustment,
     consensus,
@@ -18,7 +19,6 @@ from causalsweep.tasks.discovery.exhibits.consensus import (
     model_graphs,
     without_cycles,
 )
-from causalsweep.tasks.discovery.records import Column
 from tests.support.commands import command
 from tests.support.discovery_solver import solver
 from tests.support.manual import write_files

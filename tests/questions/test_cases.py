@@ -68,7 +68,7 @@ def test_no_cheap_rule_does_well(cases, series_of):
 
 def test_an_unobserved_variable_has_no_number(cases):
     for case in cases:
-        numbers = case.story.partition("These shares")[2]
+        numbers = case.facts["story"].partition("These shares")[2]
         assert not any(name in numbers for name in case.dag.named(case.problem.latent))
 
 
@@ -77,8 +77,8 @@ def test_levels_show_one_case_in_more_words(series_of):
     shown = [series.case(0) for series in levels]
     assert len({(case.columns["case_id"], case.target) for case in shown}) == 1
     assert sorted(shown[0].names) == ["V1", "V2", "V3", "V4"]
-    assert ["Description:" in case.story for case in shown] == [False, False, True, True]
-    assert [" confounds " in case.story for case in shown] == [False, False, False, True]
+    assert ["Description:" in case.facts["story"] for case in shown] == [False, False, True, True]
+    assert [" confounds " in case.facts["story"] for case in shown] == [False, False, False, True]
     for case in shown:
         assert case.answer(solve(case.description)) == pytest.approx(case.target)
 
@@ -97,7 +97,7 @@ def test_a_graph_of_the_user_keeps_its_marks(series_of, tmp_path):
     for case in map(series.case, range(8)):
         question = case.problem.question
         assert (case.names[question.x], case.names[question.y]) == ("smoke", "cancer")
-        assert "gene is unobserved" in case.story
+        assert "gene is unobserved" in case.facts["story"]
         assert case.answer(solve(case.description)) == pytest.approx(case.target)
 
 

@@ -10,6 +10,7 @@ import pytest
 from causalsweep.graphs.algorithms.causal_model import Model, row_of, values_in
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.graphs.algorithms.formulas.grading import formula_value
+from causalsweep.graphs.network import Network
 from causalsweep.tasks.questions.models import Graph, conditions
 from causalsweep.tasks.questions.queries import RUNGS, Question, value
 from tests.support.question_solver import solve
@@ -20,7 +21,7 @@ ORACLE = Path(__file__).parents[1] / "data" / "questions.jsonl.gz"
 def value_of(line):
     """The value of a query that is written as the oracle writes it."""
     edges = [(parent, node) for node, parents in line["parents"].items() for parent in parents]
-    dag: Dag = Graph.of("", line["parents"], edges, ()).dag
+    dag: Dag = Graph.of(Network("", line["parents"], edges)).dag
     number, tables = dag.names.index, []
     for node, name in enumerate(dag.names):
         ours = [number(parent) for parent in dag.named(dag.parents[node])]

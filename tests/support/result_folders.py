@@ -47,7 +47,7 @@ def discovery_trial(number, rng, *, size=4, **labels):
         pairs.append(labels | {"is_edge": is_edge, "p_edge": p_edge, "p_no_edge": p_no_edge})
     counts = tally((decide(p["p_edge"], p["p_no_edge"], 0.7), p["is_edge"]) for p in pairs)
     names = ("tp", "fp", "fn", "tn", "ue", "un", "missing", "abstained", "coverage")
-    scores = {name: getattr(counts, name) for name in names} | counts.scores(0.5, 0.5)._asdict()
+    scores = {name: getattr(counts, name) for name in names} | vars(counts.scores(0.5, 0.5))
     scores |= {f"{name}_share": scores[name] / len(pairs) for name in ("abstained", "missing")}
     row = {"status": "ok", "case_id": f"graph {labels['case']}", "evidence": "none"}
     return row | scores | labels, pairs

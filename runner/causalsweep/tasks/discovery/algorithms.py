@@ -1,13 +1,20 @@
 """PC and GES from causal-learn, and the graphs that they give."""
 
+import hashlib
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
+import orjson
+
 from causalsweep.core.errors import InputError
-from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.tasks.discovery.records import Records, whole_records
+from causalsweep.core.files import replacing
+from causalsweep.graphs.algorithms.dag import Edge, reach
+from causalsweep.tasks.discovery.evidence import Records, from_csv, whole_records
 from causalsweep.tasks.discovery.scoring import Decision
 from causalsweep.tasks.discovery.settings import Algorithm
 
@@ -21,6 +28,7 @@ MIN_RECORDS = 10
 
 
 def check_can_run(algorithm: Algorithm, variables: int, records: int, own: Records | None) -> None:
+    check_installed()
     name = algorithm.upper()
     if variables > MAX_VARIABLES[algorithm]:
         raise InputError(
@@ -75,6 +83,33 @@ def learn(algorithm: Algorithm, records: Records) -> Arrows | None:
     )
 
 
+class Searches:
+    """What PC and GES find in a run's records. A search can take minutes, so it is kept."""
+
+    def __init__(self, folder: Path, baselines: Any) -> None:
+        names: list[Any] = [baselines] if isinstance(baselines, str) else baselines
+        self.algorithms: list[Algorithm] = [name.lower() for name in names]
+        self._folder = folder
+        self._found: dict[str, list[Edge] | None] = {}
+        with suppress(OSError, ValueError):
+            self._found = orjson.loads((folder / ".searches.json").read_bytes())
+
+    def records(self, file: str, nodes: Collection[str]) -> Records:
+        return from_csv((self._folder / file).read_bytes().decode(), nodes)
+
+    @lru_cache(maxsize=4)  # noqa: B019 (the trials of one file come in a row)
+    def learn(self, algorithm: Algorithm, file: str, nodes: frozenset[str]) -> Arrows | None:
+        """None if the algorithm finds no graph, or is not installed on this machine."""
+        key = f"{algorithm} {hashlib.sha256((self._folder / file).read_bytes()).hexdigest()}"
+        if key not in self._found and is_installed():
+            arrows = learn(algorithm, self.records(file, nodes))
+            self._found[key] = None if arrows is None else sorted(arrows)
+            with replacing(self._folder / ".searches.json") as scratch:
+                scratch.write_bytes(orjson.dumps(self._found))
+        found = self._found.get(key)
+        return None if found is None else frozenset((source, target) for source, target in found)
+
+
 def decision_on(pair: Edge, arrows: Arrows) -> Decision:
     if pair not in arrows:
         return "no_edge"
@@ -101,6 +136,17 @@ def informed(arrows: Arrows, believed: Collection[Edge], rejected: Collection[Ed
     allowed = {pair for a, b in arrows for pair in ((a, b), (b, a)) if pair not in rejected}
     kept = {(a, b) for a, b in allowed if (a, b) in arrows or (b, a) not in allowed}
     return oriented(frozenset(kept | allowed.intersection(believed)), believed)
+
+
+def acyclic(nodes: Sequence[str], edges: Iterable[Edge]) -> list[Edge]:
+    """The edges in their order, less each that would close a cycle with those kept before it."""
+    index = {name: node for node, name in enumerate(nodes)}
+    children, kept = [0] * len(nodes), []
+    for source, target in edges:
+        if not reach(children, 1 << index[target]) >> index[source] & 1:
+            children[index[source]] |= 1 << index[target]
+            kept.append((source, target))
+    return kept
 
 
 def _search(algorithm: Algorithm, data: Any, is_continuous: bool) -> Any:

@@ -17,8 +17,8 @@ from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.strategies.reasking import mark_unreadable
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
+from causalsweep.tasks.discovery.evidence import CaseRecords
 from causalsweep.tasks.discovery.reading import as_probability, read_probabilities, schema_key
-from causalsweep.tasks.discovery.records import CaseRecords, unpacked
 from causalsweep.tasks.discovery.scoring import Truth
 from causalsweep.tasks.graph_task import GraphCase
 
@@ -92,12 +92,7 @@ class DiscoveryCase(GraphCase):
         return list(dict.fromkeys(filter(None, lines)))
 
     def render(self, template: str, /, **variables: Any) -> str:
-        own = {
-            "nodes": self.nodes,
-            "pairs": self.pairs,
-            "definition": self.definition,
-            "description": self.description,
-        }
+        own = {key: getattr(self, key) for key in ("nodes", "pairs", "definition", "description")}
         return self.templates.render(template, **own | variables)
 
     def read(self, reply: str, pairs: Sequence[Edge] | None = None) -> dict[Edge, float]:
@@ -183,7 +178,7 @@ class DiscoveryCase(GraphCase):
 
     def files(self) -> Iterator[tuple[str, bytes]]:
         if self.records_file and self.make_sample:
-            yield self.records_file, unpacked(self.make_sample().packed)
+            yield self.records_file, self.make_sample().file()
 
     def export(self) -> Exported:
         shown = dict(zip(self.truth.nodes, self.nodes, strict=True))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import chi2, norm
 
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.tasks.discovery.records import ABSENT, MAX_NUMERIC_STATES, Column, Records
+from causalsweep.tasks.discovery.evidence import ABSENT, MAX_NUMERIC_STATES, Column, Records
 
 Codes = NDArray[np.int64]
 Floats = NDArray[np.float64]

@@ -1,10 +1,10 @@
 """A trial's columns, from its stored probabilities, and the trial in words and as a drawing."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from statistics import fmean
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from causalsweep.core.text import count
 from causalsweep.graphs.algorithms.dag import Dag, Edge
@@ -12,16 +12,7 @@ from causalsweep.task_api.case import MOST_NODES_DRAWN, Drawing, EdgeMark, Outco
 from causalsweep.task_api.layout import Axis, Row
 from causalsweep.tasks.discovery.case import DiscoveryCase
 from causalsweep.tasks.discovery.evidence import Recipe
-from causalsweep.tasks.discovery.scoring import (
-    Counts,
-    Decision,
-    FalseEdge,
-    Scores,
-    Truth,
-    decide,
-    ratio,
-    tally,
-)
+from causalsweep.tasks.discovery.scoring import Counts, Decision, Truth, decide, ratio, tally
 from causalsweep.tasks.discovery.settings import DiscoverySettings
 from causalsweep.tasks.graph_task import GRAPH_COLUMNS
 
@@ -32,7 +23,8 @@ MAX_EDGES_LISTED = 50
 DOUBTS_PER_NODE = 2
 """More uncertain pairs than this would hide the graph, so drawings keep to the likeliest."""
 
-_OVERLAP = ("precision", "recall", "f1")
+OVERLAP = ("precision", "recall", "f1")
+FALSE_EDGES = ("fp_reversed", "fp_indirect", "fp_confounded", "fp_unrelated")
 _USUAL = asdict(Recipe(dropped=0, noise=0))
 EVIDENCE = tuple(_USUAL)
 EVIDENCE_AXES = [Axis(name, report="none", main=False, usual=_USUAL[name]) for name in EVIDENCE]
@@ -65,10 +57,10 @@ COLUMNS = {
     "abstained_share": float,
     "missing_share": float,
     "coverage": float,
-    **dict.fromkeys(Scores._fields, float),
-    **{f"{kind}_{name}": float for kind in ("classical", "skeleton") for name in _OVERLAP},
+    **dict.fromkeys((*OVERLAP, "accuracy"), float),
+    **{f"{kind}_{name}": float for kind in ("classical", "skeleton") for name in OVERLAP},
     "hinted_recall": float,
-    **{f"unhinted_{name}": float for name in _OVERLAP},
+    **{f"unhinted_{name}": float for name in OVERLAP},
     # These are null, not 0, for a trial with no answer: 0 would be their best value.
     "shd": int,
     "acyclic": bool,
@@ -78,7 +70,7 @@ COLUMNS = {
     "incoherence": float,
     "brier": float,
     "calibration_error": float,
-    **{f"fp_{kind}": int for kind in get_args(FalseEdge)},
+    **dict.fromkeys(FALSE_EDGES, int),
     # Calls that left all their pairs missing.
     **{f"{status}_calls": int for status in LOSSES},
 }
@@ -100,20 +92,19 @@ def score(case: DiscoveryCase, outcome: Outcome, settings: DiscoverySettings) ->
         missing = sum(pair.decision == "missing" for pair in judged)
         return lost | {"missing": missing, "missing_share": missing / len(judged)}
     predicted = {pair.pair for pair in judged if pair.decision == "edge"}
-    counts = counts_of(judged)
-    row = lost | asdict(counts) | counts.scores(settings.alpha, settings.beta)._asdict()
+    counts, weights = counts_of(judged), (settings.alpha, settings.beta)
+    row = lost | vars(counts.scores(*weights))
     row |= {"abstained": counts.abstained, "coverage": counts.coverage}
     row["abstained_share"] = counts.abstained / len(judged)
     row["missing_share"] = counts.missing / len(judged)
     row |= _overlap("classical", predicted, truth.edges)
     row |= _overlap("skeleton", _skeleton(predicted), _skeleton(truth.edges))
     if truth.hinted:
-        hinted = counts_of([pair for pair in judged if pair.pair in truth.hinted])
-        row["hinted_recall"] = hinted.scores(settings.alpha, settings.beta).recall
+        hinted = counts_of(pair for pair in judged if pair.pair in truth.hinted)
+        row["hinted_recall"] = hinted.scores(*weights).recall
     if truth.edges - truth.hinted:
-        rest = counts_of([pair for pair in judged if pair.pair not in truth.hinted])
-        scores = zip(_OVERLAP, rest.scores(settings.alpha, settings.beta), strict=False)
-        row |= {f"unhinted_{name}": value for name, value in scores}
+        rest = counts_of(pair for pair in judged if pair.pair not in truth.hinted).scores(*weights)
+        row |= {f"unhinted_{name}": getattr(rest, name) for name in OVERLAP}
     if outcome.answer is not None:
         row |= _structure(truth, predicted) | _calibration(judged)
     return row
@@ -143,7 +134,7 @@ def lost_calls(outcome: Outcome) -> dict[str, int]:
     return dict((outcome.answer or outcome.notes).get("lost_calls", {}))
 
 
-def counts_of(judged: Sequence[Judged]) -> Counts:
+def counts_of(judged: Iterable[Judged]) -> Counts:
     return tally((pair.decision, pair.is_edge) for pair in judged)
 
 
@@ -164,12 +155,12 @@ def _structure(truth: Truth, predicted: set[Edge]) -> Row:
     import gadjid
     import numpy as np
 
-    kinds = Counter(map(truth.kind_of, predicted - truth.edges))
+    kinds = Counter(f"fp_{truth.kind_of(edge)}" for edge in predicted - truth.edges)
     row: Row = {
         "shd": len(_skeleton(predicted ^ truth.edges)),
         "optimism": len(predicted) / len(truth.edges) if truth.edges else None,
         "acyclic": not Dag.of(truth.nodes, predicted).has_cycle(),
-        **{f"fp_{kind}": kinds[kind] for kind in get_args(FalseEdge)},
+        **{kind: kinds[kind] for kind in FALSE_EDGES},
     }
     if row["acyclic"]:
         true, guess = (

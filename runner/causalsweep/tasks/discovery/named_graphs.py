@@ -15,8 +15,7 @@ from causalsweep.graphs.sources import RANDOM, Source, find_network, load_source
 from causalsweep.manifest.load import resolve_path
 from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import Context
-from causalsweep.tasks.discovery.evidence import OwnData
-from causalsweep.tasks.discovery.records import MAX_NUMERIC_STATES, Column, Records
+from causalsweep.tasks.discovery.evidence import MAX_NUMERIC_STATES, Column, OwnData, Records
 from causalsweep.tasks.discovery.settings import DiscoveryGraph, DiscoverySettings
 
 MAX_NODES = 500
@@ -30,23 +29,25 @@ def named_graphs(
 ) -> Iterator[tuple[Source, DiscoveryGraph, OwnData]]:
     for entry, source in _sources(settings, context, problems):
         with problems.at():
-            network = source.network
-            name, nodes = (
-                network.name,
-                [node for node in network.nodes if node not in network.latent],
-            )
+            network, folder = source.network, context.folder
+            nodes = [node for node in network.nodes if node not in network.latent]
             if not 2 <= len(nodes) <= MAX_NODES:
                 raise InputError(
-                    f"graph {name!r}: discovery needs from 2 to {MAX_NODES} observed variables, "
-                    f"and it has {len(nodes):,}. Change its file, or a source's `cut_to`."
+                    f"graph {network.name!r}: discovery needs from 2 to {MAX_NODES} observed "
+                    f"variables, and it has {len(nodes):,}. Change its file, or its `cut_to`."
                 )
-            own = _own_data(entry, nodes, context.folder)
-            if own.records and settings.baselines:
+            records = p_values = None
+            if entry.data:
+                records = read_records(resolve_path(folder, entry.data), nodes)
+            if entry.ci_tests:  # The file may cover variables that a cut has removed.
+                whole = find_network(entry.source, folder).nodes if entry.source else nodes
+                p_values = read_p_values(resolve_path(folder, entry.ci_tests), whole)
+            if records and settings.baselines:
                 with located(str(entry.data)):
-                    check_independent_columns(own.records)
+                    check_independent_columns(records)
             if entry.treatment and entry.outcome:
                 network = _with_effect(network, nodes, entry.treatment, entry.outcome)
-            yield replace(source, network=network), entry, own
+            yield replace(source, network=network), entry, OwnData(records, p_values)
 
 
 def _sources(
@@ -98,15 +99,6 @@ def _with_effect(network: Network, nodes: list[str], *ends: str) -> Network:
     if treatment == outcome:
         raise InputError(f"graph {network.name!r}: `treatment` and `outcome` must differ.")
     return replace(network, treatment=treatment, outcome=outcome)
-
-
-def _own_data(graph: DiscoveryGraph, nodes: Sequence[str], folder: Path) -> OwnData:
-    records = read_records(resolve_path(folder, graph.data), nodes) if graph.data else None
-    if not graph.ci_tests:
-        return OwnData(records)
-    # The file may cover variables that a cut has removed.
-    whole = find_network(graph.source, folder).nodes if graph.source else nodes
-    return OwnData(records, read_p_values(resolve_path(folder, graph.ci_tests), whole))
 
 
 def read_records(path: Path, nodes: Sequence[str]) -> Records:

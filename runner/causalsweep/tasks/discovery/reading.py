@@ -43,7 +43,10 @@ def read_probabilities(reply: str, names: Names, pairs: Sequence[Edge]) -> dict[
     text = without_reasoning(reply)[-MOST_CHARACTERS - _CHARACTERS_PER_PAIR * len(pairs) :]
     asked, only = set(pairs), pairs[0] if len(pairs) == 1 else None
     entries = [entry for entry in _in_json(text, names, only) if entry[1] in asked]
-    if entries := entries or [entry for entry in _in_lines(text, names) if entry[1] in asked]:
+    if not entries:
+        lines = ((line, _pair(without_markup(line["key"]), names)) for line in _LINE.finditer(text))
+        entries = [(line, pair) for line, pair in lines if pair and pair in asked]
+    if entries:
         return _on_one_scale(_settled(entries, text))
     for label in ("Probability", "Answer") if only else ():
         with suppress(NoAnswer):
@@ -66,12 +69,6 @@ def _in_json(text: str, names: Names, subject: Edge | None) -> Iterator[_Entry]:
             pair = subject if key.lower() == "probability" else None
         if pair and value:
             yield entry, pair
-
-
-def _in_lines(text: str, names: Names) -> Iterator[_Entry]:
-    for line in _LINE.finditer(text):
-        if pair := _pair(without_markup(line["key"]), names):
-            yield line, pair
 
 
 def _pair(key: str, names: Names) -> Edge | None:

@@ -4,19 +4,18 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from causalsweep.core.errors import Problems
 from causalsweep.graphs.algorithms.dag import Dag, Edge, reach
 from causalsweep.graphs.network import Network
 
-FalseEdge = Literal["reversed", "indirect", "confounded", "unrelated"]
-
 Decision = Literal["edge", "no_edge", "uncertain", "missing"]
+DECISIONS = ("edge", "no_edge", "uncertain")
 
 POLICIES: Mapping[str, tuple[float, float]] = {
     "balanced": (0.5, 0.5),
@@ -52,7 +51,7 @@ class Truth:
     def pairs(self) -> list[Edge]:
         return list(permutations(self.nodes, 2))
 
-    def kind_of(self, false_edge: Edge) -> FalseEdge:
+    def kind_of(self, false_edge: Edge) -> str:
         """How the ends of a pair that is not an edge are related."""
         (source, above_source), (target, above_target) = (self._lineage[end] for end in false_edge)
         if target & above_source:
@@ -96,14 +95,7 @@ def without_latents(network: Network) -> tuple[Network, tuple[tuple[str, ...], .
     return replace(network, nodes=observed, edges=edges, tables={}, latent=()), tuple(shared)
 
 
-class Scores(NamedTuple):
-    precision: float
-    recall: float
-    f1: float
-    accuracy: float
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Counts:
     """Ordered pairs by decision and truth, or polars columns of such counts.
 
@@ -128,18 +120,16 @@ class Counts:
         decided = self.tp + self.fp + self.fn + self.tn
         return ratio(decided, decided + self.ue + self.un)
 
-    def scores(self, alpha: float, beta: float) -> Scores:
+    def scores(self, alpha: float, beta: float) -> "DiscoveryScore":
         """Uncertainty costs `alpha` of an error on a non-edge, and `beta` of one on a true edge."""
-        tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
-        precision = ratio(tp, tp + fp + alpha * self.un)
-        recall = ratio(tp, tp + fn + beta * self.ue)
-        accuracy = ratio(tp + tn, tp + tn + fp + fn + alpha * self.un + beta * self.ue)
-        return Scores(
-            precision, recall, ratio(2 * precision * recall, precision + recall), accuracy
-        )
+        tp, fp, fn, tn, ue, un = self.tp, self.fp, self.fn, self.tn, self.ue, self.un
+        precision, recall = ratio(tp, tp + fp + alpha * un), ratio(tp, tp + fn + beta * ue)
+        f1 = ratio(2 * precision * recall, precision + recall)
+        accuracy = ratio(tp + tn, tp + tn + fp + fn + alpha * un + beta * ue)
+        return DiscoveryScore(tp, fp, fn, tn, ue, un, self.missing, precision, recall, f1, accuracy)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DiscoveryScore(Counts):
     precision: float
     recall: float
@@ -169,14 +159,11 @@ def score_discovery(
                 problems.add(f"{name} has the key {key!r}. Use pairs (a, b) of the graph's nodes.")
                 break
     problems.raise_if_any()
-    counts = tally(
-        (
-            decide(probability(p_edge.get(pair)), probability(p_no_edge.get(pair)), threshold),
-            dag.has_edge(*pair),
-        )
-        for pair in permutations(dag, 2)
-    )
-    return DiscoveryScore(**asdict(counts), **counts.scores(alpha, beta)._asdict())
+    judged = []
+    for pair in permutations(dag, 2):
+        edge, no_edge = probability(p_edge.get(pair)), probability(p_no_edge.get(pair))
+        judged.append((decide(edge, no_edge, threshold), dag.has_edge(*pair)))
+    return tally(judged).scores(alpha, beta)
 
 
 def decide(p_edge: float | None, p_no_edge: float | None, threshold: float) -> Decision:

@@ -21,18 +21,8 @@ from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task import Context, Stage
 from causalsweep.tasks.discovery import algorithms, evidence
 from causalsweep.tasks.discovery.case import DiscoveryCase
-from causalsweep.tasks.discovery.evidence import Observed, OwnData, Recipe
+from causalsweep.tasks.discovery.evidence import CaseRecords, Observed, OwnData, Recipe, size_of
 from causalsweep.tasks.discovery.named_graphs import named_graphs
-from causalsweep.tasks.discovery.records import (
-    MAX_NUMERIC_STATES,
-    CaseRecords,
-    as_csv,
-    file_stem,
-    from_csv,
-    packed,
-    size_of,
-    whole_records,
-)
 from causalsweep.tasks.discovery.scoring import Truth, without_latents
 from causalsweep.tasks.discovery.settings import DiscoveryGraph, DiscoverySettings
 from causalsweep.tasks.graph_series import Pool
@@ -124,7 +114,6 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
                 evidence.check_size(point, self.size, self.own)
         for size, algorithm in product(filter(None, sizes), self.settings.baselines):
             with problems.at():
-                algorithms.check_installed()
                 algorithms.check_can_run(algorithm, self.size, size, self.own.records)
         problems.raise_if_any()
         # The prompts of first cases are checked before any call, which needs their evidence.
@@ -220,14 +209,28 @@ class DiscoveryPool(Pool[DiscoveryCase, DiscoverySettings]):
         return self, replace(recipe, evidence="none", digits=None), index
 
     def _records_file(self, recipe: Recipe, index: int) -> str:
-        parts = [file_stem(self.name), self.size, f"case{index}", recipe.sample_size]
+        parts = [evidence.file_stem(self.name), self.size, f"case{index}", recipe.sample_size]
         decay = {"dropped": recipe.dropped, "noise": recipe.noise}
         parts += [f"{key}{share}" for key, share in decay.items() if share]
         return f"records/{'-'.join(map(str, parts))}.csv"
 
     def observe(self, recipe: Recipe, index: int) -> Observed:
+        """The records of the observed variables, or the figures that stand for them."""
         network, _, seed = self.draw(index)
-        return evidence.observe(recipe, network, self.own, seed)
+        nodes, dropped = set(network.nodes) - set(network.latent), recipe.dropped or 0
+        if recipe.evidence == "ci_tests" and self.own.p_values is not None:
+            tests = sorted(test for test in self.own.p_values.items() if nodes.issuperset(test[0]))
+            left = dict(tests[at] for at in evidence.kept(len(tests), dropped, seed) if tests)
+            return Observed(None, values=left)
+        size = recipe.sample_size or evidence.DEFAULT_SAMPLE_SIZE
+        records = evidence.drawn(self.own.records, network, size, recipe.noise or 0, dropped, seed)
+        if recipe.evidence in ("none", "rows"):
+            return Observed(size_of(records), records)
+
+        from causalsweep.tasks.discovery.dependence import associations, largest_p_values
+
+        measure = associations if recipe.evidence == "summary" else largest_p_values
+        return Observed(size_of(records), values=measure(records))
 
     def _check_can_sample(self) -> None:
         limit = MAX_TABLE_ROWS.bit_length() - 1  # the variables of a random DAG are binary
@@ -248,12 +251,12 @@ def _recipe(view: Row) -> Recipe:
 
 def _sample(graphs: DiscoveryPool, recipe: Recipe, index: int) -> CaseRecords:
     records = graphs.observe(recipe, index).records
-    text = as_csv(records)
+    text = evidence.as_csv(records)
     # From the file, so that anyone can repeat it, and the report's hybrids start from the same.
-    records = from_csv(text, list(records))
+    records = evidence.from_csv(text, records)
     wanted = graphs.settings.baselines if graphs.has_truth else ()
     found = {name: algorithms.learn(name, records) for name in wanted}
-    return CaseRecords(packed(text), {k: v for k, v in found.items() if v is not None})
+    return CaseRecords.of(text, {k: v for k, v in found.items() if v is not None})
 
 
 _OBSERVED = Memo(DiscoveryPool.observe, 128)
@@ -275,12 +278,13 @@ def notices(series: Sequence[Any]) -> Iterator[str]:
         size = size_of(records) if records else 0
         for node, column in records.items() if not (entry.source or entry.variables) else ():
             counts_up = not column.has_fractions and list(column.values) == list(range(size))
-            if size > MAX_NUMERIC_STATES and counts_up:
+            if size > evidence.MAX_NUMERIC_STATES and counts_up:
                 yield (
                     f"Column {quoted(node)} of {entry.data} rises with every record, as an "
                     "identifier does. If it is no variable, remove it, or give a `variables` file."
                 )
-        if pool.settings.baselines and (whole := whole_records(records)) < size * _ENOUGH_KEPT:
+        whole = evidence.whole_records(records) if pool.settings.baselines else size
+        if whole < size * _ENOUGH_KEPT:
             yield (
                 f"`baselines` use only records with no unknown value: {whole:,} of the {size:,} in "
                 f"{entry.data}. To keep more, leave out the variables that are most often unknown."

@@ -1,7 +1,7 @@
 """Causal discovery: the model judges every ordered pair, twice. Is it an edge, and is it not?"""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import groupby
 from math import ceil
@@ -13,16 +13,8 @@ from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.task_api.case import reply_schema
 from causalsweep.task_api.layout import Metric
 from causalsweep.task_api.task import Frame, Task
+from causalsweep.tasks.discovery import measures
 from causalsweep.tasks.discovery.case import Answer, DiscoveryCase
-from causalsweep.tasks.discovery.measures import (
-    COLUMNS,
-    EVIDENCE_AXES,
-    PAIR_COLUMNS,
-    draw,
-    explain,
-    pair_rows,
-    score,
-)
 from causalsweep.tasks.discovery.reading import chance_of_yes, schema_key
 from causalsweep.tasks.discovery.series import DiscoveryPool, notices
 from causalsweep.tasks.discovery.settings import DiscoverySettings
@@ -83,7 +75,7 @@ _MEANINGS = {
 
 async def all_pairs(case: DiscoveryCase, ask: Ask, *, prompting: Prompting = "zero_shot") -> Answer:
     """Every pair in one reply, or in as few replies as fit."""
-    batches = list(_split(case.pairs))
+    batches = _split(case.pairs)
     shares = len(batches) > 1 and not ask.structured
     return await _survey(case, ask, batches, _PAIRS, prompting, shares=shares)
 
@@ -110,7 +102,7 @@ async def pairwise(
 
 async def _from_template(template: str, case: DiscoveryCase, ask: Ask) -> Answer:
     """`all_pairs` with the user's template as the whole prompt."""
-    return await _survey(case, ask, list(_split(case.pairs)), template, "zero_shot", shares=False)
+    return await _survey(case, ask, _split(case.pairs), template, "zero_shot", shares=False)
 
 
 async def _survey(
@@ -146,24 +138,22 @@ async def _survey(
             'Make it depend on `step`, which is "edge" or "no_edge".'
         )
 
-    async def probabilities(step: str, pairs: Batch) -> dict[Edge, float]:
+    async def call(question: tuple[str, Batch]) -> tuple[Any, str] | None:
+        """None, or else the status and step of a call that is lost."""
+        step, pairs = question
         prompt, schema = prompt_for(step, pairs), None
         if ask.structured:  # with no bounds and nothing nullable, which Anthropic refuses or limits
             keys = ["probability"] if template == _PAIR else map(schema_key, pairs)
             schema = reply_schema({key: {"type": "number"} for key in keys}, style["cot"])
-        if not logprobs:
-            return case.read(await ask(prompt, step=step, schema=schema), pairs)
-        reply = await ask(prompt, step=step, logprobs=True)
-        if not reply.logprobs:
-            ask.note(no_logprobs=True)
-        chance = chance_of_yes(reply.logprobs or {})
-        return {} if chance is None else {pairs[0]: chance}
-
-    async def call(question: tuple[str, Batch]) -> tuple[Any, str] | None:
-        """None, or else the status and step of a call that is lost."""
-        step, pairs = question
         try:
-            given = await probabilities(step, pairs)
+            if logprobs:
+                reply = await ask(prompt, step=step, logprobs=True)
+                if not reply.logprobs:
+                    ask.note(no_logprobs=True)
+                chance = chance_of_yes(reply.logprobs or {})
+                given = {} if chance is None else {pairs[0]: chance}
+            else:
+                given = case.read(await ask(prompt, step=step, schema=schema), pairs)
         except NoAnswer as lost:
             return lost.status, step
         found[step].update(given)
@@ -180,11 +170,10 @@ async def _survey(
     return answer
 
 
-def _split(pairs: Batch) -> Iterator[Batch]:
+def _split(pairs: Batch) -> list[Batch]:
     """As few batches as fit the limit, of even sizes."""
-    calls = ceil(len(pairs) / MAX_PAIRS_PER_CALL)
-    for call in range(calls):
-        yield pairs[call * len(pairs) // calls : (call + 1) * len(pairs) // calls]
+    size, calls = len(pairs), ceil(len(pairs) / MAX_PAIRS_PER_CALL)
+    return [pairs[call * size // calls : (call + 1) * size // calls] for call in range(calls)]
 
 
 def _exhibits(results: Any) -> Iterable[Any]:
@@ -207,7 +196,7 @@ class _DiscoveryTask(GraphTask[DiscoveryCase, DiscoverySettings]):
     @property
     def frames(self) -> dict[str, Frame]:
         name = "pairs" if self.name == "discovery" else f"{self.name}_pairs"
-        return {name: Frame(PAIR_COLUMNS, pair_rows)}
+        return {name: Frame(measures.PAIR_COLUMNS, measures.pair_rows)}
 
     def from_template(self, template: str) -> Strategy:
         return partial(_from_template, template)
@@ -222,13 +211,13 @@ TASK: Task[DiscoveryCase, DiscoverySettings] = _DiscoveryTask(
     strategies={"all_pairs": all_pairs, "by_source": by_source, "pairwise": pairwise},
     # No one reply can name every graph's pairs, but no strategy stops at a call that it can't read.
     placeholder='{"probability": 0.5}',
-    score=score,
+    score=measures.score,
     restore=DiscoveryCase.restore,
     from_first_reply=DiscoveryCase.from_first_reply,
-    explain=explain,
-    draw=draw,
-    columns=COLUMNS,
-    axes=(*GRAPH_AXES, *EVIDENCE_AXES, EDGE_PROBABILITY),
+    explain=measures.explain,
+    draw=measures.draw,
+    columns=measures.COLUMNS,
+    axes=(*GRAPH_AXES, *measures.EVIDENCE_AXES, EDGE_PROBABILITY),
     metrics=(
         Metric("f1", "F1", harmonic_mean_of=("precision", "recall")),
         Metric("precision", compared=False, beside_headline=False),

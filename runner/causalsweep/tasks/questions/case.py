@@ -1,7 +1,7 @@
 """One story and its question, in words and as the run store keeps them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
@@ -20,16 +20,9 @@ from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.reading import read_answer
 from causalsweep.tasks.graph_task import GraphCase, features_of, short_hash
+from causalsweep.tasks.questions import queries
 from causalsweep.tasks.questions.models import conditions
-from causalsweep.tasks.questions.queries import (
-    RUNGS,
-    Question,
-    ancestors_avoiding,
-    associational,
-    counterfactual_estimand,
-    estimand,
-    value,
-)
+from causalsweep.tasks.questions.queries import RUNGS, Question, ancestors_avoiding, value
 from causalsweep.tasks.questions.sampling import Problem
 
 UNDETERMINED = "cannot be determined"
@@ -71,15 +64,15 @@ class QuestionCase(GraphCase):
 
     @cached_property
     def associational(self) -> float:
-        return round(associational(self.problem.model, self.problem.question), 12)
+        return round(queries.associational(self.problem.model, self.problem.question), 12)
 
     @cached_property
     def estimand(self) -> str:
         """One right formula, or `UNDETERMINED`."""
-        problem = self.problem
-        if problem.question.query == "counterfactual":
-            return counterfactual_estimand(Model(self.dag, problem.model.p), problem.question)
-        found = estimand(self.dag, problem.latent, problem.question, problem.monotone)
+        problem, question = self.problem, self.problem.question
+        if question.query == "counterfactual":
+            return queries.counterfactual_estimand(Model(self.dag, problem.model.p), question)
+        found = queries.estimand(self.dag, problem.latent, question, problem.monotone)
         return found or UNDETERMINED
 
     @cached_property
@@ -94,23 +87,55 @@ class QuestionCase(GraphCase):
 
     @cached_property
     def facts(self) -> Row:
-        told = facts(self.problem, self.names, self.level)
+        problem, names, question = self.problem, self.names, self.problem.question
+        dag, x, y = problem.model.dag, question.x, question.y
+
+        def named(mask: int) -> list[str]:
+            return sorted(names[node] for node in members(mask))
+
+        def stated(values: Values) -> str:
+            return " and ".join(f"{names[node]} = {level}" for node, level in values.items())
+
+        shares, rules = [], []
+        for node, percents in problem.percents.items():
+            given = conditions(dag, problem.latent, node)
+            for row, percent in enumerate(percents):
+                if given and question.query == "counterfactual":
+                    rules.append((stated(values_in(given, row)), stated({node: percent // 100})))
+                else:
+                    shares.append((stated(values_in(given, row)), percent, names[node]))
+        of_x, of_y = ancestors_avoiding(dag, x, 1 << y), ancestors_avoiding(dag, y, 1 << x)
+        kinds = {
+            "confounder": of_x & of_y,
+            "mediator": dag.descendants(1 << x) & of_y,
+            "collider": dag.children[x] & dag.children[y],
+        }
+        roles = [
+            (names[n], role) for role in kinds for n in members(kinds[role]) if n not in (x, y)
+        ]
+        effects = [(names[node], named(mask)) for node, mask in enumerate(dag.children) if mask]
+        told = {
+            "effects": sorted(effects),
+            "unobserved": named(problem.latent),
+            "monotone": [names[node] for node in problem.monotone or ()],
+            "roles": roles if self.level == "L3" else [],
+            "shares": shares,
+            "rules": rules,
+            "query": question.query,
+            "x": names[x],
+            "y": names[y],
+            "other": names[question.others[0]] if question.others else "",
+            "given": stated(question.given),
+            "level": question.level,
+        }
         return {
             "story": self.templates.render("questions/story", variables=self.variables, **told),
             "question": self.templates.render("questions/question", **told),
         }
 
-    @property
-    def story(self) -> str:
-        return str(self.facts["story"])
-
-    @property
-    def question(self) -> str:
-        return str(self.facts["question"])
-
     @cached_property
     def description(self) -> str:
-        return f"{self.story}\n\n{self.question}"
+        return "{story}\n\n{question}".format_map(self.facts)
 
     @cached_property
     def columns(self) -> Row:
@@ -169,11 +194,8 @@ class QuestionCase(GraphCase):
 
     @classmethod
     def restore(cls, stored: Row) -> "QuestionCase":
-        dag, asked, rival = (
-            Dag.of(stored["nodes"], stored["edges"]),
-            stored["question"],
-            stored["rival"],
-        )
+        dag = Dag.of(stored["nodes"], stored["edges"])
+        asked, rival = stored["question"], stored["rival"]
         problem = Problem(
             stored["family"],
             Model(dag, stored["p"]),
@@ -250,51 +272,3 @@ def variables(
 def _without_states(words: Metadata) -> Metadata:
     """In a story every variable is 0 or 1, whatever states its file gives it."""
     return replace(words, variables={n: replace(v, states=()) for n, v in words.variables.items()})
-
-
-def facts(problem: Problem, names: Sequence[str], level: Level) -> dict[str, Any]:
-    """The variables of the templates `story` and `question`."""
-    dag, question = problem.model.dag, problem.question
-
-    def named(mask: int) -> list[str]:
-        return sorted(names[node] for node in members(mask))
-
-    def stated(values: Values) -> str:
-        return " and ".join(f"{names[node]} = {level}" for node, level in values.items())
-
-    shares, rules = [], []
-    for node, percents in problem.percents.items():
-        given = conditions(dag, problem.latent, node)
-        for row, percent in enumerate(percents):
-            if given and question.query == "counterfactual":
-                rules.append((stated(values_in(given, row)), stated({node: percent // 100})))
-            else:
-                shares.append((stated(values_in(given, row)), percent, names[node]))
-    effects = [(names[node], named(mask)) for node, mask in enumerate(dag.children) if mask]
-    return {
-        "effects": sorted(effects),
-        "unobserved": named(problem.latent),
-        "monotone": [names[node] for node in problem.monotone or ()],
-        "roles": [(names[node], role) for node, role in _roles(problem)] * (level == "L3"),
-        "shares": shares,
-        "rules": rules,
-        "query": question.query,
-        "x": names[question.x],
-        "y": names[question.y],
-        "other": names[question.others[0]] if question.others else "",
-        "given": stated(question.given),
-        "level": question.level,
-    }
-
-
-def _roles(problem: Problem) -> Iterator[tuple[int, str]]:
-    """The nodes that confound or mediate the effect of X on Y, or that both affect."""
-    dag, x, y = problem.model.dag, problem.question.x, problem.question.y
-    of_x, of_y = ancestors_avoiding(dag, x, 1 << y), ancestors_avoiding(dag, y, 1 << x)
-    kinds = {
-        "confounder": of_x & of_y,
-        "mediator": dag.descendants(1 << x) & of_y,
-        "collider": dag.children[x] & dag.children[y],
-    }
-    for role, mask in kinds.items():
-        yield from ((node, role) for node in members(mask) if node not in (x, y))

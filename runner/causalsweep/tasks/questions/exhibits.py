@@ -10,7 +10,6 @@ from causalsweep.task_api.exhibits import (
     BRACKETS,
     Exhibit,
     Finding,
-    Table,
     arm_name,
     percent,
     share_of,
@@ -23,15 +22,6 @@ from causalsweep.tasks.questions.queries import MISTAKES
 def exhibits(task: TaskResults) -> Iterator[Exhibit]:
     if not task.has_scores:
         return
-    yield _mistakes(task)
-    if "by_query" in task:
-        query = next(axis for axis in task.layout.axes if axis.column == "query")
-        yield task.score_chart(task.layout.headline, query)
-    if "mistakes" in task:
-        yield from _against_association(task)
-
-
-def _mistakes(task: TaskResults) -> Table:
     upper = task.plus("rung", "mistake").filter(pl.col("rung") > 1)
     kind = pl.col("mistake").cast(pl.String)
     shares = [kind.eq_missing(name).alias(f"{name}_share") for name in MISTAKES]
@@ -40,11 +30,13 @@ def _mistakes(task: TaskResults) -> Table:
         f"number gives it away. {BRACKETS}"
     )
     mistakes = estimate(upper, ARM, ["correct"], shares=shares)
-    return task.table("mistakes", "kinds of mistake on the upper rungs", mistakes, note)
-
-
-def _against_association(task: TaskResults) -> Iterator[Finding]:
-    """The best arm against the associational answer, on the rungs where that answer fails."""
+    yield task.table("mistakes", "kinds of mistake on the upper rungs", mistakes, note)
+    if "by_query" in task:
+        query = next(axis for axis in task.layout.axes if axis.column == "query")
+        yield task.score_chart(task.layout.headline, query)
+    if "mistakes" not in task:
+        return
+    # The best arm against the associational answer, on the rungs where that answer fails.
     best = task.ranking().row(0, named=True)
     own = task["mistakes"].filter(model=best["model"], strategy=best["strategy"]).to_dicts()
     rule = task["mistakes"].filter(model=BASELINE, strategy="associational").to_dicts()

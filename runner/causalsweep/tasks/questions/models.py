@@ -1,13 +1,14 @@
 """The graphs that stories are told about, and models that give exactly a story's numbers."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from graphlib import TopologicalSorter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import floor, fsum
 from random import Random
 
 from causalsweep.graphs.algorithms.causal_model import Model, row_of
-from causalsweep.graphs.algorithms.dag import Dag, Edge, members, pick, random_dag, some
+from causalsweep.graphs.algorithms.dag import Dag, members, pick, random_dag, some
+from causalsweep.graphs.network import Network
+from causalsweep.tasks.questions.queries import Monotone
 
 FAMILIES = {
     "direct": "XY",
@@ -45,23 +46,14 @@ class Graph:
     y: int | None = None
 
     @classmethod
-    def of(
-        cls,
-        family: str,
-        nodes: Iterable[str],
-        edges: Sequence[Edge],
-        latent: Iterable[str],
-        ends: tuple[str | None, str | None] = (None, None),
-    ) -> "Graph":
-        sorter = TopologicalSorter({node: [a for a, b in edges if b == node] for node in nodes})
-        sorter.prepare()
-        order: list[str] = []
-        while ready := sorted(sorter.get_ready()):
-            order += ready
-            sorter.done(*ready)
-        dag = Dag.of(order, edges)
+    def of(cls, network: Network) -> "Graph":
+        left, order = set(network.nodes), list[str]()
+        while roots := left - {effect for cause, effect in network.edges if cause in left}:
+            order += sorted(roots)
+            left -= roots
+        dag, ends = Dag.of(order, network.edges), (network.treatment, network.outcome)
         x, y = (None if end is None else order.index(end) for end in ends)
-        return cls(family, dag, dag.mask(latent), x, y)
+        return cls(network.name, dag, dag.mask(network.latent), x, y)
 
 
 def classic_graph(rng: Random, size: int) -> Graph:
@@ -78,7 +70,8 @@ def classic_graph(rng: Random, size: int) -> Graph:
         else:
             edges += [(cause, extra) for cause in some(rng, observed, pick(rng, (1, 2)))]
         nodes.append(extra)
-    return Graph.of(family, nodes, edges, latent, ("X", "Y"))
+    network = Network(family, tuple(nodes), tuple(edges), latent=tuple(latent))
+    return Graph.of(replace(network, treatment="X", outcome="Y"))
 
 
 def random_graph(rng: Random, size: int) -> Graph:
@@ -91,7 +84,7 @@ def random_graph(rng: Random, size: int) -> Graph:
     latent, edges = [f"U{number}" for number in range(hidden)], dag.edges()
     for node in latent:
         edges += [(node, child) for child in some(rng, dag.names, pick(rng, (1, 2, 2, 2)))]
-    return Graph.of("random", [*dag.names, *latent], edges, latent)
+    return Graph.of(Network("random", (*dag.names, *latent), tuple(edges), latent=tuple(latent)))
 
 
 def conditions(dag: Dag, latent: int, node: int) -> list[int]:
@@ -111,9 +104,9 @@ def conditions(dag: Dag, latent: int, node: int) -> list[int]:
 
 
 def fitted(
-    model: Model, latent: int, percents: Percents | None = None
+    model: Model, latent: int, monotone: Sequence[Monotone], percents: Percents | None = None
 ) -> tuple[Model, Percents] | None:
-    """A model near this one whose observed distribution is exactly `percents`, if one is found.
+    """A model near this one that is `monotone` and gives exactly `percents`, if one is found.
 
     By default they are the model's own, rounded. Rounding alone could show numbers that no model
     of the graph gives, and that two right formulas turn into different answers.
@@ -131,7 +124,7 @@ def fitted(
             tables[node] = table
         elif not latent >> node & 1:
             shown[node] = [_percent(p) for p in tables[node]]
-    return near, shown
+    return (near, shown) if all(near.is_monotone(*pair) for pair in monotone if pair) else None
 
 
 def _percent(p: float) -> int:

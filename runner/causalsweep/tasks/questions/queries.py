@@ -1,6 +1,6 @@
 """The queries: their values in a model, and formulas for them in the observed distribution."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import fsum
 
@@ -28,6 +28,9 @@ MISTAKES = {
     "other": "The number matches no common mistake",
 }
 
+Monotone = tuple[int, int] | None
+"""A cause, and an effect that it never prevents."""
+
 
 @dataclass(frozen=True)
 class Question:
@@ -42,7 +45,7 @@ class Question:
     """What `cde` holds the mediator at, or what `counterfactual` sets X to."""
 
     @property
-    def needs_monotone(self) -> tuple[int, int] | None:
+    def needs_monotone(self) -> Monotone:
         """The cause and the effect that the query needs to be monotone."""
         if self.query == "late":
             return self.others[0], self.x
@@ -142,9 +145,7 @@ class _NoRule(Exception):
     pass
 
 
-def estimand(
-    dag: Dag, latent: int, question: Question, monotone: tuple[int, int] | None
-) -> str | None:
+def estimand(dag: Dag, latent: int, question: Question, monotone: Monotone) -> str | None:
     """A formula, if a rule gives one.
 
     That of `counterfactual` depends on the tables, and comes from `counterfactual_estimand`.
@@ -198,11 +199,15 @@ class _Rules:
                 return do(1) - do(0)
             case "collider_bias":
                 return self.contrast(y, x, {other: 1}) - (do(1) - do(0))
-            case "late":
-                return self.wald(other)
-            case "cde":
-                held = {other: question.level}
-                return self.controlled({x: 1, **held}) - self.controlled({x: 0, **held})
+            case "late":  # Imbens and Angrist, 1994
+                is_random = self.is_adjusted(other, x) and self.is_adjusted(other, y)
+                if not (is_random and self.intercepts(x, other)):
+                    raise _NoRule
+                return self.contrast(y, other, {}) / self.contrast(x, other, {})
+            case "cde":  # the truncated factorization
+                nodes = list(members(ancestors_avoiding(self.dag, y, 1 << x | 1 << other)))
+                on, off = ({n: {x: at, other: question.level} for n in nodes} for at in (1, 0))
+                return self.product(on) - self.product(off)
             case "nde":
                 return self.natural(other, 1, 0) - self.natural(other, 0, 0)
             case "nie":
@@ -242,31 +247,17 @@ class _Rules:
                 return front_door(*ends, terms(dag, 1 << m), terms(dag, 1 << x))
         raise _NoRule
 
-    def wald(self, z: int) -> Formula:
-        """Imbens and Angrist, 1994."""
-        x, y = self.x, self.y
-        if not (self.intercepts(x, z) and self.is_adjusted(z, x) and self.is_adjusted(z, y)):
-            raise _NoRule
-        return self.contrast(y, z, {}) / self.contrast(x, z, {})
-
-    def controlled(self, setting: Values) -> Formula:
-        """The truncated factorization."""
-        nodes = ancestors_avoiding(self.dag, self.y, sum(1 << node for node in setting))
-        return self.product(dict.fromkeys(members(nodes), setting))
-
     def natural(self, m: int, direct: int, mediated: int) -> Formula:
         """P(Y(direct, M(mediated)) = 1), by the edge g-formula (Shpitser, 2013)."""
         x = self.x
-        of_y, of_m = (
-            ancestors_avoiding(self.dag, self.y, 1 << x | 1 << m),
-            ancestors_avoiding(self.dag, m, 1 << x),
-        )
+        of_y = ancestors_avoiding(self.dag, self.y, 1 << x | 1 << m)
+        of_m = ancestors_avoiding(self.dag, m, 1 << x)
         if of_y & of_m & self.dag.descendants(1 << x):  # X causes a confounder of M and Y
             raise _NoRule
         nodes = members(of_y | of_m)
         return self.product({n: {x: mediated if of_m >> n & 1 else direct} for n in nodes})
 
-    def product(self, settings: dict[int, Values]) -> Formula:
+    def product(self, settings: Mapping[int, Values]) -> Formula:
         """P(Y = 1), if each of these nodes sees its own setting of the others."""
         dag, factors, summed = self.dag, [], 0
         for node, setting in settings.items():

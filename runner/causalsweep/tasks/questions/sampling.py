@@ -8,8 +8,9 @@ from typing import Literal
 
 from causalsweep.graphs.algorithms.causal_model import Model, row_of
 from causalsweep.graphs.algorithms.dag import Dag, members, pick, some
+from causalsweep.tasks.questions import queries
 from causalsweep.tasks.questions.models import Graph, Percents, conditions, fitted
-from causalsweep.tasks.questions.queries import RUNGS, Question, associational, estimand, value
+from causalsweep.tasks.questions.queries import RUNGS, Monotone, Question, estimand, value
 
 # A little over the round number, so that no draw hangs on the last bit of a float.
 GAP = 0.03 + 1e-9
@@ -32,8 +33,8 @@ class Problem:
     latent: int
     percents: Percents
     question: Question
-    monotone: tuple[int, int] | None
-    """A cause, and an effect that the story says it never prevents."""
+    monotone: Monotone
+    """What the story promises."""
     rival: Model | None
     """A model that fits the story as well and has another answer. None if there can be none."""
 
@@ -67,9 +68,8 @@ def draw(
         wished = slot.obstacle if can_choose and attempt < tries / 3 else None
         if can_choose and attempt < _WISHES_LAST and not wished and bool(graph.latent) != hides:
             continue
-        if rows_needed(graph.dag, graph.latent) > most_rows or not (
-            question := _question(rng, graph, slot.query)
-        ):
+        fits = rows_needed(graph.dag, graph.latent) <= most_rows
+        if not (question := _question(rng, graph, slot.query) if fits else None):
             continue
         monotone = _promise(rng, graph, question, slot.determined)
         has_rule = is_deterministic or estimand(graph.dag, graph.latent, question, monotone)
@@ -100,9 +100,7 @@ def rows_needed(dag: Dag, latent: int) -> int:
     return 1 << max((len(conditions(dag, latent, node)) for node in observed), default=0)
 
 
-def _obstacle(
-    graph: Graph, question: Question, monotone: tuple[int, int] | None
-) -> Obstacle | None:
+def _obstacle(graph: Graph, question: Question, monotone: Monotone) -> Obstacle | None:
     """The one reason why no formula gives the answer, or None if there are two.
 
     An assumption is monotonicity, an instrument's exclusion, or that X causes no confounder of
@@ -160,9 +158,7 @@ def _third_nodes(
     return [()]
 
 
-def _promise(
-    rng: Random, graph: Graph, question: Question, determined: bool
-) -> tuple[int, int] | None:
+def _promise(rng: Random, graph: Graph, question: Question, determined: bool) -> Monotone:
     """The monotone pair that the story states. Some need none, and some state the wrong one."""
     needed, dag = question.needs_monotone, graph.dag
     if rng.random() >= (0.4 if not needed else 0.0 if determined else 0.5):
@@ -173,12 +169,11 @@ def _promise(
 
 
 def _stochastic(
-    rng: Random, graph: Graph, question: Question, monotone: tuple[int, int] | None
+    rng: Random, graph: Graph, question: Question, monotone: Monotone
 ) -> Problem | None:
     # The numbers suit the monotonicity that the query needs even if the story does not state it.
     pairs = [pair for pair in {question.needs_monotone, monotone} if pair]
-    fit = fitted(_random_model(rng, graph.dag, pairs), graph.latent)
-    if not fit or not all(fit[0].is_monotone(*pair) for pair in pairs):
+    if not (fit := fitted(_random_model(rng, graph.dag, pairs), graph.latent, pairs)):
         return None
     if question.query == "late":
         uptake = value(fit[0], Question("correlation", question.others[0], question.x))
@@ -223,11 +218,9 @@ def _rival(rng: Random, problem: Problem) -> Model | None:
         node = pick(rng, responding)
         flips = question.query in _CROSS_WORLD and (not latent or rng.random() < 0.5)
         rows = [(node, row) for row in range(len(tables[node])) if flips and rng.random() < 0.5]
-        fit = fitted(Model(dag, tables, frozenset(rows)), latent, problem.percents)
-        if not fit or not all(fit[0].is_monotone(*pair) for pair in promised):
-            continue
+        fit = fitted(Model(dag, tables, frozenset(rows)), latent, promised, problem.percents)
         with suppress(ZeroDivisionError):  # it has no compliers
-            if abs(value(fit[0], question) - answer) > SPREAD:
+            if fit and abs(value(fit[0], question) - answer) > SPREAD:
                 return fit[0]
     return None
 
@@ -270,4 +263,4 @@ def is_fair(problem: Problem, misleads: bool) -> bool:
             return False
     if not misleads or RUNGS[question.query] == 1:
         return True
-    return abs(answer - associational(model, question)) > GAP
+    return abs(answer - queries.associational(model, question)) > GAP

@@ -1,6 +1,6 @@
 """Questions: the model reads a story with probabilities, and gives a number if there is one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -103,9 +103,9 @@ COLUMNS = {
 }
 
 _RELATED = {
-    "nde": ("nie",),
-    "nie": ("nde",),
-    "cde": ("nde",),
+    **dict.fromkeys(("late", "ett"), ("ate",)),
+    **dict.fromkeys(("cde", "nie"), ("ate", "nde")),
+    "nde": ("ate", "nie"),
     "pn": ("ps", "pns"),
     "ps": ("pn", "pns"),
     "pns": ("pn", "ps"),
@@ -141,27 +141,20 @@ def _mistake(case: QuestionCase, answer: Answer, tolerance: float) -> tuple[str,
         return "unsound", ""
     if isinstance(answer, str):
         return "gave_up", ""
-    for kind, which, number in _wrong_answers(case, case.target):
-        if is_within(answer, number, tolerance):
-            return kind, which
+    model, question = case.problem.model, case.problem.question
+    is_near = partial(is_within, answer, tolerance=tolerance)
+    if RUNGS[question.query] > 1 and is_near(case.associational):
+        return "conditioning", ""
+    for query in _RELATED.get(question.query, ()):
+        if is_near(value(model, replace(question, query=query))):
+            return ("total_effect", "") if query == "ate" else ("other_query", query)
+    is_chance = question.query in ("marginal", "conditional", "pn", "ps", "pns", "counterfactual")
+    if is_near(1 - case.target if is_chance else -case.target):
+        return "complement" if is_chance else "wrong_sign", ""
     # Any number up to 1 is within the tolerance of 0 once it is divided by 100.
     is_telling = abs(answer) > 1 and abs(case.target) > tolerance
     is_percent = is_telling and is_within(answer / 100, case.target, tolerance / 2)
     return "percent" if is_percent else "other", ""
-
-
-def _wrong_answers(case: QuestionCase, target: float) -> Iterator[tuple[str, str, float]]:
-    model, question = case.problem.model, case.problem.question
-    if RUNGS[question.query] > 1:
-        yield "conditioning", "", case.associational
-    if question.query in ("late", "cde", "ett", "nde", "nie"):
-        yield "total_effect", "", value(model, replace(question, query="ate"))
-    for query in _RELATED.get(question.query, ()):
-        yield "other_query", query, value(model, replace(question, query=query))
-    if question.query in ("marginal", "conditional", "pn", "ps", "pns", "counterfactual"):
-        yield "complement", "", 1 - target
-    else:
-        yield "wrong_sign", "", -target
 
 
 def explain(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) -> list[str]:

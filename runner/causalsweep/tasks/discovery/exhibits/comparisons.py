@@ -1,16 +1,9 @@
 """Paired comparisons of F1: PC and a model alone and together, and real names against codes."""
 
-import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
-import orjson
 import polars as pl
 
-from causalsweep.core.files import replacing
 from causalsweep.core.text import count
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.graphs.sources import RANDOM
@@ -30,12 +23,9 @@ from causalsweep.task_api.exhibits import (
 )
 from causalsweep.task_api.layout import Row
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.tasks.discovery import algorithms
-from causalsweep.tasks.discovery.algorithms import Arrows, decision_on, informed, oriented
+from causalsweep.tasks.discovery.algorithms import Arrows, Searches, decision_on, informed, oriented
 from causalsweep.tasks.discovery.measures import EVIDENCE
-from causalsweep.tasks.discovery.records import Records, from_csv
 from causalsweep.tasks.discovery.scoring import decide, tally
-from causalsweep.tasks.discovery.settings import Algorithm
 
 DATA, MODEL = "PC alone", "model alone"
 HYBRIDS = ORIENTS, INFORMS = "model orients PC", "model informs PC"
@@ -44,7 +34,9 @@ SETTING = (*ARM, "metadata", "evidence", "dropped", "noise", "digits")
 
 RECORDS, F1 = PlotAxis("sample_size", "Records", "category"), PlotAxis("f1", "F1")
 
-_BATCH = 500_000
+_PAIRS_READ_AT_ONCE = 500_000
+_DRAW = pl.struct("case_id", "case").rank("dense")
+"""If draws are the observations, a test holds only for the graphs of the run."""
 _USES = {ORIENTS: "Orienting PC's undirected edges", INFORMS: "As PC's background knowledge"}
 _METHODS = (
     f"{ORIENTS}: it gives a direction to edges that PC leaves undirected. {INFORMS}: the pairs "
@@ -54,40 +46,6 @@ _PAIRED = (
     "Each difference is in F1, on the same cases, with its 95% interval. The adjusted p is over "
     "the rows that make the same comparison for one model."
 )
-
-
-class Searches:
-    """What PC and GES find in the run's records. A search can take minutes, so it is kept."""
-
-    def __init__(self, task: TaskResults) -> None:
-        given = task.settings.get("baselines", [])
-        names: list[Any] = [given] if isinstance(given, str) else given
-        self.algorithms: list[Algorithm] = [name.lower() for name in names]
-        self._folder = task.run_folder / task.folder
-        self._read = lru_cache(maxsize=4)(self._file)
-        self._found: dict[str, list[Edge] | None] = {}
-        with suppress(OSError, ValueError):
-            self._found = orjson.loads((self._folder / ".searches.json").read_bytes())
-
-    def records(self, file: str, nodes: Collection[str]) -> Records:
-        return self._read(self._folder / file, tuple(sorted(nodes)))[0]
-
-    def learn(self, algorithm: Algorithm, file: str, nodes: Collection[str]) -> Arrows | None:
-        """None if the algorithm finds no graph, or is not installed on this machine."""
-        records, digest = self._read(self._folder / file, tuple(sorted(nodes)))
-        key = f"{algorithm} {digest}"
-        if key not in self._found and algorithms.is_installed():
-            arrows = algorithms.learn(algorithm, records)
-            self._found[key] = None if arrows is None else sorted(arrows)
-            with replacing(self._folder / ".searches.json") as scratch:
-                scratch.write_bytes(orjson.dumps(self._found))
-        found = self._found.get(key)
-        return None if found is None else frozenset((source, target) for source, target in found)
-
-    @staticmethod
-    def _file(path: Path, nodes: tuple[str, ...]) -> tuple[Records, str]:
-        content = path.read_bytes()
-        return from_csv(content.decode(), list(nodes)), hashlib.sha256(content).hexdigest()
 
 
 def hybrids(task: TaskResults, searches: Searches) -> Iterator[Exhibit]:
@@ -105,7 +63,9 @@ def hybrids(task: TaskResults, searches: Searches) -> Iterator[Exhibit]:
     if (scores := _hybrids(task, searches)).is_empty():
         yield Notice("The hybrids are left out, since they need the `baselines` extra.")
         return
-    scores, unit = _with_units(scores, scores[cluster_column(scores)].n_unique() >= MIN_CASES)
+    unit = "graphs"
+    if scores[cluster_column(scores)].n_unique() < MIN_CASES:
+        scores, unit = scores.with_columns(cluster=_DRAW), "draws"
     by = (*SETTING, "sample_size")
     note = f"{_METHODS} Brackets hold 95% intervals over {unit}."
     means = estimate(scores, [*by, "method"], ["f1"], unit=unit)
@@ -163,12 +123,11 @@ def memorisation(task: TaskResults) -> Iterator[Exhibit]:
         IS_MODEL, pl.col("graph") != RANDOM, pl.col("metadata").cast(str).is_in(["L0", "L1"])
     )
     if named["metadata"].n_unique() == 2:
-        scores, unit = _with_units(named, by_graph=False)
-        by = (*ARM, "graph", "size", *EVIDENCE)
+        draws, by = named.with_columns(cluster=_DRAW), (*ARM, "graph", "size", *EVIDENCE)
         yield task.table(
             "memorisation",
             "the L1 minus L0 gap of each network, a sign of memorisation",
-            _differences(scores, by, "metadata", {"L0": ["L1"]}, unit),
+            _differences(draws, by, "metadata", {"L0": ["L1"]}, "draws"),
             "L1 shows the variables' names and L0 only codes. A large gap means that the model "
             "goes by the names: it may recall the published network, or know the subject. "
             f"{_PAIRED} The observations are the network's draws.",
@@ -182,13 +141,6 @@ def memorisation(task: TaskResults) -> Iterator[Exhibit]:
             f"{arm_name(row)} by {row['difference']:.2f} ({doubt}). Such a gap is a sign of "
             "memorisation, though knowing the subject gives one too."
         )
-
-
-def _with_units(scores: pl.DataFrame, by_graph: bool) -> tuple[pl.DataFrame, str]:
-    """If draws are the observations, a test holds only for the graphs of the run."""
-    if by_graph:
-        return scores, "graphs"
-    return scores.with_columns(cluster=pl.struct("case_id", "case").rank("dense")), "draws"
 
 
 def _differences(
@@ -222,11 +174,13 @@ def _hybrids(task: TaskResults, searches: Searches) -> pl.DataFrame:
     asked = frame.filter(IS_MODEL).join(
         alone.select("records_file", pl.col("f1").alias(DATA)), "records_file"
     )
-    files = dict(asked.select("trial", "records_file").rows())
-    scored = {
-        trial: _scores(pairs, files[trial], task.settings, searches)
-        for trial, pairs in _pairs_of(task, asked.sort("records_file", "trial"))
-    }
+    scored, number = {}, (pl.col("size") ** 2).cum_sum() // _PAIRS_READ_AT_ONCE
+    for _, batch in asked.sort("records_file", "trial").group_by(number, maintain_order=True):
+        rows = task.scan("pairs").filter(pl.col("trial").is_in(batch["trial"].implode())).collect()
+        by_trial = rows.partition_by("trial", as_dict=True)
+        for trial, file in batch.select("trial", "records_file").rows():
+            if (trial,) in by_trial:
+                scored[trial] = _scores(by_trial[trial,], file, task.settings, searches)
     both = [scored.get(trial, (f1, f1)) for trial, f1 in asked.select("trial", DATA).rows()]
     labels = [*SETTING, "sample_size", "case_id", "case"]
     labels += (name for name in ("cluster", SEQUENTIAL) if name in asked)
@@ -238,15 +192,6 @@ def _hybrids(task: TaskResults, searches: Searches) -> pl.DataFrame:
         .unpivot(methods, index=labels, value_name="f1")
         .with_columns(method=pl.col("variable").cast(pl.Enum(methods)))
     )
-
-
-def _pairs_of(task: TaskResults, asked: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
-    """Each answered trial's pairs, read a batch at a time."""
-    for part in asked.group_by((pl.col("size") ** 2).cum_sum() // _BATCH, maintain_order=True):
-        numbers = part[1]["trial"]
-        rows = task.scan("pairs").filter(pl.col("trial").is_in(numbers.implode())).collect()
-        by_trial = rows.partition_by("trial", as_dict=True)
-        yield from ((trial, by_trial[trial,]) for trial in numbers if (trial,) in by_trial)
 
 
 def _scores(
@@ -263,7 +208,7 @@ def _scores(
         counts = tally((decision_on(pair, arrows), is_edge) for pair, is_edge in truth.items())
         return counts.scores(scoring["alpha"], scoring["beta"]).f1
 
-    alone, believed = searches.learn("pc", file, {source for source, _ in truth}), said["edge"]
+    alone, believed = searches.learn("pc", file, frozenset(a for a, _ in truth)), said["edge"]
     if alone is None:
         return None, None
     return f1(oriented(alone, believed)), f1(informed(alone, believed, said["no_edge"]))

@@ -24,26 +24,18 @@ from causalsweep.task_api.exhibits import (
 )
 from causalsweep.task_api.layout import BASELINE, Row
 from causalsweep.task_api.task_results import TaskResults
-from causalsweep.tasks.discovery.exhibits.comparisons import (
-    F1,
-    RECORDS,
-    Searches,
-    hybrids,
-    memorisation,
-)
-from causalsweep.tasks.discovery.exhibits.consensus import DECISIONS, PAIR, decision
-from causalsweep.tasks.discovery.exhibits.unknown_graphs import graph_chart, opinions
-from causalsweep.tasks.discovery.measures import CALIBRATION_BINS, EVIDENCE
-from causalsweep.tasks.discovery.scoring import POLICIES, Counts
+from causalsweep.tasks.discovery.algorithms import Searches
+from causalsweep.tasks.discovery.exhibits.comparisons import F1, RECORDS, hybrids, memorisation
+from causalsweep.tasks.discovery.exhibits.consensus import PAIR, decision, graph_chart, opinions
+from causalsweep.tasks.discovery.measures import CALIBRATION_BINS, EVIDENCE, FALSE_EDGES, OVERLAP
+from causalsweep.tasks.discovery.scoring import DECISIONS, POLICIES, Counts
 from causalsweep.tasks.graph_task import LEVEL
 
-_PARTS = ("precision", "recall", "f1")
-_FALSE_EDGES = ("fp_reversed", "fp_indirect", "fp_confounded", "fp_unrelated")
 # Each table's title, its columns from 0 to 1, its other columns, and its note.
 _MEASURES: dict[str, tuple[str, list[str], list[str], str]] = {
     "classical": (
         "classical scores, of the directed edges and of the skeleton",
-        [f"{kind}_{part}" for kind in ("classical", "skeleton") for part in _PARTS],
+        [f"{kind}_{part}" for kind in ("classical", "skeleton") for part in OVERLAP],
         [],
         "An uncertain pair counts as no edge.",
     ),
@@ -56,7 +48,7 @@ _MEASURES: dict[str, tuple[str, list[str], list[str], str]] = {
     "counts": (
         "pairs per trial by outcome, and false edges by kind",
         [],
-        ["tp", "fp", "fn", "tn", "ue", "un", "missing", *_FALSE_EDGES],
+        ["tp", "fp", "fn", "tn", "ue", "un", "missing", *FALSE_EDGES],
         "UE and UN are uncertain pairs with and without a true edge. They include the missing.",
     ),
     "hints": (
@@ -86,7 +78,7 @@ _EASIEST_SIZE = 8
 
 
 def exhibits(task: TaskResults) -> Iterator[Exhibit]:
-    searches = Searches(task)
+    searches = Searches(task.run_folder / task.folder, task.settings.get("baselines", []))
     yield from opinions(task, searches)
     yield from hybrids(task, searches)
     if not task.frame.is_empty():
@@ -98,22 +90,38 @@ def exhibits(task: TaskResults) -> Iterator[Exhibit]:
 
 
 def _levels(task: TaskResults) -> Iterator[Exhibit]:
-    """Replaces the scores by level, since copying a hint would pass for using the metadata."""
-    if not (fair := _without_hints(task)):
+    """Rescores the levels on pairs that none hints at, or copying a hint would pass for a gain."""
+    frame, pairs = task.plus("trial", *task.layout.shares), task.scan("pairs")
+    if frame["metadata"].n_unique() < 2:
         return
-    layout, whole = task.layout, task.tables[task.name("by_metadata")]
+    case = ["case_id", "case"]
+    cases = frame.lazy().select("trial", *case)
+    ends = {
+        "one": pl.min_horizontal("source", "target"),
+        "other": pl.max_horizontal("source", "target"),
+    }
+    pairs = pairs.drop("case").join(cases, "trial").with_columns(**ends)
+    hinted = pairs.filter("hinted").select(*case, *ends).unique().collect()
+    if hinted.is_empty():
+        return
+    rest = pairs.join(hinted.lazy(), hinted.columns, "anti")
+    counts = _tally(rest, task.settings["threshold"])
+    metrics = _scores(task.settings["alpha"], task.settings["beta"])
+    # A trial with no answer has no pairs, and keeps its 0. Baselines have none either.
+    models = frame.filter(IS_MODEL).join(counts, "trial", "left", maintain_order="left")
+    is_answered = pl.col("status") == "ok"
+    fair = models.with_columns(
+        pl.when(is_answered).then(score).otherwise(score.meta.output_name()) for score in metrics
+    ).select(frame.columns)
+    layout, whole = task.layout, task["by_metadata"]
     chart, title = task.score_chart(layout.headline, LEVEL), "metadata level, on all pairs"
     yield replace(chart, name=f"{chart.name}_all_pairs", title=f"{layout.headline.name} by {title}")
-    yield task.table(
-        "by_metadata_all_pairs",
-        f"scores by {title}",
-        whole.frame,
-        scoring_note(layout, whole.frame),
-    )
-    scores = scores_by(layout, fair.frame, ["metadata"])
-    note = f"{fair.note} {scoring_note(layout, scores)}"
+    note = scoring_note(layout, whole)
+    yield task.table("by_metadata_all_pairs", f"scores by {title}", whole, note)
+    scores = scores_by(layout, fair, ["metadata"])
+    note = f"{_UNHINTED} {scoring_note(layout, scores)}"
     yield task.table("by_metadata", "scores by metadata level, on pairs with no hint", scores, note)
-    yield fair
+    yield Rescored("metadata", fair, _UNHINTED)
 
 
 def _score_tables(task: TaskResults) -> Iterator[Table]:
@@ -162,33 +170,6 @@ def _rescored_tables(task: TaskResults) -> Iterator[Table]:
     yield task.table("grid", "scores over the α × β grid", grid, BRACKETS)
 
 
-def _without_hints(task: TaskResults) -> Rescored | None:
-    """The trials, scored at every level on the pairs that no level of their case hints at."""
-    frame, pairs = task.plus("trial", *task.layout.shares), task.scan("pairs")
-    if frame["metadata"].n_unique() < 2:
-        return None
-    case = ["case_id", "case"]
-    cases = frame.lazy().select("trial", *case)
-    ends = {
-        "one": pl.min_horizontal("source", "target"),
-        "other": pl.max_horizontal("source", "target"),
-    }
-    pairs = pairs.drop("case").join(cases, "trial").with_columns(**ends)
-    hinted = pairs.filter("hinted").select(*case, *ends).unique().collect()
-    if hinted.is_empty():
-        return None
-    rest = pairs.join(hinted.lazy(), hinted.columns, "anti")
-    counts = _tally(rest, task.settings["threshold"])
-    scores = _scores(task.settings["alpha"], task.settings["beta"])
-    # A trial with no answer has no pairs, and keeps its 0. Baselines have none either.
-    models = frame.filter(IS_MODEL).join(counts, "trial", "left", maintain_order="left")
-    is_answered = pl.col("status") == "ok"
-    rescored = models.with_columns(
-        pl.when(is_answered).then(score).otherwise(score.meta.output_name()) for score in scores
-    )
-    return Rescored("metadata", rescored.select(frame.columns), _UNHINTED)
-
-
 def _calibration(task: TaskResults) -> Table:
     number = (pl.col("p_edge") * CALIBRATION_BINS).floor().clip(0, CALIBRATION_BINS - 1)
     bins = (
@@ -214,8 +195,8 @@ def _scores(alpha: Any, beta: Any) -> list[pl.Expr]:
     """The task's metrics, from the columns that count a trial's pairs."""
     columns: Row = {name: pl.col(name).cast(pl.Float64) for name in _COUNTS}
     counts = Counts(**columns, missing=0)
-    scores: Row = counts.scores(alpha, beta)._asdict() | {"coverage": counts.coverage}
-    return [scores[n].alias(n) for n in ("precision", "recall", "f1", "coverage", "accuracy")]
+    scores: Row = vars(counts.scores(alpha, beta)) | {"coverage": counts.coverage}
+    return [scores[n].alias(n) for n in (*OVERLAP, "coverage", "accuracy")]
 
 
 def _tally(pairs: pl.LazyFrame, threshold: float) -> pl.DataFrame:
