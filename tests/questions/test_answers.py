@@ -150,7 +150,7 @@ def test_reasons_name_the_mistake(cases):
 
 def test_each_step_is_judged_alone(cases):
     case = cases[0]
-    notes = case.right_replies
+    notes = dict(case.right_replies)
     (cause, effect), *rest = case.dag.edges()
     notes["graph"] = "; ".join(f"**{a.upper()}** → {b}" for a, b in [(effect, cause), *rest])
     outcome = Outcome("unparsed", notes=notes, step="number")
