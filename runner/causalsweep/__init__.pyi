@@ -1,0 +1,29 @@
+from .api import arun as arun
+from .api import compare as compare
+from .api import load as load
+from .api import plan as plan
+from .api import read_graph as read_graph
+from .api import register_strategy as register_strategy
+from .api import register_task as register_task
+from .api import run as run
+from .core.asking import Ask as Ask
+from .core.asking import NoAnswer as NoAnswer
+from .core.asking import ToolError as ToolError
+from .core.errors import InputError as InputError
+from .graphs.algorithms.linear_system import random_system as random_system
+from .graphs.queries import canonical_set as canonical_set
+from .graphs.queries import identify as identify
+from .graphs.queries import is_valid_adjustment as is_valid_adjustment
+from .graphs.queries import is_valid_formula as is_valid_formula
+from .manifest.base import TaskSettings as TaskSettings
+from .report.results import Results as Results
+from .sweep.problems import grade as grade
+from .sweep.problems import problems as problems
+from .task_api.case import Drawing as Drawing
+from .task_api.layout import Axis as Axis
+from .task_api.layout import Metric as Metric
+from .task_api.task import Task as Task
+from .task_api.task import TextCase as TextCase
+from .tasks.discovery.scoring import score_discovery as score_discovery
+
+__version__: str
