@@ -149,7 +149,7 @@ def test_two_sweeps_share_a_cache_and_score_the_replies_that_it_kept(
     workspace, server, monkeypatch, network_disk
 ):
     monkeypatch.setenv("CAUSALSWEEP_NETWORK_DISK", network_disk)
-    monkeypatch.setattr("causalsweep.store.claims.Claims.take", lambda *_: True)  # so both buy
+    monkeypatch.setattr("causalsweep.store.cache.Claims.take", lambda *_: True)  # so both buy
     server.respond = held = Held(lambda request: f"Answer: {{X{request.number // 6}}}")
     folders = {"results": workspace.folder / "results", "cache": workspace.folder / "cache"}
     with ThreadPoolExecutor(2) as threads:

@@ -9,7 +9,7 @@ from functools import partial
 from types import SimpleNamespace
 
 from causalsweep.core.events import Tally
-from causalsweep.engine.calls.budget import Overruns
+from causalsweep.engine.calls.call_store import Overruns
 from causalsweep.engine.calls.sending import Sender
 from causalsweep.engine.calls.target import ModelContext, Target
 from causalsweep.engine.calls.trial_ask import TRIAL_SLACK

@@ -306,7 +306,7 @@ def test_a_web_servers_port_is_not_taken_for_a_scheduler(workspace, server):
 
 
 def test_a_reply_that_another_sweep_stored_first_counts(workspace, server, cluster, monkeypatch):
-    monkeypatch.setattr("causalsweep.store.claims.Claims.take", lambda *_: True)  # so both buy
+    monkeypatch.setattr("causalsweep.store.cache.Claims.take", lambda *_: True)  # so both buy
     content = manifest(server.url, adjustment={"cases": 1})
 
     async def respond(request):

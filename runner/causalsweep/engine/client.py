@@ -12,8 +12,7 @@ from typing import Any
 from causalsweep.core.errors import InputError
 from causalsweep.core.events import STOPPED, Events, Tally
 from causalsweep.engine.batches.batcher import TRIALS_AT_ONCE, Awaited, Batcher
-from causalsweep.engine.calls.budget import OverBudget, Overruns
-from causalsweep.engine.calls.call_store import CallStore, LocalCallStore
+from causalsweep.engine.calls.call_store import CallStore, LocalCallStore, OverBudget, Overruns
 from causalsweep.engine.calls.sending import Sender
 from causalsweep.engine.calls.target import Call, ModelContext, Target
 from causalsweep.engine.http.session import AwakeClock, available_sockets, open_session
@@ -80,11 +79,17 @@ class Client:
                 stored = await self._store.find(call.key)
                 if stored is None and self.target.earlier_caps:
                     stored = await self._finished_earlier(call)
-                invocation = self._store.invocation
+                invocation, tally = self._store.invocation, self.context.tally
                 if stored and not (self._connect and stored.is_asked_again_by(invocation)):
-                    self.context.tally.cache_hits += 1
+                    tally.cache_hits += 1
                     return stored
-                return self._tallied(await self._buy(call))
+                reply = await self._buy(call)
+                tally.calls += 1
+                tally.input_tokens += reply.completion.usage.input_tokens or 0
+                tally.output_tokens += reply.completion.usage.output_tokens or 0
+                tally.spent_usd += reply.cost_usd or 0.0
+                tally.unpriced += reply.cost_usd is None
+                return reply
             except (OverBudget, StoreError) as error:
                 self.context.halt_all(str(error))
                 raise Halted(str(error)) from None
@@ -153,15 +158,6 @@ class Client:
             prefixes[name] = min(prefixes.get(name, -math.inf), now())
             self._warmed.fire()
 
-    def _tallied(self, reply: StoredReply) -> StoredReply:
-        tally, usage = self.context.tally, reply.completion.usage
-        tally.calls += 1
-        tally.input_tokens += usage.input_tokens or 0
-        tally.output_tokens += usage.output_tokens or 0
-        tally.spent_usd += reply.cost_usd or 0.0
-        tally.unpriced += reply.cost_usd is None
-        return reply
-
 
 class Engine:
     """Without `keys` it is offline."""
@@ -185,9 +181,11 @@ class Engine:
         self._clock = AwakeClock()
         self._background: set[asyncio.Task[None]] = set()
         self._in_flight: dict[bytes, Pulse] = {}
-        self._providers = self._provider_gates(targets)
+        endpoints = {target.endpoint.name: target.endpoint for target in targets}
+        sockets = max(available_sockets() // len(endpoints), 1)
+        self._providers = {name: ProviderGate(one, sockets) for name, one in endpoints.items()}
         self._overruns = defaultdict[tuple[str, str], Overruns](Overruns)
-        self.clients = [self._client(target) for target in targets]
+        self.clients = [self._client(target, sockets) for target in targets]
         by_label = {client.target.model.label: client for client in self.clients}
         for client in self.clients:
             client.peers, client.in_flight = by_label, self._in_flight
@@ -228,19 +226,13 @@ class Engine:
             if target.endpoint.preset != "local":
                 self._providers[target.endpoint.name].share = share
 
-    def _provider_gates(self, targets: Sequence[Target]) -> dict[str, ProviderGate]:
-        endpoints = {target.endpoint.name: target.endpoint for target in targets}
-        sockets = max(available_sockets() // len(endpoints), 1)
-        for target in targets:
-            wanted = target.model.concurrency or target.endpoint.settings.concurrency or 0
-            if wanted > sockets:
-                self._events.tell(
-                    f"{target.model.label}: concurrency is lowered from {wanted:,} to {sockets:,} "
-                    "by the limit on open files. Raise it with `ulimit -n`."
-                )
-        return {name: ProviderGate(endpoint, sockets) for name, endpoint in endpoints.items()}
-
-    def _client(self, target: Target) -> Client:
+    def _client(self, target: Target, sockets: int) -> Client:
+        wanted = target.model.concurrency or target.endpoint.settings.concurrency or 0
+        if wanted > sockets:
+            self._events.tell(
+                f"{target.model.label}: concurrency is lowered from {wanted:,} to {sockets:,} "
+                "by the limit on open files. Raise it with `ulimit -n`."
+            )
         halt = partial(self._halt_for, target)
         context = ModelContext(target, Stop(), Tally(), self._events, halt, self.halt)
         gate = Gate(target.model, self._providers[target.endpoint.name])
@@ -286,9 +278,7 @@ class Engine:
                 if (batch.endpoint, batch.model) == (target.identity, target.model.id):
                     client.batcher.adopt(batch)
                     left.remove(batch)
-        store.budget.used_before += sum(
-            batch.worst_case for batch in left if batch.invocation in starts
-        )
+        store.budget.used_before += sum(one.worst_case for one in left if one.invocation in starts)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

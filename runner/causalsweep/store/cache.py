@@ -1,12 +1,16 @@
 """The reply cache: every reply ever paid for, by the hash of its request, and open batches."""
 
+import errno
 import hashlib
+import os
 import sqlite3
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import zstandard
 
@@ -45,6 +49,9 @@ _FIND = f"{_SELECT} WHERE key = ?"
 
 INSERT_BATCHES = "INSERT OR REPLACE INTO batches VALUES {rows}"
 DELETE_BATCHES = "DELETE FROM batches WHERE id IN (VALUES {rows})"
+
+_FILES = 8  # the system walks all of a file's locks to set one
+_IS_TAKEN = (errno.EACCES, errno.EAGAIN, errno.EDEADLK)
 
 
 def _withhold_secrets(connection: sqlite3.Connection) -> None:
@@ -205,24 +212,88 @@ def custom_id(batch_id: str, position: int) -> str:
 
 def open_batches(cache: Cache) -> list[Batch]:
     query = "SELECT id, endpoint, model, buyer, items, created_at, file_id, remote_id FROM batches"
-    return [
-        Batch(name, endpoint, model, buyer, _items(cache, blob), created, file, remote, saved=True)
-        for name, endpoint, model, buyer, blob, created, file, remote in list(cache.query(query))
-    ]
+    batches = []
+    for name, endpoint, model, buyer, blob, created, file, remote in list(cache.query(query)):
+        try:
+            items = {bytes.fromhex(key): Item(*item) for key, item in decompressed(blob).items()}
+        except zstandard.ZstdError:
+            raise damaged(cache.path, "an open batch fails its checksum") from None
+        batches.append(Batch(name, endpoint, model, buyer, items, created, file, remote, True))
+    return batches
 
 
 def remote_ids(cache: Cache) -> set[str]:
     return {found for (found,) in cache.query("SELECT remote_id FROM batches")}
 
 
-def _items(cache: Cache, blob: bytes) -> dict[bytes, Item]:
-    try:
-        return {bytes.fromhex(key): Item(*item) for key, item in decompressed(blob).items()}
-    except zstandard.ZstdError:
-        raise damaged(cache.path, "an open batch fails its checksum") from None
-
-
-def batch_row(batch: Batch) -> tuple[Any, ...]:
+def batch_row(batch: Batch) -> Values:
     items = compressed({key.hex(): tuple(item) for key, item in batch.items.items()})
     row = (batch.id, batch.endpoint, batch.model, batch.invocation, batch.created_at, batch.file_id)
     return (*row, batch.remote_id, batch.worst_case, items)
+
+
+class Claims:
+    """Tells the runs on a cache which replies another is buying, so that none is paid twice.
+
+    A claim is a lock on one byte of an empty file. The system drops it if its process is killed.
+    Such locks belong to a whole process, so its runs share one of these for each cache.
+    """
+
+    _open: ClassVar[dict[Path, "Claims"]] = {}
+    _lock = threading.Lock()
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        names = (path / f".claims-{number}.lock" for number in range(_FILES))
+        self._files = [os.open(name, os.O_RDWR | os.O_CREAT, 0o600) for name in names]
+        self._held: set[int] = set()
+        self._users = 0
+
+    @classmethod
+    def open(cls, folder: Path) -> "Claims":
+        path = folder.resolve()
+        with cls._lock:
+            claims = cls._open[path] = cls._open.get(path) or cls(path)
+            claims._users += 1
+        return claims
+
+    def close(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                del self._open[self._path]
+                for file in self._files:
+                    os.close(file)
+
+    def take(self, key: bytes) -> bool:
+        place = int.from_bytes(key[:7])
+        with self._lock:
+            if place in self._held or not _set_lock(self._files, place, locked=True):
+                return False
+            self._held.add(place)
+        return True
+
+    def release(self, key: bytes) -> None:
+        place = int.from_bytes(key[:7])
+        with self._lock:
+            if place in self._held:
+                self._held.remove(place)
+                _set_lock(self._files, place, locked=False)
+
+
+def _set_lock(files: list[int], place: int, *, locked: bool) -> bool:
+    """False if another process holds it. A disk that is out of locks holds no call up."""
+    file = files[place % _FILES]
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            os.lseek(file, place, os.SEEK_SET)
+            msvcrt.locking(file, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN, 1, place)
+    except OSError as error:
+        return error.errno not in _IS_TAKEN
+    return True

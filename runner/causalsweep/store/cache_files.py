@@ -45,7 +45,7 @@ from causalsweep.store.writer import Values, insert
 
 _SMALLEST_ROW_BYTES = 30
 _UNREADABLE = (zstandard.ZstdError, TypeError, ValueError, MemoryError)
-_SHARING = "FROM replies WHERE prompt NOTNULL"
+_PROMPTS_IN_USE = "SELECT prompt FROM replies WHERE prompt NOTNULL"
 _INSERTS = {"replies": INSERT_REPLIES, "batches": INSERT_BATCHES, "prompts": INSERT_PROMPTS}
 _LOST_PROMPT = {"messages": [{"role": "user", "content": "(lost when the cache was damaged)"}]}
 
@@ -101,9 +101,7 @@ def delete(cache: Cache, keys: Iterable[bytes], batch_ids: Iterable[str]) -> Non
     with cache.rewriting():
         cache.connection.executemany("DELETE FROM replies WHERE key = ?", zip(keys))
         cache.connection.executemany("DELETE FROM batches WHERE id = ?", zip(batch_ids))
-        cache.connection.execute(
-            f"DELETE FROM prompts WHERE hash NOT IN (SELECT prompt {_SHARING})"
-        )
+        cache.connection.execute(f"DELETE FROM prompts WHERE hash NOT IN ({_PROMPTS_IN_USE})")
     with store_errors(cache.path), cache.turn():
         cache.connection.execute("VACUUM")
 
@@ -128,8 +126,10 @@ def repair_cache(folder: Path) -> tuple[int, bool, Path | None]:
     with store_errors(path), tempfile.TemporaryDirectory(prefix=".repair", dir=folder) as scratch:
         with closing(_alone(path)) as old, Cache(Path(scratch), write=True) as new:
             kept, lost = _copy_readable(old, new, path.stat().st_size // _SMALLEST_ROW_BYTES)
-            if not lost and _is_sound(old):
-                return kept, False, None
+            with suppress(sqlite3.DatabaseError):
+                old.execute("PRAGMA writable_schema = OFF")
+                if not lost and old.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",):
+                    return kept, False, None
         aside = folder / f"damaged-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
         for suffix in "", "-wal":
             with suppress(FileNotFoundError):
@@ -175,7 +175,7 @@ def _copy_readable(old: sqlite3.Connection, new: Cache, most_rows: int) -> tuple
                     if isinstance(error, sqlite3.Error) and not is_damage(error):
                         raise
                     lost = True
-        stand_ins = f"INSERT OR IGNORE INTO prompts SELECT prompt, ? {_SHARING}"
+        stand_ins = f"INSERT OR IGNORE INTO prompts SELECT prompt, ? FROM ({_PROMPTS_IN_USE})"
         new.connection.execute(stand_ins, (compressed(_LOST_PROMPT),))
         note_caps(new.connection)
         (kept,) = new.connection.execute("SELECT count(*) FROM replies").fetchone()
@@ -190,13 +190,6 @@ def _whole(table: str, row: Values) -> Values:
             raise TypeError
     decompressed(row.record if isinstance(row, CacheRow) else row[-1])
     return row
-
-
-def _is_sound(connection: sqlite3.Connection) -> bool:
-    with suppress(sqlite3.DatabaseError):
-        connection.execute("PRAGMA writable_schema = OFF")
-        return bool(connection.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",))
-    return False
 
 
 class _Line(BaseModel):

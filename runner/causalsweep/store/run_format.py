@@ -1,9 +1,8 @@
 """The formats of a run's store. All that is known of earlier ones is here."""
 
 import sqlite3
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import takewhile
+from itertools import starmap, takewhile
 from typing import Any
 
 import orjson
@@ -55,7 +54,11 @@ def _move_trials(connection: sqlite3.Connection) -> None:
     series: dict[tuple[str, str], int] = {}
     cells: dict[tuple[int, str, str], int] = {}
     last_case = None
-    for trial, row in _whole_trials(connection):
+    with_case = "SELECT * FROM trials_1 WHERE case_number IN (SELECT number FROM cases_1)"
+    for trial in starmap(TrialRow, connection.execute(f"{with_case} ORDER BY 1")):
+        if not (trial.columns and _is_json(trial.columns, trial.outcome, trial.calls)):
+            continue  # the next start makes a damaged one again from the cache
+        row = orjson.loads(trial.columns)
         names = list(takewhile("case".__ne__, row))[3:]  # after the trial, model and strategy
         labels = labels_text({name: row[name] for name in names})
         series_id = series.setdefault((trial.task, labels), len(series) + 1)
@@ -79,15 +82,6 @@ def _move_trials(connection: sqlite3.Connection) -> None:
         ("samples", "?, ?, ?", records.unsaved),
     ):
         connection.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
-
-
-def _whole_trials(connection: sqlite3.Connection) -> Iterator[tuple[TrialRow, dict[str, Any]]]:
-    """Damaged ones are left out, and the next start makes them again from the cache."""
-    query = "SELECT * FROM trials_1 WHERE case_number IN (SELECT number FROM cases_1) ORDER BY 1"
-    for stored in connection.execute(query):
-        trial = TrialRow(*stored)
-        if trial.columns and _is_json(trial.columns, trial.outcome, trial.calls):
-            yield trial, orjson.loads(trial.columns)
 
 
 def _is_json(*blobs: bytes) -> bool:

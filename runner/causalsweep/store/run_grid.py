@@ -7,7 +7,7 @@ import orjson
 
 from causalsweep.store.cache import Cache
 from causalsweep.store.run_rows import SERIES_BITS, CaseRow, Cell, TrialRow, stored_case_number
-from causalsweep.store.run_store import OUTDATED, RunStore
+from causalsweep.store.run_store import DELETE_UNUSED_CASES, OUTDATED, RunStore
 from causalsweep.store.writer import Writer, insert
 
 Place = tuple[int, int, int]
@@ -60,7 +60,7 @@ def regrid(store: RunStore, cells: Cells, number_of: NumberOf) -> int:
         f"UPDATE trials SET number = {new} WHERE number != {new}",
         f"DELETE FROM trials WHERE number <= {_REMOVED}",
         "UPDATE trials SET number = -1 - number WHERE number < 0",
-        "DELETE FROM cases WHERE number NOT IN (SELECT case_number FROM trials)",
+        DELETE_UNUSED_CASES,
     ):
         connection.execute(statement)
     (after,) = connection.execute(f"SELECT count(*) {_FINISHED} AND current").fetchone()
@@ -103,18 +103,13 @@ def trial_states(store: RunStore, cache: Cache | None) -> bytearray:
         if current and lost:
             hurt.append(number)
     for number in hurt:
-        if cache and (trial := store.trial(number)) and _is_asked_again(trial, cache):
-            states[number] = MISSING
+        if cache and (trial := store.trial(number)):
+            for call in map(orjson.loads, trial.calls.splitlines()):
+                if call["finish"] != "ok" and call["finish"] in ("refused", trial.status):
+                    stored = cache.find(bytes.fromhex(call["key"]))
+                    if stored is None or stored.completion.is_provisional:
+                        states[number] = MISSING
     return states
-
-
-def _is_asked_again(trial: TrialRow, cache: Cache) -> bool:
-    for call in map(orjson.loads, trial.calls.splitlines()):
-        if call["finish"] != "ok" and call["finish"] in ("refused", trial.status):
-            stored = cache.find(bytes.fromhex(call["key"]))
-            if stored is None or stored.completion.is_provisional:
-                return True
-    return False
 
 
 class GridWriter:

@@ -39,6 +39,7 @@ OUTDATED = "SELECT cells.id FROM cells JOIN series ON series.id = series WHERE N
 Packed = tuple[Any, ...]
 """A trial as it is stored. Its number comes first, and its compressed record last."""
 
+DELETE_UNUSED_CASES = "DELETE FROM cases WHERE number NOT IN (SELECT case_number FROM trials)"
 INSERT_FACTS = "INSERT OR REPLACE INTO facts VALUES {rows}"
 UPDATE_LEDGER = (
     "UPDATE starts SET (spent, maybe_billed, in_flight, unpriced) = (VALUES {rows}) "
@@ -226,9 +227,7 @@ class RunStore(Store):
                 (time.time(), orjson.dumps(stopped), start),
             )
             note.unlink(missing_ok=True)
-            self.connection.execute(
-                "DELETE FROM cases WHERE number NOT IN (SELECT case_number FROM trials)"
-            )
+            self.connection.execute(DELETE_UNUSED_CASES)
 
     def survive_power_cuts(self, wanted: bool) -> None:
         """Every commit survives a kill. To survive a power cut too, it must wait for the disk."""

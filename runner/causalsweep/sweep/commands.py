@@ -14,14 +14,17 @@ from causalsweep.store.cache import Cache
 from causalsweep.store.folder import running
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.progress import Interrupts, Observer
-from causalsweep.sweep.execution.starting import trial_keys
-from causalsweep.sweep.folder import keep_old_study, profiled_usd, remember_home
+from causalsweep.sweep.execution.starting import (
+    keep_old_study,
+    profiled_usd,
+    remember_home,
+    trial_keys,
+)
 from causalsweep.sweep.planning import dry_run
 from causalsweep.sweep.planning.plan import check_affordable, plan_models
 from causalsweep.sweep.prepare import Sweep, may_stop_sooner
 from causalsweep.sweep.running import Options, Ready, at_home, check, execute, load_sweep, notices
-from causalsweep.sweep.targets import with_earlier_caps
-from causalsweep.sweep.weights import with_weights
+from causalsweep.sweep.targets import with_earlier_caps, with_weights
 
 if TYPE_CHECKING:
     from causalsweep.sweep.publishing import Published
@@ -71,10 +74,11 @@ async def preview(
     observer: Observer,
 ) -> list[dry_run.Preview]:
     """One trial or, without its number, every strategy's first case with the first model."""
-    sweep = await with_weights(await _checked_sweep(source, observer, to_buy=False), cache)
+    sweep = await _checked_sweep(source, observer, to_buy=False)
+    grid = await with_weights(sweep.grid, sweep.file.folder, cache)
     for notice in notices(sweep):
         observer.tell(notice)
-    grid, labels = sweep.grid, [target.model.label for target in sweep.grid.targets]
+    labels = [target.model.label for target in grid.targets]
     strategies = {arm.label for block in grid.blocks for arm in block.arms}
     for kind, known in ("model", labels), ("strategy", strategies):
         if (label := wanted[kind]) and label not in known:
@@ -96,8 +100,7 @@ async def preview(
 async def plan(source: ManifestSource, options: Options, observer: Observer) -> dict[str, Any]:
     sweep = await _checked_sweep(source, observer, to_buy=True)
     options, budget = at_home(sweep, options, observer), sweep.file.manifest.budget_usd
-    sweep = await with_weights(sweep, options.cache)
-    grid, search = sweep.grid, None
+    grid, search = await with_weights(sweep.grid, sweep.file.folder, options.cache), None
     with RunStore(options.results / sweep.file.manifest.name) as store:
         used, held = store.used_usd(), open_batches_usd(store, options.cache)
         old = keep_old_study(store, dry=True)
@@ -110,7 +113,7 @@ async def plan(source: ManifestSource, options: Options, observer: Observer) -> 
         models, missed = await plan_models(grid, replies, options.limit, search)
     used += profiled_usd(options.results / sweep.file.manifest.name)
     priced = [model.usd for model in models if model.usd]
-    errors = dict.fromkeys(error for model in models for error in model.errors)
+    troubles = [*dict.fromkeys(error for model in models for error in model.errors), missed]
     return {
         "name": sweep.file.manifest.name,
         "trials": sum(model.trials for model in models),
@@ -133,11 +136,5 @@ async def plan(source: ManifestSource, options: Options, observer: Observer) -> 
         ],
         "main_labels": {task.name: task.main_labels for task in grid.tasks},
         "models": [asdict(model) for model in models],
-        "notices": [
-            *old,
-            *may_stop_sooner(grid),
-            *notices(sweep),
-            *errors,
-            *filter(None, [missed]),
-        ],
+        "notices": [*old, *may_stop_sooner(grid), *notices(sweep), *filter(None, troubles)],
     }

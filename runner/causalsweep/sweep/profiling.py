@@ -37,7 +37,7 @@ from causalsweep.store.replies import StoredReply
 from causalsweep.store.run_store import RunStore
 from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import Interrupts, Observer
-from causalsweep.sweep.folder import PROFILE, RunLog
+from causalsweep.sweep.execution.starting import PROFILE, RunLog
 from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.planning.dry_run import StandIn, first_trials
 from causalsweep.sweep.planning.plan import spending_cap

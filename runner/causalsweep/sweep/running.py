@@ -24,26 +24,23 @@ from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import HangWatch, Interrupts, Observer, Progress
 from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.execution.starting import (
-    CASES_TO_REPLAY,
-    adopt_grid,
-    enter_bill,
-    replay_paid_trials,
-    spending_warnings,
-)
-from causalsweep.sweep.folder import (
     CACHE,
+    CASES_TO_REPLAY,
     RESULTS,
     RunLog,
+    adopt_grid,
+    enter_bill,
     find_home,
     keep_old_study,
     profiled_usd,
     remove_old_report,
+    replay_paid_trials,
+    spending_warnings,
 )
 from causalsweep.sweep.planning.dry_run import missed_by_limit
 from causalsweep.sweep.planning.plan import spending_cap
 from causalsweep.sweep.prepare import Sweep, check_judges, check_sampling, files_named, prepare
-from causalsweep.sweep.targets import check_can_buy, with_earlier_caps
-from causalsweep.sweep.weights import with_weights
+from causalsweep.sweep.targets import check_can_buy, with_earlier_caps, with_weights
 from causalsweep.task_api.catalog import built_in_settings
 
 if TYPE_CHECKING:
@@ -112,7 +109,8 @@ async def check(source: ManifestSource, options: Options, observer: Observer) ->
                     os.environ.setdefault("HF_TOKEN", token)  # to download a local model
     problems.raise_if_any()
     options = at_home(sweep, options, observer)
-    return Ready(await with_weights(sweep, options.cache, keys), options, keys)
+    grid = await with_weights(sweep.grid, file.folder, options.cache, keys)
+    return Ready(replace(sweep, grid=grid), options, keys)
 
 
 def at_home(sweep: Sweep, options: Options, observer: Observer) -> Options:
@@ -197,8 +195,7 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> t
             stopped = _reasons(ready, executor, call_store)
             log.log(f"The run ends. {' '.join(stopped)}")
             with suppress(StoreError):  # the disk is full; `stopped` has said so
-                models = [*recorder.models, *recorder.unswept]
-                warnings = list(spending_warnings(store, models, capped=call_store.capped))
+                warnings = list(spending_warnings(call_store, recorder.all_models))
                 store.end(start, stopped + warnings)
                 for warning in warnings:
                     log.tell(warning)
@@ -220,13 +217,11 @@ async def _supervise(
     interrupts: Interrupts,
     watch: HangWatch,
 ) -> None:
-    models = [*recorder.models, *recorder.unswept]
-
     def progress() -> Progress:
-        for model, tally in zip(models, executor.tallies, strict=True):
+        for model, tally in zip(recorder.all_models, executor.tallies, strict=True):
             model.tally = tally
         budget = call_store.budget
-        return Progress(models, budget.used, budget.cap, budget.has_slowed)
+        return Progress(recorder.all_models, budget.used, budget.cap, budget.has_slowed)
 
     wake, draining, noted = asyncio.Event(), False, now()
     interrupts.notify(wake.set)
@@ -244,7 +239,7 @@ async def _supervise(
                 return
             watch.check_waits(sum(model.finished for model in recorder.models))
             observer.update(progress())
-            activity = {model.label: model.activity() for model in models}
+            activity = {model.label: model.activity() for model in recorder.all_models}
             if now() - noted >= _NOTE_EVERY_S:  # for `status` and `view`
                 noted, note = now(), {"start": call_store.invocation, "models": activity}
                 call_store.note("activity", note)

@@ -1,24 +1,42 @@
-"""A manifest's models, resolved to endpoints and prices."""
+"""A manifest's models, resolved to endpoints, prices and the weights that are served."""
 
+import asyncio
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
+
+import orjson
 
 from causalsweep.core.errors import InputError, Problems, did_you_mean, nearest
+from causalsweep.core.files import replacing
 from causalsweep.engine.calls.target import Target
+from causalsweep.engine.http.session import AwakeClock, open_session
+from causalsweep.engine.http.transport import KeySource, Transport
 from causalsweep.local import models as local_models
-from causalsweep.local.models import DEFAULT_SLOTS, MOST_SLOTS
+from causalsweep.local.models import DEFAULT_SLOTS, MOST_SLOTS, HubModel, locate
 from causalsweep.manifest.load import ManifestFile
 from causalsweep.manifest.models import ModelSettings
 from causalsweep.providers.endpoint import Endpoint, check_model, presets, resolve_endpoint
+from causalsweep.providers.payloads import WRONG_SHAPE, parse, picked, section
 from causalsweep.providers.prices import price_of
+from causalsweep.providers.types import Fault, Json
 from causalsweep.providers.wire import prompt_cache_for
 from causalsweep.store.cache import Cache
 from causalsweep.sweep.grid import Grid
 from causalsweep.task_api.layout import BASELINE
 
 _MOST_EARLIER_CAPS = 8
+
+_WEIGHTS_FILE = "weights.json"
+"""In the cache's folder: for each model, the weights that it was first and last seen with."""
+_TIMEOUT_S = 5
+
+_OF_THE_WEIGHTS = ("root", "digest", "size", "n_params", "n_vocab", "n_embd")
+"""vLLM and SGLang give `root`, Ollama `digest`, and llama.cpp the rest."""
 
 
 def resolve_targets(file: ManifestFile, problems: Problems) -> list[Target]:
@@ -83,13 +101,8 @@ def with_earlier_caps(grid: Grid, cache: Cache) -> Grid:
 
     Models that differ in nothing but `max_tokens` are there to be compared, and share none.
     """
-    likenesses = [
-        (
-            target.identity,
-            target.model.model_dump_json(exclude={"name", "tags", "sweep", "max_tokens"}),
-        )
-        for target in grid.all_targets
-    ]
+    apart = {"name", "tags", "sweep", "max_tokens"}
+    likenesses = [(t.identity, t.model.model_dump_json(exclude=apart)) for t in grid.all_targets]
     in_use = defaultdict[tuple[str, str], set[int]](set)
     for likeness, target in zip(likenesses, grid.all_targets, strict=True):
         in_use[likeness].update(target.model.max_tokens)
@@ -110,17 +123,84 @@ def check_can_buy(file: ManifestFile, targets: Sequence[Target], problems: Probl
         with problems.at(f"{file.name}: model {target.model.label!r}"):
             if target.endpoint.preset == "local":
                 local_models.check_model(target.model.id, file.folder)
-            if file.manifest.budget_usd != math.inf:
-                _check_bounded(target, has_budget=file.manifest.budget_usd is not None)
+            if (budget := file.manifest.budget_usd) != math.inf and target.pricing is None:
+                raise InputError(
+                    "its price is unknown. Give it in dollars per million tokens, as in "
+                    "price = { input = 0.15, output = 0.60 }, or run with no cap: budget_usd = inf."
+                )
+            if budget not in (None, math.inf) and target.is_paid and not target.model.max_tokens:
+                raise InputError(
+                    "without max_tokens a call could cost anything. Set it, to keep budget_usd."
+                )
 
 
-def _check_bounded(target: Target, *, has_budget: bool) -> None:
-    if target.pricing is None:
-        raise InputError(
-            "its price is unknown. Give it in dollars per million tokens, as in "
-            "price = { input = 0.15, output = 0.60 }, or run with no cap: budget_usd = inf."
-        )
-    if has_budget and target.is_paid and not target.model.max_tokens:
-        raise InputError(
-            "without max_tokens a call could cost anything. Set it, to keep budget_usd."
-        )
+async def with_weights(grid: Grid, home: Path, cache: Path, keys: KeySource | None = None) -> Grid:
+    """Weights other than a model's first count as a `cache_tag`. Without keys, the last seen do."""
+    path, targets = cache / _WEIGHTS_FILE, grid.all_targets
+    seen: dict[str, list[str]] = {}
+    with suppress(FileNotFoundError):
+        try:
+            seen = orjson.loads(path.read_bytes())
+        except (orjson.JSONDecodeError, NotADirectoryError, PermissionError):
+            raise InputError(f"{path} can't be read. Restore it, or check --cache.") from None
+    if keys and (told := await _ask_weights(targets, home, keys)):
+        seen |= {name: [seen.get(name, [weights])[0], weights] for name, weights in told.items()}
+        with replacing(path) as scratch:
+            scratch.write_bytes(orjson.dumps(seen, option=orjson.OPT_INDENT_2))
+
+    def tagged(target: Target) -> Target:
+        first, last = seen.get(_name(target), ("", ""))
+        tag = "" if first == last else f"\n#{last}"
+        return replace(target, secret_identity=target.secret_identity + tag)
+
+    return grid.with_targets(map(tagged, targets))
+
+
+def _name(target: Target) -> str:
+    return f"{target.model.id} at {target.identity}"
+
+
+async def _ask_weights(targets: Sequence[Target], folder: Path, keys: KeySource) -> dict[str, str]:
+    async def weights_of(target: Target) -> str | None:
+        endpoint, model = target.endpoint, target.model
+        if endpoint.preset == "local":  # a file's own fingerprint is in the key already
+            if isinstance(place := locate(model.id, folder), HubModel):
+                from causalsweep.local.store import hub_weights  # needs the `local` extra
+
+                return await asyncio.to_thread(hub_weights, model.id, place)
+        elif url := _models_url(endpoint):
+            with suppress(Fault, TimeoutError, *WRONG_SHAPE):  # a server need not tell
+                async with asyncio.timeout(_TIMEOUT_S):
+                    listed = await Transport(session, clock, endpoint, model, keys).fetch(url)
+                return _served_weights(parse(listed), model.id)
+        return None
+
+    models = {_name(target): target for target in targets}
+    async with open_session() as session:
+        with closing(AwakeClock()) as clock:
+            told = await asyncio.gather(*map(weights_of, models.values()))
+    return {
+        name: f"weights-{hashlib.sha256(weights.encode()).hexdigest()[:12]}"
+        for name, weights in zip(models, told, strict=True)
+        if weights
+    }
+
+
+def _models_url(endpoint: Endpoint) -> str | None:
+    """None for a hosted provider, whose list says nothing of weights."""
+    if endpoint.quirks.api_key_env or endpoint.quirks.price_provider:
+        return None
+    if endpoint.preset == "ollama":
+        return f"{endpoint.base_url.removesuffix('/v1')}/api/tags{endpoint.query}"
+    return f"{endpoint.base_url}/models{endpoint.query}"
+
+
+def _served_weights(payload: Json, model_id: str) -> str | None:
+    listed = payload.get("data") or payload["models"]
+    named = [m for m in listed if m.get("id", m.get("name")) in (model_id, f"{model_id}:latest")]
+    if named:
+        facts = picked(section(named[0], "meta") | named[0], _OF_THE_WEIGHTS)
+    else:  # llama.cpp serves its one model under any id, and lists it by its file
+        (only,) = listed
+        facts = picked(section(only, "meta") | only, ("id", *_OF_THE_WEIGHTS))
+    return orjson.dumps(facts).decode() if facts else None

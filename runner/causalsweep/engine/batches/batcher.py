@@ -13,8 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from causalsweep.engine.batches.requests import BatchApi, NotRun, Results
-from causalsweep.engine.calls.budget import OverBudget, is_overrun
-from causalsweep.engine.calls.call_store import LocalCallStore
+from causalsweep.engine.calls.call_store import LocalCallStore, OverBudget, is_overrun
 from causalsweep.engine.calls.target import Call, ModelContext
 from causalsweep.engine.http.transport import Transport
 from causalsweep.engine.waiting import CallFailed, Halted, Pulse

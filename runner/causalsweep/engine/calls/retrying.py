@@ -120,9 +120,8 @@ class RetryPolicy:
     def _all_forbidden(self, call: Call) -> bool:
         """Note a 403. Whether too many prompts in a row have had one for it to be about them."""
         self._forbidden.add(hash(call.question.prompt))
-        return len(self._forbidden) >= (
-            _MANY_CALLS if self._context.tally.in_flight else _FEW_CALLS
-        )
+        most = _MANY_CALLS if self._context.tally.in_flight else _FEW_CALLS
+        return len(self._forbidden) >= most
 
     def _after_429(self, history: History, ticket: Ticket, fault: Fault) -> float:
         context, effort, answers = self._context, history.effort, self._breaker.answers

@@ -3,11 +3,9 @@
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from causalsweep.engine.calls.budget import Loss, Overruns, Reservation
-from causalsweep.engine.calls.call_store import CallStore
+from causalsweep.engine.calls.call_store import CallStore, Loss, Overruns, Reservation
 from causalsweep.engine.calls.retrying import Flagged, History, RetryPolicy
 from causalsweep.engine.calls.target import Call, ModelContext, output_cap
 from causalsweep.engine.http.transport import Attempt, Transport
@@ -43,7 +41,10 @@ class Sender:
         self._overruns = overruns
         self._stream = context.target.endpoint.streams(context.target.model)
         self._policy = RetryPolicy(context, gate)
-        self._checks = ReplyChecks(self._count_tokens)
+        self._calls_tools = False
+        self._ceiling: int | None = None
+        self._most_tokens = self._length_at_most = 0
+        self._turn = asyncio.Lock()
 
     async def buy(self, call: Call) -> StoredReply:
         history = self._policy.begin(call)
@@ -120,7 +121,7 @@ class Sender:
             completion = await self._transport.complete(body, attempt, stream=self._stream)
             if self._policy.is_worth_retrying(history, completion):
                 raise Flagged("retry", "the prompt was flagged by a content filter")
-            await self._checks.check(history.call.question, completion)
+            await self._check(history.call.question, completion)
         except Fault as fault:
             attempt.failed(fault, now() - sent_at)
             self._store.release(reserved, self._loss(attempt) if fault.maybe_billed else None)
@@ -168,18 +169,8 @@ class Sender:
         reply = call.answered(store.invocation, time.time(), cost, completion, history.effort)
         return await store.keep(pack(reply), reserved) or reply
 
-
-class ReplyChecks:
-    """One model's. A reply that fails a check is not stored, so the next run asks again."""
-
-    def __init__(self, count_tokens: Callable[[Question], Awaitable[int | None]]) -> None:
-        self._count_tokens = count_tokens
-        self._calls_tools = False
-        self._ceiling: int | None = None
-        self._most_tokens = self._length_at_most = 0
-        self._turn = asyncio.Lock()
-
-    async def check(self, question: Question, completion: Completion) -> None:
+    async def _check(self, question: Question, completion: Completion) -> None:
+        """A reply that fails is not stored, so the next run asks again."""
         tokens = completion.usage.input_tokens or 0
         if tokens >= _LEAST_CONTEXT and await self._was_cut(question, tokens):
             raise Fault(

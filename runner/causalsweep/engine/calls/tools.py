@@ -53,7 +53,9 @@ class Toolbox:
         try:
             arguments = checker.validate_json(written)
         except ValidationError as invalid:
-            return _failed(call, f"{_problems(invalid)}. The arguments were {written}")
+            places = ((".".join(map(str, e["loc"])), e["msg"]) for e in invalid.errors())
+            problems = (f"{place}: {problem}".removeprefix(": ") for place, problem in places)
+            return _failed(call, f"{'; '.join(problems)}. The arguments were {written}")
         try:
             returned = function(**arguments)
             returned = await returned if inspect.isawaitable(returned) else returned
@@ -64,11 +66,6 @@ class Toolbox:
 
 def _failed(call: ToolCall, problem: str) -> ToolResult:
     return ToolResult(call, _clipped(f"Error: {problem}"), failed=True)
-
-
-def _problems(invalid: ValidationError) -> str:
-    places = ((".".join(map(str, e["loc"])), e["msg"]) for e in invalid.errors())
-    return "; ".join(f"{place}: {problem}".removeprefix(": ") for place, problem in places)
 
 
 def _clipped(text: str) -> str:

@@ -148,12 +148,11 @@ class TrialAsk(Ask):
     async def _complete(self, question: Question, step: str, sample: int) -> Completion:
         """The first reply that is not cut off, under each cap in turn."""
         target, was_cut_off = self._target, False
+        draw = f"{sample} {self._variant}" if self._variant else sample
         for cap in target.model.max_tokens or (None,):
             if cap != question.max_tokens:
                 question = replace(question, max_tokens=cap)
-            call = target.call(
-                question, self._repeat, f"{sample} {self._variant}" if self._variant else sample
-            )
+            call = target.call(question, self._repeat, draw)
             try:
                 known = self._replies.get(call.key)
                 completion = known or (stored := await self._replier.reply(call)).completion
@@ -167,7 +166,7 @@ class TrialAsk(Ask):
                 finish = "ok"  # one token is all that was asked for
             if call.key not in self._replies:
                 self._replies[call.key] = completion
-                self._record(stored, call, step, sample, cap, finish)
+                self._record(stored, call, step, sample, finish)
             if finish != "truncated":
                 break
             was_cut_off = True
@@ -218,9 +217,7 @@ class TrialAsk(Ask):
         rows = [row for key in by_sample for row in self._transcript[key]]
         self.note(transcript=rows, tool_calls=len(rows))
 
-    def _record(
-        self, stored: StoredReply, call: Call, step: str, sample: int, cap: int | None, finish: str
-    ) -> None:
+    def _record(self, stored: StoredReply, call: Call, step: str, sample: int, finish: str) -> None:
         usage = stored.completion.usage
         line = {
             "trial": self._trial,
@@ -231,7 +228,7 @@ class TrialAsk(Ask):
             "buyer": stored.invocation,
             "finish": finish,
             "served_model": stored.completion.served_model,
-            "max_tokens": cap,
+            "max_tokens": call.question.max_tokens,
             "finished_at": stored.finished_at,
             "prompt_characters": len(call.question.text),
             **vars(stored.effort),

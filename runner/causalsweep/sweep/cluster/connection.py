@@ -19,8 +19,7 @@ import causalsweep
 from causalsweep.core.errors import InputError, Problems
 from causalsweep.core.events import Tally
 from causalsweep.core.files import source_digest
-from causalsweep.engine.calls.budget import Loss, OverBudget, Reservation
-from causalsweep.engine.calls.call_store import LocalCallStore
+from causalsweep.engine.calls.call_store import LocalCallStore, Loss, OverBudget, Reservation
 from causalsweep.engine.calls.target import Target
 from causalsweep.store.cache import INSERT_REPLIES
 from causalsweep.store.database import StoreError

@@ -15,7 +15,7 @@ from typing import Any
 
 from distributed import Reschedule, secede
 
-from causalsweep.engine.calls.budget import Loss, Reservation
+from causalsweep.engine.calls.call_store import Loss, Reservation
 from causalsweep.store.replies import CacheRow, StoredReply, unpack
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.cluster.connection import SILENCE_S, Orders, Report, Values

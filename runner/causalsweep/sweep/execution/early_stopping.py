@@ -43,13 +43,6 @@ def next_look(cases: int) -> int:
     return _STEP * max(cases // _STEP + 1, int(cases * _GROWTH / _STEP))
 
 
-def rivals(stop: StopSettings, models: Sequence[str], strategies: Sequence[str]) -> list[list[Arm]]:
-    """The groups of arms that are decided on together."""
-    if stop.when == "best_model":
-        return [[(model, strategy) for model in models] for strategy in strategies]
-    return [[(model, strategy) for strategy in strategies] for model in models]
-
-
 class Evidence:
     """The scores of one group of arms, with a cluster of cases as one observation."""
 
@@ -62,7 +55,7 @@ class Evidence:
         self._seen: set[object] = set()
         self._comparisons = groups * len(arms) * (len(arms) - 1)
 
-    def add(self, scores: Sequence[tuple[object, Arm, float]]) -> None:
+    def add(self, scores: Sequence[Score]) -> None:
         """Takes all scores since the last look, each with its cluster and its arm.
 
         A cluster that an earlier look has seen is no new observation, and is left out.
@@ -111,7 +104,7 @@ class Evidence:
         return bool((high - low).item() * span / 2 <= (self._stop.half_width or 0))
 
 
-@dataclass
+@dataclass(eq=False)
 class _Group:
     """Arms that are decided on together, and the stage that they are in."""
 
@@ -154,10 +147,6 @@ class _Group:
             )
         )
 
-    def advance(self) -> None:
-        self.evidence.add(self.scores.pop(self.end, []))
-        self.start, self.end = self.end, next_look(self.end)
-
     def involved(self, arm: Arm) -> list[Arm]:
         """The stopped arm, and the one that beat it if that is still in the grid."""
         by = self.stops[arm]["beaten_by"]
@@ -174,13 +163,12 @@ class EarlyStopping:
         self._groups: dict[tuple[str, Arm], _Group] = {}
         self._columns: dict[str, tuple[str, str]] = {}
         self._grounds: dict[str, list[Any]] = store.run.fact(_GROUNDS, {})
-        groups: list[_Group] = []
         for task in grid.tasks:
             blocks = [block for block in grid.blocks if block.task is task]
             if blocks[0].settings.stop:
-                groups += self._add_task(blocks)
+                self._add_task(blocks)
                 self._resume(task.name, store.run, is_done)
-        for group in groups:
+        for group in dict.fromkeys(self._groups.values()):
             self._decide(group)
         self._save()
 
@@ -214,21 +202,21 @@ class EarlyStopping:
                 group.scores[end] += score
                 self._decide(group)
 
-    def _add_task(self, blocks: list[Block]) -> list[_Group]:
+    def _add_task(self, blocks: list[Block]) -> None:
         task, stop = blocks[0].task, blocks[0].settings.stop
         assert stop is not None
         metric = stop_metric(stop, task)
         models = [target.model.label for target in self._grid.targets]
-        sets = rivals(stop, models, [arm.label for arm in blocks[0].arms])
+        sets = [[(model, arm.label) for arm in blocks[0].arms] for model in models]
+        if stop.when == "best_model":
+            sets = [list(arms) for arms in zip(*sets, strict=True)]
         self._columns[task.name] = metric.column, task.cluster
         rule = f"{stop.when} {metric.column} {stop.half_width}"
         shape = [len(block.series) for block in blocks], self._grid.repeats
-        groups = [
-            _Group(task.name, rule, Evidence(stop, metric, arms, len(sets)), arms, [*arms], *shape)
-            for arms in sets
-        ]
-        self._groups |= {(task.name, arm): group for group in groups for arm in group.arms}
-        return groups
+        for arms in sets:
+            evidence = Evidence(stop, metric, arms, len(sets))
+            group = _Group(task.name, rule, evidence, arms, [*arms], *shape)
+            self._groups |= {(task.name, arm): group for arm in arms}
 
     def _resume(self, task: str, store: RunStore, is_done: Callable[[int], bool]) -> None:
         for arm in store.changed_arms(task):
@@ -248,7 +236,8 @@ class EarlyStopping:
 
     def _decide(self, group: _Group) -> None:
         while group.stage_is_over:
-            group.advance()
+            group.evidence.add(group.scores.pop(group.end, []))
+            group.start, group.end = group.end, next_look(group.end)
             earlier = {a: group.stops[a] for a in group.running if group.stopped_at(a, group.start)}
             for arm in earlier:
                 if self._stands(group, arm):

@@ -187,8 +187,11 @@ class HangWatch:
         """Name code that awaits one thing for long, while no trial finishes."""
         if self._beat - self._looked > NAMED_AFTER_S:
             tasks = asyncio.all_tasks() if finished == self._finished else ()
-            stacks = (list(_awaiting(task.get_coro()))[::-1] for task in tasks)
-            waiting = {_place(stack) for stack in stacks if _awaits_own_code(stack)}
+            waiting = set()
+            for stack in (list(_awaiting(task.get_coro()))[::-1] for task in tasks):
+                inner = next((frame for frame in stack if not _is_asyncio(frame)), None)
+                if inner and _is_users(inner) and _trial_in(stack):  # so it awaits no model
+                    waiting.add(_place(stack))
             for place in sorted(waiting & self._waiting)[:1]:
                 self._name(place)
             self._looked, self._finished, self._waiting = self._beat, finished, waiting
@@ -226,12 +229,6 @@ def _awaiting(coroutine: Any) -> Iterator[FrameType]:
     while frame := getattr(coroutine, "cr_frame", None):
         yield frame
         coroutine = coroutine.cr_await
-
-
-def _awaits_own_code(stack: list[FrameType]) -> bool:
-    """Whether a trial waits for something other than a model."""
-    inner = next((frame for frame in stack if not _is_asyncio(frame)), None)
-    return bool(inner and _is_users(inner) and _trial_in(stack))
 
 
 def _is_asyncio(frame: FrameType) -> bool:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from causalsweep.core.events import STOPPED, Events
-from causalsweep.engine.calls.budget import Budget
-from causalsweep.engine.calls.call_store import LocalCallStore
+from causalsweep.engine.calls.call_store import Budget, LocalCallStore
 from causalsweep.engine.calls.target import Call, Target
 from causalsweep.engine.waiting import Halted, Pulse
 from causalsweep.store.run_grid import DONE, Cells, GridWriter, trial_states
@@ -22,13 +21,12 @@ from causalsweep.sweep.grid import Grid, Trial, Verdict
 from causalsweep.sweep.planning.dry_run import StandIn, first_trials
 from causalsweep.sweep.trial import run_trial
 
-_MARGIN = 1.25
-_STORED_TRIALS_READ = 500
-
 if TYPE_CHECKING:
     from causalsweep.sweep.execution.early_stopping import EarlyStopping
     from causalsweep.sweep.execution.search import Search
 
+_MARGIN = 1.25
+_STORED_TRIALS_READ = 500
 _FAILURES_TOLD = 5
 
 
@@ -150,7 +148,7 @@ class Recorder:
             )
             for model, target in enumerate(grid.targets)
         ]
-        self.unswept = [ModelProgress(target.model.label, 0, 0) for target in grid.unswept]
+        self.all_models = self.models + [ModelProgress(t.model.label, 0, 0) for t in grid.unswept]
         self.trial_ended = Pulse()
         self.funds = TrialFunds(grid, store.budget, self.models)
         self._upcoming = [
@@ -201,9 +199,7 @@ class Recorder:
     def take(self, model: int) -> Trial | None:
         """Hand out the model's next trial, unless it has to wait for the budget or a decision."""
         trial = self.peek(model)
-        if trial is None or self._verdict(trial) == "wait":
-            return None
-        if not self.funds.begin(trial):
+        if trial is None or self._verdict(trial) == "wait" or not self.funds.begin(trial):
             return None
         self.models[model].handed_out += 1
         self._open[trial.number] = trial

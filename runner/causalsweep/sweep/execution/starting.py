@@ -1,12 +1,16 @@
-"""What a start does to a stored run before any call, and what it settles after the last."""
+"""What a start does to a run's folder and store before any call, and settles after the last."""
 
 import asyncio
 import hashlib
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 import orjson
@@ -14,15 +18,16 @@ import orjson
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import source_digest
 from causalsweep.core.templates import Templates
-from causalsweep.core.text import count, dollars
-from causalsweep.engine.calls.call_store import ACCOUNTS, stored_accounts
-from causalsweep.engine.calls.target import Target
+from causalsweep.core.text import count, dollars, printable
+from causalsweep.engine.calls.call_store import ACCOUNTS, LocalCallStore, stored_accounts
 from causalsweep.manifest.load import ManifestFile
 from causalsweep.providers.types import Question
 from causalsweep.store.cache import Cache
+from causalsweep.store.database import store_errors
+from causalsweep.store.folder import LOG_NAME, publishing
 from causalsweep.store.run_grid import Cells, Place, cases_reached, delete_stale, regrid
 from causalsweep.store.run_rows import Cell, RunFacts, labels_text
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import FILE_NAME, RunStore
 from causalsweep.sweep.execution.progress import Interrupts, ModelProgress
 from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.grid import Grid
@@ -31,6 +36,12 @@ from causalsweep.sweep.prepare import Sweep
 from causalsweep.sweep.trial import case_row, run_trial
 from causalsweep.task_api.layout import as_json
 from causalsweep.task_api.user_code import code_digest, strings_in
+
+RESULTS = Path("results")
+CACHE = Path("cache")
+
+PROFILE = "profile"
+"""The folder, in a run's own, of what `causalsweep profile` measured and spent."""
 
 CASES_TO_REPLAY = "cases_to_replay"
 """The fact that says how far into each series there may be paid trials that are not shown."""
@@ -46,6 +57,91 @@ _NOT_IN_A_REPLY = {
     *("provider", "tags", "vary", "stream", "batch", "sweep"),
     *("concurrency", "requests_per_minute", "tokens_per_minute"),
 }
+
+
+def find_home(sweep: Sweep, results: Path, cache: Path) -> tuple[Path, Path]:
+    """The folders of results and cache. Default ones give way to those of the manifest's run."""
+    record, name = _record(sweep, results), sweep.file.manifest.name
+    if record and not (results / name).exists():
+        with suppress(OSError):
+            home = Path(os.fsdecode(record.read_bytes()))
+            if (home / RESULTS / name).is_dir():
+                return home / RESULTS, home / CACHE if _is_default(cache, CACHE) else cache
+    return results, cache
+
+
+def remember_home(sweep: Sweep, results: Path) -> None:
+    """Call it once the run's folder exists."""
+    if record := _record(sweep, results):
+        with suppress(OSError):  # a home folder may be read-only
+            record.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            record.write_bytes(os.fsencode(Path.cwd()))
+
+
+def _record(sweep: Sweep, results: Path) -> Path | None:
+    is_free = all(target.pricing and not target.is_paid for target in sweep.grid.all_targets)
+    if is_free or not (_is_default(results, RESULTS) and (manifest := sweep.file.path)):
+        return None
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    name = hashlib.sha256(os.fsencode(manifest.resolve() / sweep.file.manifest.name))
+    return Path(state, "causalsweep", "homes", name.hexdigest()[:32])
+
+
+def _is_default(folder: Path, default: Path) -> bool:
+    return folder.absolute() == default.absolute()
+
+
+def profiled_usd(folder: Path) -> float:
+    """The part of the run's budget that profiles have used."""
+    with RunStore(folder / PROFILE) as ledger:
+        return ledger.used_usd()
+
+
+def keep_old_study(store: RunStore, *, dry: bool = False) -> list[str]:
+    """Copy an earlier release's run to a free name beside it. Gives the line that says so."""
+    if not store.fact("migrated"):
+        return []
+    folder = store.path.parent
+    names = (folder.with_name(f"{folder.name}-old{n if n > 1 else ''}") for n in count(1))
+    kept = next(name for name in names if not name.exists())
+    if not dry:
+        with store_errors(kept):
+            ignored = shutil.ignore_patterns(f"{FILE_NAME}*", ".*.lock")
+            shutil.copytree(folder, kept, symlinks=True, ignore=ignored)
+            store.copy_to(kept).close()
+    return [
+        f"{folder} is from an earlier release, so changed prompts are bought again (see "
+        f"CHANGELOG.md). `run` keeps that study whole as {kept}."
+    ]
+
+
+def remove_old_report(folder: Path) -> None:
+    """Remove the report and figures, with no slow import if there are none."""
+    if (folder / "report.html").exists() or (folder / "figures").exists():
+        from causalsweep.report.publish import remove_report
+
+        with store_errors(folder), publishing(folder):
+            remove_report(folder)
+
+
+class RunLog:
+    def __init__(self, folder: Path, tell: Callable[[str], None]) -> None:
+        with store_errors(folder / LOG_NAME):
+            self._file = (folder / LOG_NAME).open("ab", buffering=0)
+        self._tell = tell
+
+    def log(self, line: str) -> None:
+        stamp = time.strftime("%Y-%m-%d %H:%M:%S%z")
+        text = printable(line).replace("\n", "\n    ")
+        with suppress(OSError):  # a full disk is reported by the store
+            self._file.write(f"{stamp} {text}\n".encode(errors="replace"))
+
+    def tell(self, line: str) -> None:
+        self.log(line)
+        self._tell(line)
+
+    def close(self) -> None:
+        self._file.close()
 
 
 def adopt_grid(store: RunStore, sweep: Sweep, cache: Path, *, replace: bool) -> tuple[Cells, bool]:
@@ -151,9 +247,7 @@ def enter_bill(store: RunStore, billed: float) -> str:
     return f"The bill is entered: {dollars(store.used_usd())} is used, not {dollars(before)}."
 
 
-def spending_warnings(
-    store: RunStore, models: Sequence[ModelProgress], *, capped: bool
-) -> Iterator[str]:
+def spending_warnings(store: LocalCallStore, models: Sequence[ModelProgress]) -> Iterator[str]:
     """Sentences for the end of a run, on where its count and the bill may differ."""
     for model in models:
         if (tally := model.tally).overruns:
@@ -166,9 +260,8 @@ def spending_warnings(
                 f"{model.label}: {count(tally.overruns, 'call')} cost more than the worst case, "
                 f"because {cause}. A budget can be passed, so set a limit at the provider too."
             )
-    if not capped:
-        return
-    if unsure := round(sum(start.maybe_billed + start.in_flight for start in store.starts()), 9):
+    starts = store.run.starts() if store.capped else []
+    if unsure := round(sum(start.maybe_billed + start.in_flight for start in starts), 9):
         yield (
             f"The budget counts {dollars(unsure)} for calls that may have been billed. To count "
             "the real bill instead, run the same command with --billed and the run's total."
@@ -180,7 +273,10 @@ def trial_keys(file: ManifestFile, grid: Grid, templates: Templates) -> tuple[Ce
     hashes = templates.hashes()
     shared = {name: text for name, text in hashes.items() if not name.startswith("file:")}
     common = _digest(file.manifest.seed, shared, source_digest())
-    asked = {target.model.label: _digest(_asked_of(target)) for target in grid.all_targets}
+    asked = {}
+    for target in grid.all_targets:
+        sent = target.model.model_dump(mode="json", exclude=_NOT_IN_A_REPLY)
+        asked[target.model.label] = _digest((sent, target.call(Question("", 1000), 0, 0).key.hex()))
     models = [(target.model.label, asked[target.model.label]) for target in grid.targets]
 
     @cache
@@ -221,11 +317,6 @@ def _prompt_files(table: object, hashes: Mapping[str, str]) -> list[str]:
     text = orjson.dumps(table)
     files = (name for name in hashes if name.startswith("file:"))
     return [hashes[name] for name in files if orjson.dumps(name.removeprefix("file:")) in text]
-
-
-def _asked_of(target: Target) -> object:
-    settings = target.model.model_dump(mode="json", exclude=_NOT_IN_A_REPLY)
-    return settings, target.call(Question("", 1000), 0, 0).key.hex()
 
 
 def _digest(*content: object) -> str:
