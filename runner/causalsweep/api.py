@@ -15,7 +15,7 @@ from causalsweep.display import Display
 from causalsweep.graphs.queries import to_digraph
 from causalsweep.graphs.sources import find_network
 from causalsweep.manifest.load import ManifestSource
-from causalsweep.store.folder import find_run
+from causalsweep.store.run_store import find_run
 from causalsweep.strategies import registry
 from causalsweep.sweep import commands, prepare
 from causalsweep.sweep.execution.progress import Interrupts, Observer, on_new_loop

@@ -10,8 +10,7 @@ import pytest
 
 from causalsweep.core.errors import InputError
 from causalsweep.store.cache import Cache
-from causalsweep.store.folder import is_running, publishing, running
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import RunStore, is_running, publishing, running
 from tests.support.commands import command
 from tests.support.engine_runs import RUN, stored_records, trials, why_stopped
 from tests.support.server_script import Raw

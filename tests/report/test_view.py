@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from causalsweep.report.run import Run
-from causalsweep.store.folder import running
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import RunStore, running
 from tests.support.pages import viewing
 from tests.support.sweeps import faultless, manifest, wait_until
 

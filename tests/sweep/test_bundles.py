@@ -190,7 +190,7 @@ def test_a_local_models_file_is_not_needed(workspace, server, monkeypatch):
     async def serve(*_, **__):
         yield server.url
 
-    monkeypatch.setattr("causalsweep.sweep.execution.local_executor.serve", serve)
+    monkeypatch.setattr("causalsweep.sweep.execution.recorder.serve", serve)
     (workspace.folder / "m.gguf").write_bytes(b"GGUF" + bytes(100))
     content = manifest(server.url) | {"providers": None}
     content["models"] = [{"provider": "local", "id": str(workspace.folder / "m.gguf")}]

@@ -27,8 +27,7 @@ from causalsweep.store.cache_files import (
     import_replies,
     repair_cache,
 )
-from causalsweep.store.folder import find_run
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import RunStore, find_run
 
 app = typer.Typer(help="Inspect, export, import, prune and repair stored replies.")
 

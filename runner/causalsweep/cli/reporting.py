@@ -24,7 +24,7 @@ from causalsweep.core.files import expanded
 from causalsweep.core.text import count
 from causalsweep.display import Display
 from causalsweep.store.database import store_errors
-from causalsweep.store.folder import find_run
+from causalsweep.store.run_store import find_run
 from causalsweep.sweep.execution.progress import Interrupts, Observer, on_new_loop
 
 if TYPE_CHECKING:

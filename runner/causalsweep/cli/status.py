@@ -28,8 +28,7 @@ from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.core.text import count, dollars, duration
 from causalsweep.display import Display
 from causalsweep.report.trials import TrialReader, heading, labels_of, trial_lines
-from causalsweep.store.folder import find_run, run_folders
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import RunStore, find_run, run_folders
 from causalsweep.sweep.execution.progress import on_new_loop
 from causalsweep.task_api.layout import Layout
 
@@ -47,7 +46,7 @@ def status(run: Run, results: ResultsOption = Path("results"), as_json: JsonOpti
     from causalsweep.report.run import progress_table
     from causalsweep.report.run_status import spent
     from causalsweep.report.tables.table import display
-    from causalsweep.store.folder import LOG_NAME
+    from causalsweep.store.run_store import LOG_NAME
 
     with Reader(folder := find_run(run, results)) as opened:
         found: Any = opened.status()

@@ -132,9 +132,8 @@ class Client:
         if self._sender is None:
             async with self._connecting:
                 self.context.stop.check()
-                self._sender = self._sender or await self.context.stop.unless_tripped(
-                    self._connect()
-                )
+                if self._sender is None:
+                    self._sender = await self.context.stop.unless_tripped(self._connect())
         if call.question.prefix and self.target.caches_prefix(call.question):
             return await self._buy_with_prefix(call, self._sender)
         return await self._sender.buy(call)

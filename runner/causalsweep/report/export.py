@@ -33,7 +33,7 @@ from causalsweep.report.exported import (
 from causalsweep.report.run_status import Provenance, run_status
 from causalsweep.report.trials import outcome_of
 from causalsweep.store.database import store_errors
-from causalsweep.store.run_rows import ModelFacts
+from causalsweep.store.run_format import ModelFacts
 from causalsweep.store.run_store import Packed, RunStore, TrialRow
 from causalsweep.task_api.layout import JUDGING, Layout
 from causalsweep.task_api.task import AnyTask, Frame, Task

@@ -32,9 +32,8 @@ from causalsweep.report.trials import TrialReader, cache_of, layouts_in
 from causalsweep.stats.scores import STATUSES, scores_by
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import StoreError
-from causalsweep.store.folder import RESCORED, is_running
-from causalsweep.store.run_rows import ModelActivity
-from causalsweep.store.run_store import FILE_NAME, RunStore
+from causalsweep.store.run_format import ModelActivity
+from causalsweep.store.run_store import FILE_NAME, RESCORED, RunStore, is_running
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy
 from causalsweep.task_api.layout import Layout, Row
 from causalsweep.task_api.task_results import best_first

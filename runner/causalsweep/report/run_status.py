@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from causalsweep.core.text import count, dollars
 from causalsweep.store.cache import Cache, open_batches
-from causalsweep.store.run_rows import ModelFacts, StoppedArm
+from causalsweep.store.run_format import ModelFacts, StoppedArm
 from causalsweep.store.run_store import RunStore, Start
 
 

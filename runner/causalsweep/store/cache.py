@@ -18,7 +18,16 @@ from causalsweep.core.errors import InputError
 from causalsweep.core.text import count
 from causalsweep.manifest.secrets import withheld_identity
 from causalsweep.providers.types import Json
-from causalsweep.store.database import Format, Store, damaged, read_only, store_errors
+from causalsweep.store.database import (
+    Format,
+    Store,
+    Values,
+    Writer,
+    damaged,
+    insert,
+    read_only,
+    store_errors,
+)
 from causalsweep.store.replies import (
     CacheRow,
     StoredReply,
@@ -27,7 +36,6 @@ from causalsweep.store.replies import (
     is_provisional,
     unpack,
 )
-from causalsweep.store.writer import Values, Writer, insert
 
 FILE_NAME = "replies.sqlite"
 _COLUMNS = ", ".join(CacheRow._fields)

@@ -35,13 +35,14 @@ from causalsweep.store.cache import (
 )
 from causalsweep.store.database import (
     StoreError,
+    Values,
     check_format,
+    insert,
     is_damage,
     open_file,
     store_errors,
 )
 from causalsweep.store.replies import CacheRow, Effort, StoredReply, compressed, decompressed, pack
-from causalsweep.store.writer import Values, insert
 
 _SMALLEST_ROW_BYTES = 30
 _UNREADABLE = (zstandard.ZstdError, TypeError, ValueError, MemoryError)

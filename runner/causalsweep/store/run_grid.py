@@ -6,9 +6,9 @@ from typing import Any
 import orjson
 
 from causalsweep.store.cache import Cache
-from causalsweep.store.run_rows import SERIES_BITS, CaseRow, Cell, TrialRow, stored_case_number
+from causalsweep.store.database import Writer, insert
+from causalsweep.store.run_format import SERIES_BITS, CaseRow, Cell, TrialRow, stored_case_number
 from causalsweep.store.run_store import DELETE_UNUSED_CASES, OUTDATED, RunStore
-from causalsweep.store.writer import Writer, insert
 
 Place = tuple[int, int, int]
 """A cell's block, arm and model in the grid."""
@@ -73,9 +73,7 @@ def _mark_current(store: RunStore, cells: Sequence[Cell]) -> None:
     connection.execute("UPDATE cells SET current = 0")
     series = [(cell.task, cell.labels, cell.series_key) for cell in cells]
     insert(connection, f"INSERT INTO series (task, labels, key) {upsert}", [*dict.fromkeys(series)])
-    ids = {
-        row[1:]: row[0] for row in connection.execute("SELECT id, task, labels, key FROM series")
-    }
+    ids = {row[1:]: row[0] for row in store.query("SELECT id, task, labels, key FROM series")}
     rows = [(ids[of], c.model, c.strategy, c.key) for of, c in zip(series, cells, strict=True)]
     insert(connection, f"INSERT INTO cells (series, model, strategy, key) {upsert}", rows)
 

@@ -1,24 +1,25 @@
-"""A run's own store: its finished trials, the cases that they met, and what it has spent."""
+"""A run's own store of trials, cases and spending, and the locks of its folder."""
 
 import shutil
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
 import orjson
+from filelock import FileLock, Timeout
 
-from causalsweep.core.files import MEGABYTE
-from causalsweep.store.database import Store, StoreError, copy_store, damaged, store_errors
-from causalsweep.store.run_format import FORMAT
-from causalsweep.store.run_rows import SERIES_BITS, Records, RunFacts
-from causalsweep.store.run_rows import CaseRow as CaseRow
-from causalsweep.store.run_rows import TrialRow as TrialRow
-from causalsweep.store.writer import insert
+from causalsweep.core.errors import InputError, did_you_mean
+from causalsweep.core.files import MEGABYTE, expanded
+from causalsweep.store.database import Store, StoreError, copy_store, damaged, insert, store_errors
+from causalsweep.store.run_format import FORMAT, SERIES_BITS, Records, RunFacts
+from causalsweep.store.run_format import CaseRow as CaseRow
+from causalsweep.store.run_format import TrialRow as TrialRow
 
 FILE_NAME = "run.sqlite"
 _ENDING_NAME = ".ending"
@@ -46,6 +47,16 @@ UPDATE_LEDGER = (
     "WHERE rowid = (SELECT max(rowid) FROM starts)"
 )
 
+LOG_NAME = "run.log"
+RESCORED = ".scored-again"
+"""The folder, in a run's own, of the copy of its store that `report` has scored in another way."""
+_SCRATCH = (
+    ".rescore*",
+    ".export*",
+    *(f".*.{suffix}.[0-9]*" for suffix in ("parquet", "json", "html")),
+    *(f"{folder}/.*.*.[0-9]*" for folder in ("tables", "figures")),
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Start:
@@ -59,12 +70,6 @@ class Start:
     maybe_billed: float
     in_flight: float
     unpriced: int
-
-
-def _reasons(stored: bytes) -> list[str]:
-    with suppress(orjson.JSONDecodeError):  # damage here costs only a message
-        return list(orjson.loads(stored))
-    return []
 
 
 class RunStore(Store):
@@ -93,8 +98,11 @@ class RunStore(Store):
         return orjson.loads(rows[0][0]) if rows else default
 
     def starts(self) -> list[Start]:
-        rows = self.query("SELECT * FROM starts ORDER BY rowid")
-        starts = [Start(row[0], row[1], row[2], _reasons(row[3]), *row[4:]) for row in rows]
+        starts = []
+        for row in self.query("SELECT * FROM starts ORDER BY rowid"):
+            starts.append(start := Start(row[0], row[1], row[2], [], *row[4:]))
+            with suppress(orjson.JSONDecodeError):  # damage here costs only a message
+                start.stopped.extend(orjson.loads(row[3]))
         with suppress(OSError, ValueError, IndexError):
             name, ended_at, stopped = orjson.loads(self.path.with_name(_ENDING_NAME).read_bytes())
             if starts[-1].id == name:
@@ -251,3 +259,70 @@ class RunStore(Store):
         with suppress(OSError):
             shutil.copy(self.path.with_name(_ENDING_NAME), folder)
         return RunStore(folder, write=True)
+
+
+def find_run(run: str | PathLike[str], results: Path) -> Path:
+    """`run` is a run's folder, or its name under `results`."""
+    with suppress(OSError):
+        for folder in (expanded(run), results / run):
+            if (folder / FILE_NAME).is_file() or (folder / "provenance.json").is_file():
+                return folder
+    names = [folder.name for folder in run_folders(results)]
+    hint = did_you_mean(Path(run).stem, names) if names else "Give its folder, or --results."
+    raise InputError(f"no run named {str(run)!r} here or in {results}. {hint}")
+
+
+def run_folders(results: Path) -> list[Path]:
+    return sorted(store.parent for store in results.glob(f"*/{FILE_NAME}"))
+
+
+@contextmanager
+def running(folder: Path) -> Iterator[None]:
+    """Held by the one command that runs this sweep. The system frees it if that is killed."""
+    lock = FileLock(folder / ".run.lock", thread_local=False)
+    with store_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with _looking(folder):
+                lock.acquire(timeout=1)
+        except Timeout:
+            raise InputError(
+                f"{folder} is already being run by another process. Let that finish or stop it; "
+                f"`causalsweep status {folder}` shows how far it is."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_running(folder: Path) -> bool:
+    try:
+        with _looking(folder), FileLock(folder / ".run.lock", blocking=False):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # someone else's folder
+        return False
+
+
+@contextmanager
+def _looking(folder: Path) -> Iterator[None]:
+    """Held by whoever tries the run's lock, so that no other takes that try for a run."""
+    with ExitStack() as stack:
+        with suppress(Timeout):  # its holder is suspended
+            stack.enter_context(FileLock(folder / ".look.lock").acquire(5, poll_interval=0.002))
+        yield
+
+
+@contextmanager
+def publishing(folder: Path) -> Iterator[None]:
+    """Held while tables are written, so that an older snapshot never overwrites a newer one."""
+    with FileLock(folder / ".tables.lock"):
+        for pattern in _SCRATCH:  # left by a command that was killed
+            for path in folder.glob(pattern):
+                if path.is_dir():
+                    shutil.rmtree(path, ignore_errors=True)
+                else:
+                    path.unlink(missing_ok=True)
+        yield

@@ -11,8 +11,7 @@ from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.manifest.load import ManifestSource
 from causalsweep.report.run_status import open_batches_usd
 from causalsweep.store.cache import Cache
-from causalsweep.store.folder import running
-from causalsweep.store.run_store import RunStore
+from causalsweep.store.run_store import RunStore, running
 from causalsweep.sweep.execution.progress import Interrupts, Observer
 from causalsweep.sweep.execution.starting import (
     keep_old_study,

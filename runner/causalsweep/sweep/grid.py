@@ -228,6 +228,5 @@ class Grid:
         each = self.repeats * len(self.targets)
         shapes = [(len(block.series), len(block.arms) * each) for block in self.blocks]
         before = sum(min(cases, case) * trials for cases, trials in shapes)
-        return list(
-            accumulate((trials * (case < cases) for cases, trials in shapes), initial=before)
-        )
+        on_case = (trials * (case < cases) for cases, trials in shapes)
+        return list(accumulate(on_case, initial=before))

@@ -221,7 +221,13 @@ async def check_prompts(blocks: Sequence[Block], targets: Sequence[Target]) -> N
 
     problems = Problems()
     structured = {target.model.structured for target in targets} or {False}
-    for block, with_schema in product(_covering(blocks), sorted(structured)):
+    # Enough blocks to meet each value of each axis, since a case's evidence is slow to make.
+    firsts: dict[object, int] = {}
+    for position, one in enumerate(blocks):
+        for label in one.series.labels.items():
+            firsts.setdefault((one.task.name, label), position)
+    covering = [blocks[position] for position in dict.fromkeys(firsts.values())]
+    for block, with_schema in product(covering, sorted(structured)):
         ask = DryAsk(answer, 2, with_schema)  # two turns of a loop reach each template
         if block.settings.reask:
             with problems.at(), blaming_code(block.task):
@@ -231,16 +237,6 @@ async def check_prompts(blocks: Sequence[Block], targets: Sequence[Target]) -> N
                 with problems.at(), blaming_code(block.task), suppress(NoAnswer):
                     await arm.strategy(block.series.case(0), ask)
     problems.raise_if_any()
-
-
-def _covering(blocks: Sequence[Block]) -> Iterator[Block]:
-    """Enough blocks to meet each value of each axis, since a case's evidence is slow to make."""
-    seen: set[tuple[str, str, Any]] = set()
-    for block in blocks:
-        values = {(block.task.name, *label) for label in block.series.labels.items()}
-        if not values <= seen:
-            seen |= values
-            yield block
 
 
 def register(task: AnyTask, name: str | None) -> None:

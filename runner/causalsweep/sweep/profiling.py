@@ -32,11 +32,10 @@ from causalsweep.report.latency_profile import Level, TimedCall
 from causalsweep.report.run_status import open_batches_usd
 from causalsweep.report.trials import cache_of
 from causalsweep.store.cache import Cache
-from causalsweep.store.folder import running
 from causalsweep.store.replies import StoredReply
-from causalsweep.store.run_store import RunStore
-from causalsweep.sweep.execution.local_executor import LocalExecutor
+from causalsweep.store.run_store import RunStore, running
 from causalsweep.sweep.execution.progress import Interrupts, Observer
+from causalsweep.sweep.execution.recorder import LocalExecutor
 from causalsweep.sweep.execution.starting import PROFILE, RunLog
 from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.planning.dry_run import StandIn, first_trials

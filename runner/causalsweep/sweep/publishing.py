@@ -27,10 +27,9 @@ from causalsweep.report.tables.build import Tables
 from causalsweep.report.trials import outcome_of
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import store_errors
-from causalsweep.store.folder import RESCORED, publishing
 from causalsweep.store.replies import StoredReply
-from causalsweep.store.run_rows import RunFacts
-from causalsweep.store.run_store import FILE_NAME, RunStore, TrialRow
+from causalsweep.store.run_format import RunFacts
+from causalsweep.store.run_store import FILE_NAME, RESCORED, RunStore, TrialRow, publishing
 from causalsweep.sweep.execution.progress import Observer
 from causalsweep.sweep.grid import Grid, Trial
 from causalsweep.sweep.planning.dry_run import StandIn
@@ -116,13 +115,13 @@ async def _rescore(
     facts, tasks = run.store.facts(), list(run.trials.layouts.values())
     manifest = _with_scoring(facts["manifest"], tasks, scoring)
     changed = [task for task in tasks if not scoring.keys().isdisjoint(task.scoring)]
-    built_in = {task: _settings(task, manifest) for task in changed if isinstance(task, Task)}
+    built_in = [task for task in changed if isinstance(task, Task)]
     replayed = {task.name for task in tasks if run_code or task in set(changed) - set(built_in)}
     notes = []
     with TemporaryDirectory(prefix=".rescore", dir=run.folder) as scratch:
         with run.store.copy_to(Path(scratch)) as copy, copy.rewriting():
-            for task, settings in built_in.items():
-                _score_answers(run, copy, task, settings)
+            for task in built_in:
+                _score_answers(run, copy, task, task_tables(manifest)[task.name])
             if replayed:
                 grid = await _grid(facts, manifest, run.cache, run_code)
                 with Cache(run.cache) as replies:
@@ -147,18 +146,14 @@ def _with_scoring(stored: Row, tasks: list[Layout], scoring: Mapping[str, Any]) 
     return manifest
 
 
-def _settings(task: AnyTask, manifest: Row) -> Any:
-    table = task_tables(manifest)[task.name]
-    known = {key: value for key, value in table.items() if key in task.settings.model_fields}
-    return load_table(task.settings, known, task.name)
-
-
 def _labels(task: Layout, line: bytes) -> Row:
     wanted = {*_TRIAL_LABELS, *task.conditions}
     return {name: value for name, value in orjson.loads(line).items() if name in wanted}
 
 
-def _score_answers(run: Run, copy: RunStore, task: AnyTask, settings: Any) -> None:
+def _score_answers(run: Run, copy: RunStore, task: AnyTask, table: Row) -> None:
+    known = {key: value for key, value in table.items() if key in task.settings.model_fields}
+    settings = load_table(task.settings, known, task.name)
     for trial in copy.trials(task.name):
         case, labels = run.trials.restored(task, trial.case_number), _labels(task, trial.columns)
         copy.put(trial._replace(columns=scored(task, case, outcome_of(trial), settings, labels)))
@@ -166,9 +161,8 @@ def _score_answers(run: Run, copy: RunStore, task: AnyTask, settings: Any) -> No
         if row.baselines:
             case, answers = run.trials.restored(task, row.number), orjson.loads(row.answers)
             labels = _labels(task, row.baselines.partition(b"\n")[0])
-            copy.put(
-                row._replace(baselines=scored_baselines(task, case, answers, settings, labels))
-            )
+            baselines = scored_baselines(task, case, answers, settings, labels)
+            copy.put(row._replace(baselines=baselines))
 
 
 async def _grid(facts: RunFacts, manifest: Row, cache: Path, run_code: bool) -> Grid:

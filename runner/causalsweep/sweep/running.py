@@ -19,24 +19,10 @@ from causalsweep.store.cache import Cache
 from causalsweep.store.cache_files import rescue
 from causalsweep.store.database import StoreError
 from causalsweep.store.run_store import RunStore
+from causalsweep.sweep.execution import starting
 from causalsweep.sweep.execution.keys import Keys, check_allowed, environment
-from causalsweep.sweep.execution.local_executor import LocalExecutor
 from causalsweep.sweep.execution.progress import HangWatch, Interrupts, Observer, Progress
-from causalsweep.sweep.execution.recorder import Recorder
-from causalsweep.sweep.execution.starting import (
-    CACHE,
-    CASES_TO_REPLAY,
-    RESULTS,
-    RunLog,
-    adopt_grid,
-    enter_bill,
-    find_home,
-    keep_old_study,
-    profiled_usd,
-    remove_old_report,
-    replay_paid_trials,
-    spending_warnings,
-)
+from causalsweep.sweep.execution.recorder import LocalExecutor, Recorder
 from causalsweep.sweep.planning.dry_run import missed_by_limit
 from causalsweep.sweep.planning.plan import spending_cap
 from causalsweep.sweep.prepare import Sweep, check_judges, check_sampling, files_named, prepare
@@ -57,8 +43,8 @@ _LEAST_FREE_BYTES = 16 * MEGABYTE  # room to store the replies still in flight
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    results: Path = RESULTS
-    cache: Path = CACHE
+    results: Path = starting.RESULTS
+    cache: Path = starting.CACHE
     limit: int | None = None
     offline: bool = False
     scheduler: str | None = None
@@ -114,7 +100,7 @@ async def check(source: ManifestSource, options: Options, observer: Observer) ->
 
 
 def at_home(sweep: Sweep, options: Options, observer: Observer) -> Options:
-    results, cache = find_home(sweep, options.results, options.cache)
+    results, cache = starting.find_home(sweep, options.results, options.cache)
     if results != options.results:
         observer.tell(f"Using the run in {results}, where {sweep.file.name} was first started.")
     return replace(options, results=results, cache=cache)
@@ -139,32 +125,31 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> t
     async with AsyncExitStack() as stack:
         cache = stack.enter_context(Cache(options.cache, write=not options.offline))
         sweep = replace(sweep, grid=with_earlier_caps(sweep.grid, cache))
+        targets = sweep.grid.all_targets
         store = stack.enter_context(RunStore(ready.folder, write=True))
-        log = stack.enter_context(closing(RunLog(ready.folder, observer.tell)))
-        for line in keep_old_study(store):
+        log = stack.enter_context(closing(starting.RunLog(ready.folder, observer.tell)))
+        for line in starting.keep_old_study(store):
             log.tell(line)
         if options.billed is not None:
-            log.tell(enter_bill(store, options.billed))
+            log.tell(starting.enter_bill(store, options.billed))
         cluster = None
         if options.scheduler and not options.offline:
             from causalsweep.sweep.cluster.connection import connect
 
-            cluster = await stack.enter_async_context(
-                connect(options.scheduler, sweep.grid.all_targets)
-            )
+            cluster = await stack.enter_async_context(connect(options.scheduler, targets))
         was_killed = any(start.ended_at is None for start in store.starts()[-1:])
-        cells, changed = adopt_grid(store, sweep, options.cache, replace=options.replace)
+        cells, changed = starting.adopt_grid(store, sweep, options.cache, replace=options.replace)
         start = store.begin()
-        used = store.used_usd() + profiled_usd(ready.folder)
+        used = store.used_usd() + starting.profiled_usd(ready.folder)
         call_store = LocalCallStore(cache, store, start, spending_cap(sweep, used), used)
         if not options.offline:
-            stack.enter_context(call_store.buying(sweep.grid.all_targets))
+            stack.enter_context(call_store.buying(targets))
         recorder = Recorder(
             sweep.grid, cells, call_store, log, options.limit, ask_again=not options.offline
         )
         if was_killed or changed or not recorder.all_answered:
             # Before any trial, since the run may be killed.
-            await asyncio.to_thread(remove_old_report, ready.folder)
+            await asyncio.to_thread(starting.remove_old_report, ready.folder)
         log.log(f"causalsweep {__version__} starts {count(sweep.grid.planned, 'trial')}.")
         for line in notices(sweep):
             log.tell(line)
@@ -182,20 +167,20 @@ async def execute(ready: Ready, observer: Observer, interrupts: Interrupts) -> t
                 await recorder.funds.estimate_costs(store, options.limit)
             await _supervise(executor, recorder, call_store, observer, interrupts, watch)
             await call_store.writer.flushed()
-            if (cases := store.fact(CASES_TO_REPLAY)) and not _disk_trouble(call_store):
+            if (cases := store.fact(starting.CASES_TO_REPLAY)) and not _disk_trouble(call_store):
                 changed = True
                 if options.limit or not recorder.all_answered:
                     rest = Recorder(sweep.grid, cells, call_store, log, None, ask_again=False)
-                    await replay_paid_trials(sweep.grid, rest, cache, cases, interrupts)
+                    await starting.replay_paid_trials(sweep.grid, rest, cache, cases, interrupts)
                 if interrupts.count < 2:
-                    call_store.note(CASES_TO_REPLAY, 0)
+                    call_store.note(starting.CASES_TO_REPLAY, 0)
         finally:
             await call_store.writer.close()
             displaced = _displacement(call_store)
             stopped = _reasons(ready, executor, call_store)
             log.log(f"The run ends. {' '.join(stopped)}")
             with suppress(StoreError):  # the disk is full; `stopped` has said so
-                warnings = list(spending_warnings(call_store, recorder.all_models))
+                warnings = list(starting.spending_warnings(call_store, recorder.all_models))
                 store.end(start, stopped + warnings)
                 for warning in warnings:
                     log.tell(warning)
@@ -271,10 +256,8 @@ def _displacement(call_store: LocalCallStore) -> str | None:
 
 
 def _disk_trouble(call_store: LocalCallStore) -> str | None:
-    if displaced := _displacement(call_store):
-        return displaced
-    if call_store.writer.failure:
-        return str(call_store.writer.failure)
+    if trouble := _displacement(call_store) or call_store.writer.failure:
+        return str(trouble)
     for folder in (call_store.cache.path.parent, call_store.run.path.parent):
         with suppress(OSError):
             if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
@@ -283,10 +266,8 @@ def _disk_trouble(call_store: LocalCallStore) -> str | None:
 
 
 def _reasons(ready: Ready, executor: Executor, call_store: LocalCallStore) -> list[str]:
-    reasons = list(executor.stopped)
-    if call_store.writer.failure:
-        reasons.append(str(call_store.writer.failure))
+    reasons = [*executor.stopped, str(call_store.writer.failure or "")]
     if (limit := ready.options.limit) and limit < ready.sweep.grid.size:
         reasons.append(f"This was a pilot of {count(limit, 'trial')}. Run it without --limit.")
-        reasons += filter(None, [missed_by_limit(ready.sweep.grid, limit)])
-    return list(dict.fromkeys(reasons))
+        reasons.append(missed_by_limit(ready.sweep.grid, limit) or "")
+    return list(dict.fromkeys(filter(None, reasons)))

@@ -58,16 +58,8 @@ async def run_trial(
         columns = scored(task, case, outcome, block.settings, labels)
         sent = sent_parts(ask.unanswered.request) if ask.unanswered else []
         stored = _json(vars(outcome) | {"unanswered": sent})
-    return TrialRow(
-        trial.number,
-        task.name,
-        model,
-        outcome.status,
-        trial.case_number,
-        columns,
-        stored,
-        bytes(ask.calls),
-    )
+    head = trial.number, task.name, model, outcome.status, trial.case_number
+    return TrialRow(*head, columns, stored, bytes(ask.calls))
 
 
 async def ask_for(grid: Grid, trial: Trial, case: Any, replier: Replier) -> TrialAsk:

@@ -40,7 +40,7 @@ from causalsweep.report.publish import REPORT_NAME
 from causalsweep.report.run import Run, Scores, progress_table
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.trials import NOT_STORED, TrialReader
-from causalsweep.store.folder import is_running
+from causalsweep.store.run_store import is_running
 from causalsweep.task_api.exhibits import Table
 
 T = TypeVar("T")

@@ -18,7 +18,7 @@ from causalsweep.core.text import dollars, duration
 from causalsweep.report.html.listing import Json, encoded, lines
 from causalsweep.report.html.page import page
 from causalsweep.report.run import newest_first, summary
-from causalsweep.store.folder import run_folders
+from causalsweep.store.run_store import run_folders
 from causalsweep.view.run import Paced, RunView
 
 _ADDRESS = "127.0.0.1"

@@ -23,10 +23,9 @@ from causalsweep.store.cache import (
     Claims,
     batch_row,
 )
-from causalsweep.store.database import store_errors
+from causalsweep.store.database import Values, Writer, store_errors
 from causalsweep.store.replies import CacheRow, StoredReply
 from causalsweep.store.run_store import INSERT_FACTS, UPDATE_LEDGER, RunStore
-from causalsweep.store.writer import Values, Writer
 
 _SHARE_AT_RISK = 0.1  # of the remaining budget, which is all that one kill or outage should take
 _MARGIN = 1.1

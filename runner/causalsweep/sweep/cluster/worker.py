@@ -20,7 +20,7 @@ from causalsweep.store.replies import CacheRow, StoredReply, unpack
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.sweep.cluster.connection import SILENCE_S, Orders, Report, Values
 from causalsweep.sweep.execution.keys import Keys
-from causalsweep.sweep.execution.local_executor import LocalExecutor
+from causalsweep.sweep.execution.recorder import LocalExecutor
 from causalsweep.sweep.grid import Grid, Trial
 
 _GATHER_S = 0.02  # an exchange costs the driver as much as dozens of calls

@@ -20,7 +20,7 @@ from typing import Any, Self, TypeVar
 
 from causalsweep.core.events import STOPPED, Tally
 from causalsweep.core.files import open_standard_streams
-from causalsweep.store.run_rows import ModelActivity
+from causalsweep.store.run_format import ModelActivity
 
 T = TypeVar("T")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import itertools
 import math
 import os
 import shutil
@@ -10,7 +11,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import count
 from pathlib import Path
 
 import orjson
@@ -24,10 +24,9 @@ from causalsweep.manifest.load import ManifestFile
 from causalsweep.providers.types import Question
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import store_errors
-from causalsweep.store.folder import LOG_NAME, publishing
+from causalsweep.store.run_format import Cell, RunFacts, labels_text
 from causalsweep.store.run_grid import Cells, Place, cases_reached, delete_stale, regrid
-from causalsweep.store.run_rows import Cell, RunFacts, labels_text
-from causalsweep.store.run_store import FILE_NAME, RunStore
+from causalsweep.store.run_store import FILE_NAME, LOG_NAME, RunStore, publishing
 from causalsweep.sweep.execution.progress import Interrupts, ModelProgress
 from causalsweep.sweep.execution.recorder import Recorder
 from causalsweep.sweep.grid import Grid
@@ -66,7 +65,8 @@ def find_home(sweep: Sweep, results: Path, cache: Path) -> tuple[Path, Path]:
         with suppress(OSError):
             home = Path(os.fsdecode(record.read_bytes()))
             if (home / RESULTS / name).is_dir():
-                return home / RESULTS, home / CACHE if _is_default(cache, CACHE) else cache
+                is_default = cache.absolute() == CACHE.absolute()
+                return home / RESULTS, home / CACHE if is_default else cache
     return results, cache
 
 
@@ -80,15 +80,11 @@ def remember_home(sweep: Sweep, results: Path) -> None:
 
 def _record(sweep: Sweep, results: Path) -> Path | None:
     is_free = all(target.pricing and not target.is_paid for target in sweep.grid.all_targets)
-    if is_free or not (_is_default(results, RESULTS) and (manifest := sweep.file.path)):
+    if is_free or results.absolute() != RESULTS.absolute() or not (manifest := sweep.file.path):
         return None
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     name = hashlib.sha256(os.fsencode(manifest.resolve() / sweep.file.manifest.name))
     return Path(state, "causalsweep", "homes", name.hexdigest()[:32])
-
-
-def _is_default(folder: Path, default: Path) -> bool:
-    return folder.absolute() == default.absolute()
 
 
 def profiled_usd(folder: Path) -> float:
@@ -102,8 +98,8 @@ def keep_old_study(store: RunStore, *, dry: bool = False) -> list[str]:
     if not store.fact("migrated"):
         return []
     folder = store.path.parent
-    names = (folder.with_name(f"{folder.name}-old{n if n > 1 else ''}") for n in count(1))
-    kept = next(name for name in names if not name.exists())
+    names = (f"{folder.name}-old{n if n > 1 else ''}" for n in itertools.count(1))
+    kept = next(name for name in map(folder.with_name, names) if not name.exists())
     if not dry:
         with store_errors(kept):
             ignored = shutil.ignore_patterns(f"{FILE_NAME}*", ".*.lock")
