@@ -17,14 +17,17 @@ class InputError(ValueError):
 
 
 class Problems:
-    """Gathers problems so that the user sees all of them at once."""
+    """Gathers problems so that the user sees all at once, but only ten from a `file`'s rows."""
 
-    def __init__(self) -> None:
+    def __init__(self, file: object = None) -> None:
         self.found: list[str] = []
+        self._file = file
 
     def add(self, problem: str) -> None:
         if problem not in self.found:
             self.found.append(problem)
+        if self._file and len(self.found) >= 10:
+            raise InputError(*self.found, f"{self._file}: the later rows were not checked.")
 
     @contextmanager
     def at(self, place: str = "") -> Iterator[None]:

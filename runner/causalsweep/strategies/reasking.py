@@ -59,13 +59,11 @@ _latest: ContextVar[list[_Call] | None] = ContextVar("latest", default=None)
 
 def mark_unreadable(lost: NoAnswer) -> None:
     """Asks for a follow-up to the step's last reply. For code that goes on without an answer."""
-    if lost.status == "unparsed":
-        for call in reversed(_latest.get() or ()):
-            if lost.step in ("", call.step):
-                is_finished = call.reply is not None and not isinstance(call.reply, Placeholder)
-                if is_finished and not call.options.get("logprobs"):
-                    call.unreadable.add(call.identity)
-                return
+    calls = reversed(_latest.get() or ()) if lost.status == "unparsed" else ()
+    if call := next((call for call in calls if lost.step in ("", call.step)), None):
+        is_finished = call.reply is not None and not isinstance(call.reply, Placeholder)
+        if is_finished and not call.options.get("logprobs"):
+            call.unreadable.add(call.identity)
 
 
 async def with_reask(strategy: Strategy, case: Case, ask: Ask) -> Any:

@@ -40,7 +40,7 @@ from causalsweep.sweep.running import Options, Ready
 from causalsweep.sweep.trial import OUTSIDE_URL, case_of
 from causalsweep.task_api.catalog import built_in_settings, task_tables
 from causalsweep.task_api.layout import BASELINE, Row
-from causalsweep.task_api.records import read_records, stop_if_many
+from causalsweep.task_api.records import read_records
 from causalsweep.task_api.user_code import blaming_code
 
 OUTSIDE = "outside"
@@ -175,7 +175,7 @@ async def ready_to_score(
 def _read(path: Path) -> Replies:
     """Requests that ended in an error are left out."""
     replies: dict[str, dict[tuple[str, int], Completion]] = {}
-    problems = Problems()
+    problems = Problems(path)
     rows = _inspect_log(path) if _is_log(path) else _table(path, problems)
     for place, given, model, repeat, reply in rows:
         if model.strip().lower() in ("", BASELINE):
@@ -185,7 +185,6 @@ def _read(path: Path) -> Replies:
                 f"{path}, {place}: a second reply of {model!r} to {given!r}. Keep one, "
                 "or give the second another model name."
             )
-        stop_if_many(problems, path)
     problems.raise_if_any()
     if not replies:
         raise InputError(f"{path}: it has no replies. Check that it is the right file.")
@@ -280,7 +279,6 @@ def _table(path: Path, problems: Problems) -> Iterator[Given]:
         else:
             reply = Completion(row["reply"].encode(errors="replace").decode(), "ok", Usage())
             yield place, str(row["id"]), str(row["model"]), 0, reply
-        stop_if_many(problems, path)
 
 
 def _is_log(path: Path) -> bool:

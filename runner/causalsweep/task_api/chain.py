@@ -87,9 +87,8 @@ class Chain(Generic[CaseT]):
 
     def said(self, outcome: Outcome) -> Row:
         """The value of each step that the strategy has, or None where the model gave none."""
-        noted = (
-            (step, outcome.notes[step.key]) for step in self.steps if step.key in outcome.notes
-        )
+        notes = outcome.notes
+        noted = ((step, notes[step.key]) for step in self.steps if step.key in notes)
         return {step.name: value for step, value in noted if value is None or step.fits(value)}
 
     def judge(self, case: CaseT, outcome: Outcome, is_correct: bool) -> dict[str, bool]:

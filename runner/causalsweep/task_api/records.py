@@ -7,13 +7,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from causalsweep.core.errors import InputError, Problems, located
+from causalsweep.core.errors import InputError, located
 from causalsweep.core.files import MAX_BYTES, open_text, read_bytes
 from causalsweep.core.spelling import tidy
 from causalsweep.core.tables import CsvTable, as_written, parse_workbook, stream_csv
 
 Records = Iterator[tuple[str, Any]]
-_MOST_PROBLEMS = 10
 
 
 class Cell(str):
@@ -23,12 +22,6 @@ class Cell(str):
 
     def number(self) -> float | None:
         return self.table.number(self)
-
-
-def stop_if_many(problems: Problems, path: Path) -> None:
-    """Ends the reading of a file whose problems would fill the screen."""
-    if len(problems.found) >= _MOST_PROBLEMS:
-        raise InputError(*problems.found, f"{path}: the later rows were not checked.")
 
 
 def read_records(

@@ -125,26 +125,22 @@ class Context:
 
     def cases(self, count: int, make: Callable[[Random], CaseT], /, **labels: Any) -> Series[CaseT]:
         """A series of `count` cases. `make` draws each from a seeded generator of its own."""
-        first = _draw(self, make, labels, 0).columns.get("case_id")
-        return _Generated(self, count, make, labels, first)
+        return _Generated(self, count, make, labels)
 
 
-@dataclass(frozen=True, eq=False)
 class _Generated:
-    context: Context
-    count: int
-    make: Callable[[Random], Any]
-    labels: Row
-    first_id: str | None
-    """The first case as it was when the series was declared."""
-    digest: str = ""
+    digest = ""
+
+    def __init__(self, context: Context, count: int, make: Callable[[Random], Any], labels: Row):
+        self.context, self.count, self.make, self.labels = context, count, make, labels
+        self.first_id = self._draw(0).columns.get("case_id")  # as when the series was declared
 
     def __len__(self) -> int:
         return self.count
 
     @lru_cache(maxsize=256)  # noqa: B019 (a series lasts as long as its sweep)
     def case(self, index: int) -> Any:
-        case = _draw(self.context, self.make, self.labels, index)
+        case = self._draw(index)
         if index == 0 and case.columns.get("case_id") != self.first_id:
             raise InputError(
                 "the same `rng` gave two different cases. Draw from `rng` alone, and bind a loop's "
@@ -155,12 +151,12 @@ class _Generated:
     def baselines(self, case: Any) -> dict[str, Any]:
         return dict(getattr(case, "baselines", {}))
 
-
-def _draw(context: Context, make: Callable[[Random], Any], labels: Row, index: int) -> Any:
-    case = make(Random(f"{context.seed}/{sorted(labels.items())}/{index}"))
-    if not isinstance(case, Case):
-        raise InputError(f"{case!r:.80} is no case. Make one with `causalsweep.TextCase(...)`.")
-    return replace(case, templates=context.templates) if isinstance(case, TextCase) else case
+    def _draw(self, index: int) -> Any:
+        case = self.make(Random(f"{self.context.seed}/{sorted(self.labels.items())}/{index}"))
+        if not isinstance(case, Case):
+            raise InputError(f"{case!r:.80} is no case. Make one with `causalsweep.TextCase(...)`.")
+        templates = self.context.templates
+        return replace(case, templates=templates) if isinstance(case, TextCase) else case
 
 
 async def prepare_case(series: Any, index: int, stage: Stage, process: SecondProcess) -> None:

@@ -168,10 +168,9 @@ def _rekeyed(run: Run, manifest: Row, privacy: Privacy) -> Iterator[CacheRow]:
 async def _try(
     run: Run, bundle: Path, files: list[Path], observer: Observer, run_code: bool
 ) -> bool:
+    out = bundle.with_name("again")
     try:
-        _, problems = await zipped.reproduce(
-            bundle, bundle.with_name("again"), observer, run_code=run_code, report=False
-        )
+        _, problems = await zipped.reproduce(bundle, out, observer, run_code=run_code, report=False)
     except zipped.NeedsCode:  # then only what can be seen without running it is checked
         began = run.start.started_at
         problems = [f"{path} has changed since." for path in files if path.stat().st_mtime > began]

@@ -22,7 +22,7 @@ from causalsweep.core.files import MEGABYTE, read_text
 from causalsweep.manifest.load import resolve_path
 from causalsweep.task_api.answer_types import YES_NO, plain
 from causalsweep.task_api.layout import Row
-from causalsweep.task_api.records import Cell, read_records, stop_if_many
+from causalsweep.task_api.records import Cell, read_records
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.dataset.settings import (
     DatasetSettings,
@@ -111,13 +111,18 @@ class Selector:
         except Exception as error:
             raise _failure(f"`{self._key}`", error, row) from None
 
-    def with_another_value(self, row: Row) -> Row:
-        """The row with other text where this finds its value, to see whether a prompt changes.
+    def check_hidden(self, what: str, render: Callable[[Row], str], row: Row) -> None:
+        """A prompt shows this target if it changes with it, or can't do without it.
 
-        A value that is worked out from several fields stands nowhere, so that row stays as it is.
+        A value that is worked out from several fields stands nowhere, and so is hidden.
         """
-        paths = {(self.source,)} if self.source in row else self._fields
-        return _changed(row, min(paths), self.value(row)) if len(paths) == 1 else row
+        paths, shown = {(self.source,)} if self.source in row else self._fields, render(row)
+        with suppress(InputError):
+            if len(paths) != 1 or render(_changed(row, min(paths), self.value(row))) == shown:
+                return
+        raise InputError(
+            f"{what} shows the target, {self.source!r}, so a model could copy it. Leave it out."
+        )
 
 
 def _fields_in(node: nodes.Node) -> Iterable[tuple[Any, ...]]:
@@ -227,7 +232,7 @@ def checked_rows(settings: DatasetSettings, context: Context) -> Iterator[bytes]
     wanted = [*prompt.variables, *target.headings, *(choices.headings if choices else ())]
     wanted += filter(None, (*settings.by, settings.cluster))
     wanted += filter(None, (settings.labelled_answer, settings.human_label))
-    problems, number = Problems(), 0
+    problems, number = Problems(path), 0
     records = read_records(path, wanted, settings.rows, settings.columns)
     for number, (place, flat) in enumerate(records, 1):
         row = nested(flat)
@@ -245,22 +250,10 @@ def checked_rows(settings: DatasetSettings, context: Context) -> Iterator[bytes]
             except orjson.JSONEncodeError as error:
                 raise InputError(f"a value can't be stored ({error}). Mend it.") from None
         if number <= ROWS_CHECKED_FOR_TARGET and not problems.found:
-            check_hides_target("the prompt", prompt.render, row, target)
-        stop_if_many(problems, path)
+            target.check_hidden("the prompt", prompt.render, row)
     problems.raise_if_any()
     if not number:
         raise InputError(f"{path}: it has no rows. Check that it is the right file.")
-
-
-def check_hides_target(what: str, render: Callable[[Row], str], row: Row, target: Selector) -> None:
-    """A prompt shows its target if it changes with it, or can't do without it."""
-    shown, other = render(row), target.with_another_value(row)
-    with suppress(InputError):
-        if render(other) == shown:
-            return
-    raise InputError(
-        f"{what} shows the target, {target.source!r}, so a model could copy it. Leave it out."
-    )
 
 
 def _entry(
@@ -291,9 +284,7 @@ def _labelled(row: Row, answer: str, label: str) -> tuple[str, bool] | None:
     if mark is None or not (word := plain(as_text(mark)).removesuffix(".0")):
         return None
     if (meant := {"1": "yes", "0": "no", **YES_NO}.get(word)) is None:
-        raise InputError(
-            f"the label {label!r} is {word!r:.60}. Write yes or no, or leave it empty."
-        )
+        raise InputError(f"the label {label!r} is {word!r:.60}. Write yes, no or nothing.")
     if (marked := field_of(row, answer)) in (None, ""):
         raise InputError(f"it has a label, but {answer!r} is empty. Fill in the marked answer.")
     return as_text(marked), meant == "yes"

@@ -1,10 +1,11 @@
-"""A dataset's table, a row's options and target, and the scorer that fits all the targets."""
+"""A dataset's table, a row's options and target, the scorer that fits, and how it reads answers."""
 
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from string import ascii_uppercase
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -15,10 +16,14 @@ from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.manifest.base import Axis, Count, Label, Split, SplitSettings
 from causalsweep.task_api import answer_types
 from causalsweep.task_api.answer_types import YES_NO, plain
+from causalsweep.task_api.layout import Row
 from causalsweep.task_api.records import Cell
 from causalsweep.task_api.user_code import file_of
 
 SCORERS = ("exact", "yes_no", "choice", "number", "set", "judge")
+
+Scale = Literal["percentages", "fractions", "any"]
+"""What all numeric targets are, which decides whether a reply of 25% means 0.25."""
 
 _WANTED = {
     "exact": "text or a number",
@@ -126,6 +131,10 @@ class Written(NamedTuple):
         return " ".join(as_text(self.value).split())
 
 
+def _written(entry: Row) -> Written:
+    return Written(*entry["written"])
+
+
 def whole_if_it_is(value: Any) -> Any:
     """A column of whole numbers with gaps is often saved as floats."""
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
@@ -191,11 +200,11 @@ def as_written(value: Any, settings: DatasetSettings) -> tuple[Any, float | None
     return value, number
 
 
-def scorer_for(targets: Iterable[Written]) -> str:
+def scorer_for(entries: Iterable[Row]) -> str:
     """The scorer of the kind that every target has, or that of numbers if most are numbers."""
     kinds: Counter[str] = Counter()
     numbers: set[float | None] = set()
-    for target in targets:
+    for target in map(_written, entries):
         kinds[_kind(target)] += 1
         if len(numbers) < 3:
             numbers.add(target.number)
@@ -221,9 +230,9 @@ def _kind(target: Written) -> str:
     return "yes_no" if plain(text) in YES_NO else "choice" if _LETTER.fullmatch(text) else "exact"
 
 
-def target_of(entry: dict[str, Any], scorer: str, settings: DatasetSettings) -> Any:
+def target_of(entry: Row, scorer: str, settings: DatasetSettings) -> Any:
     """A checked row's target, in the form that answers are compared with."""
-    written, options = Written(*entry["written"]), entry["options"] or settings.shared_options
+    written, options = _written(entry), entry["options"] or settings.shared_options
     try:
         if written.value is None or not written.text:
             raise ValueError
@@ -273,3 +282,51 @@ def _option(options: dict[str, str], target: str) -> str:
             "and `first_choice`."
         )
     return label
+
+
+def scale_of(entries: Iterable[Row]) -> Scale:
+    examples = {
+        "percentage" if "%" in one.text else "large" if abs(one.number) > 1 else "small": one.text
+        for one in map(_written, entries)
+        if one.number is not None
+    }
+    if {"percentage", "large"} <= examples.keys():
+        raise InputError(
+            f"one target is {examples['percentage']} and another {examples['large']}, so a reply "
+            "with a % sign has no one meaning. Write all targets as percentages, or none."
+        )
+    return "any" if "large" in examples else "fractions" if "small" in examples else "percentages"
+
+
+def answering(
+    scorer: str, scale: Scale, target: Any, options: dict[str, str], *, are_listed: bool
+) -> tuple[Callable[[str], Any], str, Row]:
+    """How an answer is read, the words that ask for it, and its JSON schema."""
+    text: Row = {"type": "string"}
+    match scorer:
+        case "exact":
+            return partial(answer_types.text, like=target), "your answer alone", text
+        case "yes_no":
+            return answer_types.yes_no, "yes or no", text | {"enum": ["yes", "no"]}
+        case "choice":
+            expects = f"one of: {', '.join(options)}" if are_listed else "the letter of your choice"
+            return partial(answer_types.choice, options), expects, text | {"enum": [*options]}
+        case "number" if scale == "percentages":
+            return _percentage, "a percentage, with its % sign", text
+        case "number":
+            parse = partial(answer_types.number, percent=scale == "fractions")
+            return parse, "a number", {"type": "number"}
+        case "set":
+            expects = 'a JSON list, such as ["a", "b"], or [] if it is empty'
+            return answer_types.members, expects, {"type": "array", "items": text}
+        case "judge":
+            return str, "your whole answer on that one line", text
+    return str, "your answer", text
+
+
+def _percentage(answer: str) -> float:
+    """A bare 60 may mean 60%, so it is asked for again rather than marked wrong."""
+    value = answer_types.number(answer)
+    if abs(value) > 1 and "%" not in answer:
+        raise ValueError(answer)
+    return value

@@ -13,7 +13,6 @@ from causalsweep.graphs.formats.read import network_of, read_variables
 from causalsweep.graphs.network import Network
 from causalsweep.graphs.sources import RANDOM, Source, find_network, load_sources
 from causalsweep.manifest.load import resolve_path
-from causalsweep.task_api.records import stop_if_many
 from causalsweep.task_api.task import Context
 from causalsweep.tasks.discovery.evidence import MAX_NUMERIC_STATES, Column, OwnData, Records
 from causalsweep.tasks.discovery.settings import DiscoveryGraph, DiscoverySettings
@@ -164,7 +163,7 @@ def read_p_values(path: Path, nodes: Sequence[str]) -> dict[Edge, float]:
             return node
         raise InputError(f"the graph has no variable {quoted(cell)}. {did_you_mean(cell, nodes)}")
 
-    problems = Problems()
+    problems = Problems(path)
     p_values: dict[Edge, float] = {}
     for line, cells in table.rows:
         first, second, stated = (cells[position] for position in positions)
@@ -174,7 +173,6 @@ def read_p_values(path: Path, nodes: Sequence[str]) -> dict[Edge, float]:
                 if (value := table.number(stated)) is None or not 0 <= value <= 1:
                     raise InputError(f"p_value is {quoted(stated)}. Give a number from 0 to 1.")
                 p_values[a, b] = max(value, p_values.get((a, b), 0.0))
-        stop_if_many(problems, path)
     problems.raise_if_any()
     if not p_values:
         raise InputError(f"{path}: there is no p-value below the header. Check the file.")
