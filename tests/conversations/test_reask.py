@@ -5,7 +5,7 @@ import pytest
 from causalsweep.core.templates import shipped_templates
 from causalsweep.report.findings import findings
 from causalsweep.report.tables.build import build_tables
-from causalsweep.strategies.deliberation import self_consistency
+from causalsweep.strategies.wrappers import self_consistency
 from tests.support.batch_sweeps import PRICE, assert_paid_once
 from tests.support.commands import CANCER, by_models, command, knowing
 from tests.support.engine_runs import statuses, trials

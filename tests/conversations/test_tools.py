@@ -10,7 +10,7 @@ import pytest
 import causalsweep as cs
 from causalsweep.engine.calls.trial_ask import Toolbox
 from causalsweep.graphs.algorithms.dag import random_dag
-from causalsweep.strategies.deliberation import GraphTools
+from causalsweep.strategies.wrappers import GraphTools
 from tests.support.batch_sweeps import PRICE, assert_paid_once
 from tests.support.commands import CANCER, command
 from tests.support.engine_runs import RUN, statuses, trials

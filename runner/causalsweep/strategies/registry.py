@@ -15,7 +15,7 @@ from causalsweep.core.errors import InputError, Problems, did_you_mean
 from causalsweep.core.templates import SUFFIXES
 from causalsweep.manifest.base import StrategySettings, respelt
 from causalsweep.manifest.load import describe, resolve_path
-from causalsweep.strategies.deliberation import SAMPLING, STRATEGIES, with_tools
+from causalsweep.strategies.wrappers import SAMPLING, STRATEGIES, with_tools
 from causalsweep.task_api import user_code
 from causalsweep.task_api.catalog import BUILT_IN, built_in
 from causalsweep.task_api.task import AnyTask, Context

@@ -13,8 +13,8 @@ from causalsweep.core.asking import DryAsk, Options, Prompt, Strategy
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.waiting import Halted
 from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE, TaskSettings
-from causalsweep.strategies.reasking import with_reask
 from causalsweep.strategies.registry import Arm
+from causalsweep.strategies.wrappers import with_reask
 from causalsweep.task_api.case import Series
 from causalsweep.task_api.task import AnyTask
 from causalsweep.task_api.user_code import CodeFile

@@ -14,7 +14,7 @@ from causalsweep.core.asking import NoAnswer
 from causalsweep.core.errors import InputError
 from causalsweep.core.spelling import Names
 from causalsweep.graphs.algorithms.dag import Edge
-from causalsweep.strategies.reasking import mark_unreadable
+from causalsweep.strategies.wrappers import mark_unreadable
 from causalsweep.task_api.case import Exported
 from causalsweep.task_api.layout import Row
 from causalsweep.tasks.discovery.evidence import CaseRecords
