@@ -10,14 +10,7 @@ import polars as pl
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import count
 from causalsweep.report.exported import Export, layouts_of, scoring_of
-from causalsweep.report.tables.breakdown import (
-    RANKED_BY,
-    RATIOS,
-    breakdowns,
-    by_breakdown,
-    is_search,
-    ratio_rows,
-)
+from causalsweep.report.tables import breakdown
 from causalsweep.report.tables.build import main_columns, with_stopping
 from causalsweep.report.tables.cost import LATENCY, total
 from causalsweep.report.tables.differences import PAIRED
@@ -85,13 +78,10 @@ def _names(runs: Sequence[Export]) -> list[str]:
 
 def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterator[Table]:
     """`layouts` has the task as each run declared it. They are compared on what all have."""
-    first = next(iter(layouts.values()))
-    metrics = [
-        m for m in first.metrics if all(m.column in each.scores for each in layouts.values())
-    ]
-    if not metrics:
+    first, *_ = every = layouts.values()
+    if not (metrics := [m for m in first.metrics if all(m.column in one.scores for one in every)]):
         return
-    axes = [a for a in first.axes if all(a.column in each.conditions for each in layouts.values())]
+    axes = [a for a in first.axes if all(a.column in one.conditions for one in every)]
     layout = replace(first, metrics=metrics, axes=axes)
     parts = (
         _with_usage(runs[name], replace(layout, cluster=own.cluster))
@@ -110,7 +100,7 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
         return
     tables = [task_tables(runs[name].provenance["manifest"])[layout.name] for name in present]
     same = _same_replies([runs[name] for name in present], layout)
-    if searches := list(filter(is_search, tables)):
+    if searches := list(filter(breakdown.is_search, tables)):
         yield from _by_breakdown(layout, models, searches[0].get("level"), same)
         return
     # A label on which the runs never agree, such as the level, is what they are compared on.
@@ -131,9 +121,7 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
     if unmatched := [label for label in layout.conditions if label not in matched]:
         caveats += f" The runs differ in {', '.join(unmatched)}."
     settings = [scoring_of(runs[name], layout) for name in present]
-    if other := [
-        key for key in layout.scoring if any(s[key] != settings[0][key] for s in settings)
-    ]:
+    if other := [key for key, own in settings[0].items() if any(s[key] != own for s in settings)]:
         caveats += f" The runs were scored with different settings of {', '.join(other)}."
     # Runs may number a case differently, so its copies are paired in the order of their numbers.
     copy = pl.col("case").rank("dense").over("run", "case_id", *matched)
@@ -152,24 +140,26 @@ def _compare_task(layouts: dict[str, Layout], runs: dict[str, Export]) -> Iterat
         ("run_costs", "cost and latency", _costs(models, matched, layout.unit), _COSTS),
         ("run_ranking", "ranking", _ranking(paired, models), _RANKING + caveats),
     ):
-        yield Table(
-            f"{layout.name}_{suffix}", f"{title}: {words}", tidy(frame), same + note, layout
-        )
+        name = f"{layout.name}_{suffix}"
+        yield Table(name, f"{title}: {words}", tidy(frame), same + note, layout)
 
 
 def _by_breakdown(
     layout: Layout, trials: pl.DataFrame, level: object, same: str
 ) -> Iterator[Table]:
     """A search's arms met different sizes, so each is measured on its own trials."""
-    if not (found := breakdowns(layout, trials, level, _ARM)):
+    if not (found := breakdown.breakdowns(layout, trials, level, _ARM)):
         return
-    ranked, scores = by_breakdown(layout, scores_by(layout, trials, arm=_ARM), found, _ARM)
-    rank = (-pl.col(RANKED_BY)).rank("min").alias("rank")
-    scores = best_first(scores, ranked).select(rank, *_ARM, "n", *with_interval(RANKED_BY))
+    scores = scores_by(layout, trials, arm=_ARM)
+    ranked, scores = breakdown.by_breakdown(layout, scores, found, _ARM)
+    size = with_interval(ranked.headline.column)
+    rank = (-pl.col(size[0])).rank("min").alias("rank")
+    scores = best_first(scores, ranked).select(rank, *_ARM, "n", *size)
     note = f"{same}All arms are at the first search's level. Brackets hold 95% intervals."
+    ratios = breakdown.ratio_rows(found)
     for suffix, title, frame, said in (
         ("ranking", "ranking by breakdown size", scores, note),
-        ("ratios", "ratios of breakdown sizes", ratio_rows(found), same + RATIOS),
+        ("ratios", "ratios of breakdown sizes", ratios, same + breakdown.RATIOS),
     ):
         name = f"{layout.name}_run_{suffix}"
         yield Table(name, f"{layout.title}: {title}", tidy(frame), said, ranked)
@@ -188,16 +178,13 @@ def _ranking(layout: Layout, trials: pl.DataFrame) -> pl.DataFrame:
         return ranked
     adjusted = (pl.col("p") * comb(ranked.height, 2)).clip(0, 1)
     tested = tested.select(*_ARM, "metric", *with_interval("difference"), "p", p_adjusted=adjusted)
-    return ranked.join(tested, _ARM, "left", maintain_order="left").with_columns(
-        metric=pl.lit(score)
-    )
+    ranked = ranked.join(tested, _ARM, "left", maintain_order="left")
+    return ranked.with_columns(metric=pl.lit(score))
 
 
 def _with_usage(run: Export, layout: Layout) -> pl.LazyFrame:
-    calls = run.scan("calls").filter(task=layout.name)
-    usage = calls.group_by("trial").agg(
-        total(amount).alias(name) for name, amount in _USAGE.items()
-    )
+    sums = (total(amount).alias(name) for name, amount in _USAGE.items())
+    usage = run.scan("calls").filter(task=layout.name).group_by("trial").agg(sums)
     return main_columns(run, layout).join(usage, "trial", "left", maintain_order="left")
 
 

@@ -74,7 +74,9 @@ def _calls(level: Level) -> pl.DataFrame:
     """In the order in which they began."""
     schema = get_type_hints(TimedCall)
     calls = pl.DataFrame(list(level.calls.values()), schema=schema, orient="row").sort("began_s")
-    return calls.with_columns(pl.col("began_s", "ended_s") - pl.min("began_s"))
+    calls = calls.with_columns(pl.col("began_s", "ended_s") - pl.min("began_s"))
+    labels = pl.lit(level.model).alias("model"), pl.lit(level.concurrency).alias("concurrency")
+    return calls.select(*labels, pl.all())
 
 
 def _steady(level: Level) -> pl.DataFrame:
@@ -99,7 +101,7 @@ def _rows(levels: Sequence[Level]) -> Iterator[dict[str, Any]]:
     latency, cost = pl.col("latency_s"), pl.col("cost_usd").mean()
     for level in levels:
         calls, per_second = _steady(level), _calls_per_second(level)
-        slowed = slowdown(_steady(levels[0]), calls)
+        ratio, is_clear = slowdown(_steady(levels[0]), calls)
         yield calls.select(
             model=pl.lit(level.model),
             concurrency=level.concurrency,
@@ -107,8 +109,8 @@ def _rows(levels: Sequence[Level]) -> Iterator[dict[str, Any]]:
             calls=pl.len(),
             first_token_s=pl.col("first_token_s").median(),
             **{f"latency_p{p}_s": latency.quantile(p / 100, "linear") for p in (50, 90, 99)},
-            slowdown=pl.lit(slowed and slowed.ratio, pl.Float64),
-            slowed=pl.lit(slowed and slowed.is_clear, pl.Boolean),
+            slowdown=pl.lit(ratio, pl.Float64),
+            slowed=pl.lit(is_clear, pl.Boolean),
             busy_client=IS_CLIENT_BUSY,
             tokens_per_second=(pl.col("output_tokens") / latency).median(),
             total_tokens_per_second=pl.col("output_tokens").mean() * per_second,
@@ -151,14 +153,11 @@ def advice(table: Table) -> Iterator[Advice]:
 
 
 def cautions(table: Table) -> Iterator[str]:
-    for rows, trouble in (
-        (table.frame.filter("busy_client"), "this machine was busy enough to add to the latency"),
-        (
-            table.frame.filter(_IS_UNFILLED),
-            "a rate limit, the budget or this machine kept fewer calls in flight",
-        ),
+    for is_hit, trouble in (
+        (pl.col("busy_client"), "this machine was busy enough to add to the latency"),
+        (_IS_UNFILLED, "a rate limit, the budget or this machine kept fewer calls in flight"),
     ):
-        for (model,), part in rows.group_by("model", maintain_order=True):
+        for (model,), part in table.frame.filter(is_hit).group_by("model", maintain_order=True):
             yield f"{model}: with {', '.join(map(str, part['concurrency']))} at once, {trouble}."
 
 
@@ -177,13 +176,5 @@ def write_profile(levels: Sequence[Level], table: Table, folder: Path) -> None:
         for name, y in sides.items()
     )
     write_figures(folder, every_format(charts))
-    calls = (
-        _calls(level).select(
-            pl.lit(level.model).alias("model"),
-            pl.lit(level.concurrency).alias("concurrency"),
-            pl.all(),
-        )
-        for level in levels
-    )
     with replacing(folder / "calls.parquet") as path, path.open("wb") as file:
-        pl.concat(calls).write_parquet(file)
+        pl.concat(map(_calls, levels)).write_parquet(file)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import polars as pl
 
@@ -21,13 +20,8 @@ IS_CLIENT_BUSY = pl.col("client_lag_s").median() > pl.max_horizontal(
 )
 
 
-class Slowdown(NamedTuple):
-    ratio: float
-    is_clear: bool
-
-
-def slowdown(quiet: pl.DataFrame, loaded: pl.DataFrame) -> Slowdown | None:
-    """How many times as long the loaded calls took. None if no two calls are alike.
+def slowdown(quiet: pl.DataFrame, loaded: pl.DataFrame) -> tuple[float | None, bool | None]:
+    """How many times as long the loaded calls took, and whether that is clear, if any are alike.
 
     Calls are alike in strategy, step and size. The test is van Elteren's, on ranks within those
     groups, so that neither a long tail nor a change in the mix of calls passes for a slowdown.
@@ -44,9 +38,9 @@ def slowdown(quiet: pl.DataFrame, loaded: pl.DataFrame) -> Slowdown | None:
         pl.sum("weight", "excess"), (pl.col("gap") * pl.col("weight")).sum()
     ).row(0)
     if not weight:
-        return None
+        return None, None
     ratio = math.exp(gaps / weight)
-    return Slowdown(ratio, ratio >= _LEAST_RATIO and excess / math.sqrt(weight / 12) >= _LEAST_Z)
+    return ratio, ratio >= _LEAST_RATIO and excess / math.sqrt(weight / 12) >= _LEAST_Z
 
 
 def load_warnings(calls: pl.LazyFrame) -> Iterator[str]:
@@ -84,10 +78,11 @@ def _rise_with_load(calls: pl.LazyFrame, usual: float) -> str | None:
     loaded = opening.filter(in_flight >= 0.75 * usual)
     for share in (0.25, 0.5):  # the quietest calls show the whole rise, if there are enough
         quiet = opening.filter(in_flight <= share * usual)
-        if (found := slowdown(quiet, loaded)) and found.is_clear:
+        ratio, is_clear = slowdown(quiet, loaded)
+        if is_clear:
             few, many = (part.select(in_flight.median()).item() for part in (quiet, loaded))
             return (
-                f"with about {many:,.0f} calls in flight, a call took {found.ratio:.1f} times as "
+                f"with about {many:,.0f} calls in flight, a call took {ratio:.1f} times as "
                 f"long as a like one with about {few:,.0f}"
             )
     return None

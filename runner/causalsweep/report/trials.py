@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -71,13 +71,10 @@ class TrialReader:
                 f"the run has no finished trial {number}. `causalsweep show RUN` lists them."
             )
         record = orjson.loads(self._store.case(trial.case_number).record)
-        calls, transcript = trial.calls.splitlines(), Transcript()
-        shown = map(orjson.loads, islice(calls, max_exchanges))
-        exchanges = [self._exchange(call, transcript) for call in shown]
+        calls, failed, transcript = trial.calls.splitlines(), _unanswered(trial), Transcript()
+        shown = (self._exchange(orjson.loads(call), transcript) for call in calls[:max_exchanges])
+        exchanges, total = [*shown, *failed][:max_exchanges], len(calls) + len(failed)
         row, outcome = self._row(trial), outcome_of(trial)
-        failed = _unanswered(trial)
-        exchanges = [*exchanges, *failed][:max_exchanges]
-        total = len(calls) + len(failed)
         return TrialView(trial.task, row, record, outcome, *self._view(trial), exchanges, total)
 
     def texts(self, number: int, *, replies_only: bool) -> Iterator[str]:

@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 from causalsweep.stats.intervals import ALPHA, MIN_CASES, Floats
 from causalsweep.task_api.layout import Metric
 
-LEAST_SIZES = 3
-
 _USUAL_LEVEL = 0.75
 _SLOPES = (0.3, 0.6, 1, 1.5, 2.2, 3.3, 5, 8, 20)
 _GUESSING = 0.5

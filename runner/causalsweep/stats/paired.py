@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -22,6 +22,7 @@ from causalsweep.stats.intervals import (
 from causalsweep.stats.scores import SEQUENTIAL, cluster_column, groups, values, why_no_interval
 from causalsweep.task_api.layout import BASELINE
 
+T = TypeVar("T")
 Labels = dict[str, Any]
 
 T_TEST, GUARDED, BETTING = "paired t-test", "guarded t-test", "betting test"
@@ -59,11 +60,8 @@ class Arms:
             scores = {metric: score[:, kept] for metric, score in self.scores.items()}
             yield key, replace(self, questions=self.questions[kept], scores=scores)
 
-    @np.errstate(all="ignore")
     def means(self, metric: str) -> Floats:
-        score = self.scores[metric]
-        found: Floats = np.nansum(score, axis=1) / (~np.isnan(score)).sum(axis=1)
-        return found.round(12)
+        return known_mean(self.scores[metric], axis=1).round(12)
 
     def contrast(self, metric: str, arm: int, others: Mapping[int, float]) -> Labels:
         """One arm against a weighted mix of others, on the questions that all of them met."""
@@ -121,6 +119,12 @@ class Arms:
         return found
 
 
+@np.errstate(all="ignore")
+def known_mean(scores: Floats, axis: int = 0) -> Floats:
+    """Without NaN."""
+    return np.asarray(np.nansum(scores, axis=axis) / (~np.isnan(scores)).sum(axis=axis))
+
+
 def line_up(
     trials: pl.DataFrame,
     arms: Sequence[str],
@@ -140,6 +144,11 @@ def line_up(
     return Arms(labels.to_dicts(), questions, scores, spans or {}, SEQUENTIAL in trials.columns)
 
 
+def pairs_of(arms: Sequence[T], most: int) -> Iterator[tuple[T, T]]:
+    """Every two or, of more than `most`, the first with each of the rest."""
+    return islice(combinations(arms, 2), len(arms) - 1 if len(arms) > most else None)
+
+
 def between(arms: Arms, factor: str) -> Iterator[Labels]:
     """The contrast of every two arms that differ in `factor` alone."""
     families: dict[tuple[Any, ...], list[int]] = {}
@@ -147,13 +156,7 @@ def between(arms: Arms, factor: str) -> Iterator[Labels]:
         if labels["model"] != BASELINE:
             rest = tuple(value for name, value in labels.items() if name != factor)
             families.setdefault(rest, []).append(arm)
-    pairs = [
-        pair
-        for family in families.values()
-        for pair in islice(
-            combinations(family, 2), len(family) - 1 if family[MOST_IN_PAIRS:] else None
-        )
-    ]
+    pairs = [pair for family in families.values() for pair in pairs_of(family, MOST_IN_PAIRS)]
     by_metric = zip(*(arms.contrasts(metric, pairs) for metric in arms.scores), strict=True)
     for (first, second), found in zip(pairs, by_metric, strict=False):
         labels = {**arms.labels[first], "versus": arms.labels[second][factor]}
@@ -174,10 +177,8 @@ def with_tests(
         values(frame, name).round(12)
         for name in ("cases", "difference", "deviation", "largest", "span")
     )
-    plain, guarded = (
-        t_test(mean, deviation, cases),
-        guarded_test(mean, deviation, largest, cases, span),
-    )
+    plain = t_test(mean, deviation, cases)
+    guarded = guarded_test(mean, deviation, largest, cases, span)
     is_guarded = (frame["test"] == GUARDED).to_numpy()
     chosen = np.where(is_guarded, guarded, plain)
     if "p" in frame.columns:

@@ -12,7 +12,7 @@ from causalsweep.core.asking import Status
 from causalsweep.stats.anytime import Bets
 from causalsweep.stats.intervals import ALPHA, MIN_CASES, Floats, amount_interval, score_interval
 from causalsweep.task_api.exhibits import ARM, BRACKETS, IS_MODEL
-from causalsweep.task_api.layout import Bounds, Layout, Metric
+from causalsweep.task_api.layout import Bounds, Layout
 from causalsweep.task_api.task_results import UNSCORED
 
 Indices = NDArray[np.intp]
@@ -224,17 +224,14 @@ def scores_by(
     )
     for metric, end in product(layout.metrics, ("", "_low", "_high")):
         if metric.harmonic_mean_of:
-            frame.insert_column(frame.get_column_index(f"{headline}_ok"), _of_means(metric, end))
+            # It rises with both its parts, so the ends of their intervals give a cautious one.
+            first, second = (pl.col(part + end) for part in metric.harmonic_mean_of)
+            mean = (2 * first * second / (first + second)).fill_nan(0)
+            place = frame.get_column_index(f"{headline}_ok")
+            frame.insert_column(place, mean.alias(f"{metric.column}_of_means{end}"))
     counts = trials.group_by(by).agg(
         trials=pl.len(), ok_trials=(status == "ok").sum(), failed_trials=(status == "failed").sum()
     )
     return frame.join(counts, by, nulls_equal=True, maintain_order="left").select(
         pl.exclude("no_interval"), "no_interval"
     )
-
-
-def _of_means(metric: Metric, end: str) -> pl.Expr:
-    """It rises with both its parts, so the ends of their intervals give a cautious one for it."""
-    first, second = (pl.col(part + end) for part in metric.harmonic_mean_of)
-    mean = 2 * first * second / (first + second)
-    return mean.fill_nan(0).alias(f"{metric.column}_of_means{end}")

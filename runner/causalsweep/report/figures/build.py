@@ -25,6 +25,7 @@ from causalsweep.task_api.exhibits import (
     plot_axis,
     with_interval,
 )
+from causalsweep.task_api.layout import Axis
 from causalsweep.task_api.task_results import TaskResults, series_of
 
 MOST_SHOWN = 4
@@ -114,9 +115,7 @@ def _by_factor(task: TaskResults) -> Iterator[Chart]:
             f"Averaged over any other factors. {BARS}",
             "lines",
             task.labelled(scores.cast({"strategy": pl.String})),
-            PlotAxis(
-                "level", capitalised(key.replace("_", " ")), "number" if is_many else "category"
-            ),
+            plot_axis(Axis("level", key.replace("_", " ")), scores),
             metric_axis(metric),
             series=series_of(scores),
             continuous=is_many,

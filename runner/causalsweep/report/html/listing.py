@@ -80,11 +80,10 @@ def _listed(export: Export, layout: Layout) -> pl.DataFrame:
         kept = on_shared_cases(layout, every).drop_nulls(layout.headline.column)
         is_shared = pl.col("trial").is_in(kept["trial"].implode())
     named = layout.verdicts or {"correct": layout.headline.column}
-    bests = {word: (column, layout.metric(column).best) for word, column in named.items()}
     verdicts = [
         pl.when(pl.col(column).cast(pl.Float64) == best).then(pl.lit(word))
-        for word, (column, best) in bests.items()
-        if best is not None
+        for word, column in named.items()
+        if (best := layout.metric(column).best) is not None
     ]
     correctness = pl.coalesce(
         pl.when((pl.col("status") == "failed") | ~is_scored(layout)).then(pl.lit("unscored")),
@@ -144,34 +143,25 @@ def matching(listing: Listing, wanted: Mapping[str, str], order: str) -> pl.Seri
 
 
 def entries(listing: Listing, numbers: Sequence[int]) -> list[Json]:
-    found = {
-        entry["trial"]: entry
-        for layout, trials in listing.items()
-        for entry in _entries(layout, trials, numbers)
-    }
-    return [found[number] for number in numbers if number in found]
-
-
-def _entries(layout: Layout, every: pl.DataFrame, numbers: Sequence[int]) -> Iterable[Json]:
     """Trials as the list shows them. `rank` runs from the worst score to the best."""
-    metric, trials = layout.headline, every.filter(pl.col("trial").is_in(numbers))
-    varied = [column for column in layout.conditions if every[column].n_unique() > 1]
-    shown = [axis for axis in _axes(layout) if axis.main or axis.column in varied]
-    labels = pl.DataFrame([as_labels(trials[name]) for name in filter_columns(layout)])
-    for (number, score, repeat), own in zip(
-        trials.select("trial", "score", "repeat").iter_rows(),
-        labels.iter_rows(named=True),
-        strict=True,
-    ):
-        about = [f"{a.name} {own[a.column]}" for a in shown if own[a.column] != _NO_VALUE]
-        about += [f"case {own['case']}", *[f"repeat {repeat}"] * bool(repeat)]
-        yield {
-            "trial": number,
-            "labels": {"task": layout.name, **own},
-            "about": clipped(" · ".join(about)),
-            "score": "" if score is None else f"{metric.name} {metric.shown(score)}",
-            "rank": None if score is None else score * metric.sign,
-        }
+    found = {}
+    for layout, every in listing.items():
+        metric, trials = layout.headline, every.filter(pl.col("trial").is_in(numbers))
+        varied = [column for column in layout.conditions if every[column].n_unique() > 1]
+        shown = [axis for axis in _axes(layout) if axis.main or axis.column in varied]
+        labels = pl.DataFrame([as_labels(trials[name]) for name in filter_columns(layout)])
+        rows = trials.select("trial", "score", "repeat").rows()
+        for (number, score, repeat), own in zip(rows, labels.to_dicts(), strict=True):
+            about = [f"{a.name} {own[a.column]}" for a in shown if own[a.column] != _NO_VALUE]
+            about += [f"case {own['case']}", *[f"repeat {repeat}"] * bool(repeat)]
+            found[number] = {
+                "trial": number,
+                "labels": {"task": layout.name, **own},
+                "about": clipped(" · ".join(about)),
+                "score": "" if score is None else f"{metric.name} {metric.shown(score)}",
+                "rank": None if score is None else score * metric.sign,
+            }
+    return [found[number] for number in numbers if number in found]
 
 
 @dataclass(frozen=True)
@@ -271,7 +261,6 @@ def _layers(nodes: tuple[str, ...], edges: tuple[Edge, ...]) -> str:
 def sample_json(listing: Listing, trials: TrialReader, seed: int, room: int) -> bytes:
     """Texts and graphs are listed once and named by their position, since trials share them."""
     kinds = groups(listing, seed)
-    drawn = in_turn(kinds)
     counts = kinds.drop("drawn", "first").to_dicts()
     content: Json = {"seed": str(seed), "groups": counts, "trials": [], "shared": []}
     places: dict[str, int] = {}
@@ -280,7 +269,7 @@ def sample_json(listing: Listing, trials: TrialReader, seed: int, room: int) -> 
     def place(text: str) -> int:
         return places.setdefault(text, len(places))
 
-    for entry in entries(listing, drawn):
+    for entry in entries(listing, in_turn(kinds)):
         trial = entry | trial_json(trials, entry["trial"], MAILED, place)
         added = list(places)[len(content["shared"]) :]
         room -= len(encoded([trial, *added]))

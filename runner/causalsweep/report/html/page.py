@@ -58,6 +58,8 @@ _MOST_OF_MANIFEST, _MOST_FINDINGS, _LONGEST_FINDING = 100_000, 100, 1500
 
 MOST_BYTES, MOST_TRIAL_BYTES = 19_000_000, 12_000_000
 
+_ASSETS = resources.files(__package__)
+_MEANINGS = tomllib.loads((_ASSETS / "meanings.toml").read_text("utf-8"))
 _STYLES = ("frame", "tables", "trials")
 _SCRIPTS = ("dom", "address", "sources", "table", "figure", "dag", "trial", "explorer", "pages")
 _BLOCK = b'<script id="data-%s" type="application/json">'
@@ -71,12 +73,13 @@ def grid(table: Table, models: Collection[str], among: int = 1) -> Json:
     names, (header, cells) = shown_columns(table), display(table)
     rows: list[Json] = [
         {"cells": [clipped(cell, _LONGEST_CELL) for cell in row], "trials": of, "best": []}
-        for row, of in zip(cells, _trials_of_rows(table, top, models), strict=True)
+        for row, of in zip(cells, _trials_of_rows(table, models), strict=True)
     ]
     for row, column in sorted(best_cells(table)) if top.height == height else ():
         rows[row]["best"].append(column)
     axes = {axis.column for layout in table.layouts for axis in layout.axes}
-    is_name = [name in (*axes, RANK) or not top.schema[name].is_numeric() for name in names]
+    numbers = {name for name in names if top.schema[name].is_numeric()}
+    is_name = [name in (*axes, RANK) or name not in numbers for name in names]
     prefix = f"{table.task.title}: " if table.task else ""
     return {
         "name": table.name,
@@ -89,9 +92,7 @@ def grid(table: Table, models: Collection[str], among: int = 1) -> Json:
                 "title": clipped(title),
                 "meaning": _meaning(name, table.layouts),
                 # Numbers sort by their values, and not by how they are written.
-                "order": top[name].rank("dense").to_list()
-                if top.schema[name].is_numeric()
-                else None,
+                "order": top[name].rank("dense").to_list() if name in numbers else None,
                 "trials": _trials_of_column(table, name),
             }
             for name, title in zip(names, header, strict=True)
@@ -124,14 +125,13 @@ def link_counts(shown: Json, listing: Listing) -> None:
         *labels, found = listing[layouts[task]].group_by(names).len(" count")
         return dict(zip(zip(*map(as_labels, labels), strict=True), found, strict=True))
 
-    def listed(task: str, /, **labels: str) -> int:
-        del labels["task"]
+    def listed(task: str, **labels: str) -> int:
         return counts(task, tuple(labels)).get(tuple(labels.values()), 0)
 
     for place, column in enumerate(shown["columns"]):
         for wanted in ({name: "true"} for name in COUNTED if column["title"] == "n"):
             if all(
-                row["cells"][place] == f"{listed(own['task'], **own | wanted):,}"
+                row["cells"][place] == f"{listed(**own | wanted):,}"
                 for row in shown["rows"]
                 if (own := row["trials"])
             ):
@@ -139,14 +139,12 @@ def link_counts(shown: Json, listing: Listing) -> None:
                 break
 
 
-def _trials_of_rows(
-    table: Table, frame: pl.DataFrame, models: Collection[str]
-) -> Iterator[Json | None]:
+def _trials_of_rows(table: Table, models: Collection[str]) -> Iterator[Json | None]:
     """The filters that give each row's trials. A baseline has none."""
     layouts = {layout.name: layout for layout in table.layouts}
     axes = [axis.column for layout in table.layouts for axis in layout.axes]
-    labels = [as_labels(column) for column in frame if column.name in ("task", *ARM, *axes)]
-    for row in range(frame.height):
+    labels = [as_labels(column) for column in table.frame if column.name in ("task", *ARM, *axes)]
+    for row in range(table.frame.height):
         own = {column.name: column[row] for column in labels}
         task = table.task.name if table.task else own.get("task")
         known = ["task", *ARM, *(a.column for a in layouts[task].axes)] if task in layouts else ARM
@@ -171,7 +169,7 @@ def _trials_of_column(table: Table, name: str) -> Json | None:
 def _meaning(column: str, layouts: Sequence[Layout]) -> str:
     """Nothing for a column of a task's own that the task does not explain."""
     block, _, name = column.rpartition(": ")
-    known = next((text for pattern, text in _known() if pattern.fullmatch(name)), "")
+    known = next((text for pattern, text in _MEANINGS.items() if re.fullmatch(pattern, name)), "")
     known = next((task.meanings[name] for task in layouts if name in task.meanings), known)
     for layout in layouts:
         for metric in layout.metrics:
@@ -183,12 +181,6 @@ def _meaning(column: str, layouts: Sequence[Layout]) -> str:
             if name == axis.column:
                 return known or f"The {axis.name} of the row's cases."
     return known
-
-
-@cache
-def _known() -> list[tuple[re.Pattern[str], str]]:
-    listed = tomllib.loads(_asset("meanings.toml"))
-    return [(re.compile(pattern), text) for pattern, text in listed.items()]
 
 
 def overview(results: Export, tables: Tables, drawn: Drawn, listing: Listing) -> Json:
@@ -272,13 +264,11 @@ def manifest_text(manifest: Json) -> str:
 
 
 def _provenance(provenance: Provenance) -> dict[str, Iterable[str]]:
-    served = provenance["served_models"]
+    served, starts = provenance["served_models"], provenance["starts"]
+    hashes = provenance["prompt_hashes"]
     return {
         "Version": [f"causalsweep {provenance['version']}"],
-        "Runs": (
-            f"{start['started']} to {start['ended'] or 'no recorded end'}"
-            for start in provenance["starts"]
-        ),
+        "Runs": (f"{one['started']} to {one['ended'] or 'no recorded end'}" for one in starts),
         "Models": (
             f"{model['name']}: asked {model['provider']} for {model['id']}; "
             f"served by {', '.join(served.get(model['name']) or ['unknown'])}"
@@ -289,9 +279,7 @@ def _provenance(provenance: Provenance) -> dict[str, Iterable[str]]:
             f"Perhaps billed without a reply: {dollars(provenance['maybe_billed_usd'])}",
             f"Cost to reproduce: {dollars(provenance['cost_to_reproduce_usd'])}",
         ],
-        "Prompt hashes": (
-            f"{template}: {digest}" for template, digest in provenance["prompt_hashes"].items()
-        ),
+        "Prompt hashes": (f"{template}: {digest}" for template, digest in hashes.items()),
     }
 
 
@@ -305,10 +293,11 @@ def report_page(results: Export, tables: Tables, drawn: Drawn, trials: TrialRead
 
 def page(title: str, data: Mapping[str, bytes]) -> bytes:
     """With no `data`, the page asks the server that sent it. With some, it may ask nothing."""
-    style = "".join(_asset(f"front/{name}.css") for name in _STYLES)
-    script = "".join(_asset(f"front/{name}.js") for name in (*_SCRIPTS, "main"))
+    front = _ASSETS / "front"
+    style = "".join((front / f"{name}.css").read_text("utf-8") for name in _STYLES)
+    script = "".join((front / f"{name}.js").read_text("utf-8") for name in (*_SCRIPTS, "main"))
     reach = "img-src data: blob:" + "; connect-src 'self'" * (not data)
-    text = Template(_asset("front/page.html")).substitute(
+    text = Template((front / "page.html").read_text("utf-8")).substitute(
         title=escape(title),
         style=style,
         script=script,
@@ -324,10 +313,6 @@ def page(title: str, data: Mapping[str, bytes]) -> bytes:
 def data_in(report: bytes, name: str) -> bytes:
     """What `page` was given under this name, or nothing."""
     return report.partition(_BLOCK % name.encode())[2].partition(b"</script>")[0]
-
-
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text("utf-8")
 
 
 def _allowed(inline: str) -> str:

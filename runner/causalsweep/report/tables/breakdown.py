@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,9 @@ import polars as pl
 from causalsweep.manifest.models import as_written
 from causalsweep.report.tables import cost
 from causalsweep.report.tables.scores import notable
-from causalsweep.stats.breakdown import (
-    LEAST_SIZES,
-    Curves,
-    Fit,
-    level_of,
-    log_ratio,
-    resampling,
-    scaled,
-)
+from causalsweep.stats.breakdown import Curves, Fit, level_of, log_ratio, resampling, scaled
 from causalsweep.stats.intervals import Floats
+from causalsweep.stats.paired import pairs_of
 from causalsweep.stats.scores import cluster_column, groups, values
 from causalsweep.task_api.exhibits import (
     ARM,
@@ -46,7 +38,7 @@ from causalsweep.task_api.task_results import TaskResults, series_of
 RANKED_BY = "breakdown_size"
 """The headline of a search, in place of any mean over its unequal sizes."""
 
-_MOST_PAIRED = 12
+_LEAST_SIZES, _MOST_PAIRED = 3, 12
 
 RATIOS = (
     "How many times as large the first breakdown size is. Brackets hold 95% intervals, which are "
@@ -103,7 +95,7 @@ def breakdowns(
     if None in metric.bounds or not trials.schema.get("size", pl.String).is_numeric():
         return []
     scored = trials.filter(IS_MODEL, pl.col("size") > 0).drop_nulls(metric.column)
-    if scored["size"].n_unique() < LEAST_SIZES:
+    if scored["size"].n_unique() < _LEAST_SIZES:
         return []
     columns, resamples = resampling(scored[cluster_column(scored)].to_numpy())
     scores, sizes = scaled(metric, values(scored, metric.column)), values(scored, "size")
@@ -113,7 +105,7 @@ def breakdowns(
     for number, labels in enumerate(keys.to_dicts()):
         rows = np.flatnonzero(group == number)
         own, place = np.unique(sizes[rows], return_inverse=True)
-        if len(own) >= LEAST_SIZES:
+        if len(own) >= _LEAST_SIZES:
             totals, counts = np.zeros((2, resamples.shape[1], len(own)))
             np.add.at(totals, (columns[rows], place), scores[rows])
             np.add.at(counts, (columns[rows], place), 1)
@@ -137,14 +129,11 @@ def size_rows(found: Sequence[Breakdown]) -> pl.DataFrame:
 
 def ratio_rows(found: Sequence[Breakdown]) -> pl.DataFrame:
     """Each arm against every one below it or, with many arms, the first against the rest."""
-    pairs: Iterator[tuple[Breakdown, Breakdown]] = combinations(found, 2)
-    if len(found) > _MOST_PAIRED:
-        pairs = ((found[0], other) for other in found[1:])
     rows = [
         one.labels
         | {"versus" if name == "model" else f"versus_{name}": x for name, x in other.labels.items()}
         | dict(zip(with_interval("ratio"), np.exp(log_ratio(one.fit, other.fit)), strict=True))
-        for one, other in pairs
+        for one, other in pairs_of(found, _MOST_PAIRED)
     ]
     return pl.DataFrame(rows).fill_nan(None)
 
@@ -177,9 +166,8 @@ def by_breakdown(
         {**dict.fromkeys(arm, pl.String), **dict.fromkeys(names, pl.Float64)},
         orient="row",
     )
-    pooled = (
-        f"^({'|'.join(map(pl.escape_regex, layout.scores))})(_ok|_all|_of_means)?(_low|_high)?$"
-    )
+    scores = "|".join(map(pl.escape_regex, layout.scores))
+    pooled = f"^({scores})(_ok|_all|_of_means)?(_low|_high)?$"
     rows = overall.filter(IS_MODEL).select(pl.exclude(pooled)).cast(dict.fromkeys(arm, pl.String))
     rows = rows.join(sizes.fill_nan(None), arm, "left", maintain_order="left")
     # Both ends are beyond the sizes, which the estimate says already.

@@ -14,26 +14,10 @@ from causalsweep.report.exported import (
     schemas,
     scoring_of,
 )
-from causalsweep.report.tables import cost
+from causalsweep.report.tables import cost, differences, scores
 from causalsweep.report.tables.breakdown import as_search, breakdown_exhibits, breakdowns, is_search
-from causalsweep.report.tables.differences import (
-    difference_tables,
-    equal_spend,
-    lead_table,
-    profile,
-    stopping_table,
-)
 from causalsweep.report.tables.drivers import driver_exhibits
 from causalsweep.report.tables.effects import effect_tables
-from causalsweep.report.tables.scores import (
-    agreement,
-    by_tag,
-    chain_exhibits,
-    class_tables,
-    judge_agreement,
-    reask_table,
-    score_tables,
-)
 from causalsweep.stats.scores import SEQUENTIAL, STATUSES
 from causalsweep.task_api.catalog import task_tables
 from causalsweep.task_api.exhibits import ARM, Exhibit, Table, stacked, tidy
@@ -110,17 +94,12 @@ def build_tables(results: Export, tasks: Sequence[Layout] | None = None) -> Tabl
     for by_task in usage.values():
         frame = stacked({task.name: table.frame for task, table in by_task.items()}, "task", [])
         own.append(replace(next(iter(by_task.values())), frame=frame, covers=list(by_task)))
+    whole = [cost.judging(results), cost.timeline(results), cost.summary(results)]
     partial = " (partial run)" * (not results.complete)
     tables = Tables(
-        (t.name, replace(t, title=t.title + partial, frame=tidy(t.frame)))
-        for t in (
-            *profile(begun),
-            *own,
-            cost.judging(results),
-            cost.timeline(results),
-            cost.summary(results),
-        )
-        if not t.frame.is_empty()
+        (table.name, replace(table, title=table.title + partial, frame=tidy(table.frame)))
+        for table in (*differences.profile(begun), *own, *whole)
+        if not table.frame.is_empty()
     )
     tables.tasks = [task for task in begun if any(t.task for t in task.tables.values())]
     return tables
@@ -141,10 +120,10 @@ def _exhibits(task: TaskResults) -> Iterator[Exhibit]:
     """Each can be made from those before it. The cost tables are the task's rows of the run's."""
     yield from cost.usage_tables(task)
     if not task.frame.is_empty():
-        yield from _with_scoring_note(task, score_tables(task))
-        yield from chain_exhibits(task)
-        yield from class_tables(task)
-        yield from judge_agreement(task)
+        yield from _with_scoring_note(task, scores.score_tables(task))
+        yield from scores.chain_exhibits(task)
+        yield from scores.class_tables(task)
+        yield from scores.judge_agreement(task)
     with blaming_code(task.layout):
         for hook in filter(None, (task.layout.exhibits, task.layout.tables)):
             yield from _with_scoring_note(task, hook(task))
@@ -152,14 +131,14 @@ def _exhibits(task: TaskResults) -> Iterator[Exhibit]:
 
 def _comparisons(task: TaskResults) -> Iterator[Exhibit]:
     """These pool the scores of all sizes."""
-    yield from (by_tag(task), agreement(task), reask_table(task))
+    yield from (scores.by_tag(task), scores.agreement(task), scores.reask_table(task))
     costs = cost.per_trial(task, task.scored(), ARM)
-    yield stopping_table(task, costs)
+    yield differences.stopping_table(task, costs)
     yield cost.frontier(task.layout, task["overall"], costs)
-    yield lead_table(task)
+    yield differences.lead_table(task)
     yield from effect_tables(task)
-    yield from difference_tables(task)
-    yield equal_spend(task, costs)
+    yield from differences.difference_tables(task)
+    yield differences.equal_spend(task, costs)
 
 
 def _with_scoring_note(task: TaskResults, exhibits: Iterable[Exhibit]) -> Iterator[Exhibit]:

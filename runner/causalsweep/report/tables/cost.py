@@ -10,6 +10,7 @@ from causalsweep.task_api.layout import JUDGING, Layout
 from causalsweep.task_api.task_results import TaskResults, compact
 
 _TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens")
+_COST = pl.col("cost_usd")
 LATENCY = pl.when(~pl.col("batch").fill_null(False)).then("latency_s").alias("latency_s")
 
 _PER_TRIAL = (
@@ -39,10 +40,9 @@ def total(column: pl.Expr) -> pl.Expr:
     return pl.when(column.null_count() == 0).then(column.sum())
 
 
-def _percentiles(column: str, *percents: int) -> Iterator[pl.Expr]:
-    for percent in percents:
-        name = f"{column.removesuffix('_s')}_p{percent}_s"
-        yield pl.col(column).quantile(percent / 100, "linear").alias(name)
+def _percentiles(time: str, *percents: int) -> list[pl.Expr]:
+    seconds = pl.col(f"{time}_s")
+    return [seconds.quantile(p / 100, "linear").alias(f"{time}_p{p}_s") for p in percents]
 
 
 def usage_tables(task: TaskResults) -> Iterator[Table]:
@@ -68,22 +68,21 @@ def per_trial(task: TaskResults, trials: pl.LazyFrame, by: Sequence[str]) -> pl.
     usage = task.scan("calls").group_by("trial").agg(*map(total, amounts), calls=pl.len())
     right = pl.sum_horizontal(pl.lit(0), *task.layout.counted_correct)
     rows = trials.filter(IS_MODEL, pl.col("status") != "failed").select("trial", *by, correct=right)
-    cost = pl.col("cost_usd")
-    correct = pl.when(cost.is_not_null()).then("correct").sum()
+    correct = pl.when(_COST.is_not_null()).then("correct").sum()
     return tidy(
         compact(rows, task.layout)
         .join(usage.collect(), "trial", "left")
         .group_by(by)
         .agg(
             pl.len().alias("n"),
-            cost.mean().alias("usd_per_trial"),
-            pl.when(correct > 0).then(cost.sum() / correct).alias("usd_per_correct"),
-            total(cost),
+            _COST.mean().alias("usd_per_trial"),
+            pl.when(correct > 0).then(_COST.sum() / correct).alias("usd_per_correct"),
+            total(_COST),
             (pl.col("input_tokens") + pl.col("output_tokens")).mean().alias("tokens_per_trial"),
             pl.col(_TOKENS).mean(),
             pl.col("calls").fill_null(0).mean().alias("calls_per_trial"),
             pl.col("latency_s").mean().alias("latency_mean_s"),
-            *_percentiles("latency_s", 50, 90, 99),
+            *_percentiles("latency", 50, 90, 99),
         )
         .sort(by)
     )
@@ -97,12 +96,12 @@ def _per_call(calls: pl.DataFrame, *by: str) -> pl.DataFrame:
             pl.len().alias("calls"),
             pl.col("batch").sum().alias("batch_calls"),
             pl.col("latency_s").mean().alias("latency_mean_s"),
-            *_percentiles("latency_s", 50, 90, 99),
-            *_percentiles("first_token_s", 50, 90),
+            *_percentiles("latency", 50, 90, 99),
+            *_percentiles("first_token", 50, 90),
             pl.col("tokens_per_s").median().alias("tokens_per_second"),
             pl.col("wait_s", "backoff_s", *_TOKENS).mean(),
-            usd_per_call=pl.col("cost_usd").mean(),
-            cost_usd=total(pl.col("cost_usd")),
+            usd_per_call=_COST.mean(),
+            cost_usd=total(_COST),
             first=pl.min("finished_at"),
         )
         .sort(*ARM, *["first"] * ("step" in by), *by)
@@ -119,7 +118,7 @@ def _prompt_cache(task: TaskResults) -> Iterator[Table]:
         return
     saved = pl.when(met).then("saved_usd").otherwise(0.0)
     amounts = calls.select("trial", *ARM, read, written, sent, "cost_usd", saved)
-    cost, saving = total(pl.col("cost_usd")), total(pl.col("saved_usd"))
+    cost, saving = total(_COST), total(pl.col("saved_usd"))
     frame = (
         compact(amounts, task.layout)
         .group_by(ARM)
@@ -139,13 +138,10 @@ def _prompt_cache(task: TaskResults) -> Iterator[Table]:
 
 def judging(results: Export) -> Table:
     calls = results.scan("calls").filter(pl.col("task").str.ends_with(JUDGING)).unique("key")
-    frame = calls.group_by(pl.col("task").str.strip_suffix(JUDGING), judge="model").agg(
-        pl.len().alias("calls"), pl.col(_TOKENS).mean(), total(pl.col("cost_usd"))
-    )
+    judges = calls.group_by(pl.col("task").str.strip_suffix(JUDGING), judge="model")
+    frame = judges.agg(pl.len().alias("calls"), pl.col(_TOKENS).mean(), total(_COST)).collect()
     note = "No other cost table counts these calls. Equal answers to a question share one call."
-    return Table(
-        "cost_of_judging", "What the judge cost", frame.sort("task").collect(), note, leading=True
-    )
+    return Table("cost_of_judging", "What the judge cost", frame.sort("task"), note, leading=True)
 
 
 def frontier(layout: Layout, scores: pl.DataFrame, costs: pl.DataFrame) -> Table:

@@ -23,7 +23,7 @@ from causalsweep.task_api.exhibits import (
 from causalsweep.task_api.layout import BASELINE, Layout, Metric, Row
 from causalsweep.task_api.task_results import TaskResults, best_first, rank_keys
 
-SPENDS = {"usd_per_trial": "costs least", "tokens_per_trial": "uses the fewest tokens"}
+_SPENDS = ("usd_per_trial", "tokens_per_trial")
 
 _LEAD = (
     "The best arm against the best of any other model, against its own model's next strategy, and "
@@ -66,13 +66,13 @@ def ranked_arms(task: TaskResults) -> list[Row]:
     rows = task.ranking()
     if rows.is_empty():
         return []
-    costs = task.tables["cost"].frame.select(*ARM, *SPENDS)
+    costs = task.tables["cost"].frame.select(*ARM, *_SPENDS)
     stops = [arm_name(dict(stop)) for stop in task.stops or () if stop["reason"] == "beaten"]
     is_beaten = pl.format("{} with {}", *ARM).is_in(stops)
     return (
         rows.join(costs, ARM, "left", maintain_order="left")
-        .with_columns(pl.when(~pl.col(spend).has_nulls()).then(spend) for spend in SPENDS)
-        .sort(is_beaten, *rank_keys(task.layout), *SPENDS, maintain_order=True)
+        .with_columns(pl.when(~pl.col(spend).has_nulls()).then(spend) for spend in _SPENDS)
+        .sort(is_beaten, *rank_keys(task.layout), *_SPENDS, maintain_order=True)
         .to_dicts()
     )
 
@@ -84,9 +84,7 @@ def lead_table(task: TaskResults) -> Table:
         arms = line_up(shared, ARM, layout.conditions, layout.compared, layout.spans)
         best, *rest = ranked
         own = [row for row in rest if row["model"] == best["model"]]
-        strategies = [
-            row for row in own if 0 not in (row.get("tool_calls"), best.get("tool_calls"))
-        ]
+        strategies = [r for r in own if 0 not in (r.get("tool_calls"), best.get("tool_calls"))]
         baseline = best_first(task["overall"].filter(~IS_MODEL), layout).head(1).to_dicts()
         place = {(labels["model"], labels["strategy"]): i for i, labels in enumerate(arms.labels)}
         for against, rivals, choices in (
@@ -96,10 +94,9 @@ def lead_table(task: TaskResults) -> Table:
         ):
             first, *others = (place[row["model"], row["strategy"]] for row in (best, *rivals))
             if others and (found := lead(arms, first, others, choices, layout.unit)).height:
-                named = {name: pl.lit(best[name]) for name in ARM}
-                named |= {"versus": pl.lit(rivals[0]["model"])}
-                named |= {"versus_strategy": pl.lit(rivals[0]["strategy"])}
-                frames[against] = found.select(*(v.alias(k) for k, v in named.items()), pl.all())
+                pair = {name: best[name] for name in ARM}
+                pair |= {"versus": rivals[0]["model"], "versus_strategy": rivals[0]["strategy"]}
+                frames[against] = pl.DataFrame([pair] * found.height).hstack(found)
     return task.table("lead", "the lead of the best arm", stacked(frames, "against", []), _LEAD)
 
 
@@ -189,26 +186,16 @@ def difference_tables(task: TaskResults) -> Iterator[Table]:
     yield table("vs_baseline_by_cell", f"{title}, in each cell of the grid", cells, ARM)
 
 
-def _best_baseline(arms: Arms, metric: Metric) -> int | None:
-    means = arms.means(metric.column) * metric.sign
-    baselines = [
-        arm
-        for arm, labels in enumerate(arms.labels)
-        if labels["model"] == BASELINE and not np.isnan(means[arm])
-    ]
-    return max(baselines, key=lambda arm: means[arm], default=None)
-
-
 def _against_baselines(layout: Layout, arms: Arms, cell: Labels) -> Iterator[Labels]:
     models = [arm for arm, labels in enumerate(arms.labels) if labels["model"] != BASELINE]
-    by_metric = [
-        [
-            {"versus": arms.labels[best]["strategy"]} | contrast
-            for contrast in arms.contrasts(metric, [(arm, best) for arm in models])
-        ]
-        for metric in arms.scores
-        if (best := _best_baseline(arms, layout.metric(metric))) is not None
-    ]
+    by_metric = []
+    for metric in arms.scores:
+        means = arms.means(metric) * layout.metric(metric).sign
+        means[models] = np.nan
+        if not np.isnan(means).all():
+            best = int(np.nanargmax(means))
+            against = arms.contrasts(metric, [(arm, best) for arm in models])
+            by_metric.append([{"versus": arms.labels[best]["strategy"]} | one for one in against])
     for arm, *found in zip(models, *by_metric, strict=True):
         yield from (arms.labels[arm] | cell | contrast for contrast in found)
 
@@ -246,9 +233,11 @@ def _contrasts(arms: Arms, metric: Metric, spends: pl.DataFrame) -> Iterator[Lab
         for arm, budget in tokens.items():
             rivals = {other: spend for other, spend in tokens.items() if other != arm}
             if mix := _best_mix(rivals, means, budget):
+                names = [arms.labels[other]["strategy"] for other in mix]
+                parts = map("{} {}".format, map(percent, mix.values()), names)
                 yield {
                     **arms.labels[arm],
-                    "versus": _describe(arms, mix),
+                    "versus": " + ".join(parts) if names[1:] else names[0],
                     "versus_tokens": sum(rivals[other] * share for other, share in mix.items()),
                     **arms.contrast(metric.column, arm, mix),
                 }
@@ -267,10 +256,3 @@ def _best_mix(spends: Mapping[int, float], means: Floats, budget: float) -> Mix:
         key=lambda mix: round(sum(means[arm] * share for arm, share in mix.items()), 10),
         default={},
     )
-
-
-def _describe(arms: Arms, mix: Mix) -> str:
-    names = {arm: str(arms.labels[arm]["strategy"]) for arm in mix}
-    if len(mix) == 1:
-        return next(iter(names.values()))
-    return " + ".join(f"{percent(share)} {names[arm]}" for arm, share in mix.items())

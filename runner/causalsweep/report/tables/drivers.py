@@ -57,7 +57,9 @@ def _cases_by_model(task: TaskResults) -> Iterator[pl.DataFrame]:
     """A model at a time, to bound the memory. All trials of a case are one observation."""
     layout = task.layout
     score = pl.col(layout.headline.column).cast(float)
-    labels = {*ARM, *_strata(layout), "case_id", cluster_column(task.frame), layout.headline.column}
+    # The size, and any other label that tells series of different cases apart.
+    strata = [axis.column for axis in layout.axes if axis.role == "grid" and not axis.paired]
+    labels = {*ARM, *strata, "case_id", cluster_column(task.frame), layout.headline.column}
     more = task.scored().filter(IS_MODEL).select({"trial", *layout.features} - labels).collect()
     trials = task.frame.select(labels).filter(IS_MODEL).hstack(more)
     rows = trials.select("model", score).with_row_index().filter(score.is_not_null())
@@ -65,21 +67,16 @@ def _cases_by_model(task: TaskResults) -> Iterator[pl.DataFrame]:
         yield (
             trials[numbers]
             .sort(score * layout.headline.sign, "trial")
-            .group_by(*ARM, *_strata(layout), "case_id")
+            .group_by(*ARM, *strata, "case_id")
             .agg(
                 pl.col(*layout.features).cast(float).mean(),
                 pl.first(cluster_column(trials)).alias("cluster"),
                 score.mean(),
                 pl.first("trial"),
             )
-            .with_columns(pl.struct("model", *_strata(layout)).rank("dense").alias(STRATUM))
+            .with_columns(pl.struct("model", *strata).rank("dense").alias(STRATUM))
             .sort(*ARM, "trial")
         )
-
-
-def _strata(layout: Layout) -> list[str]:
-    """The size, and any other label that tells series of different cases apart."""
-    return [axis.column for axis in layout.axes if axis.role == "grid" and not axis.paired]
 
 
 def _arrays(layout: Layout, cases: pl.DataFrame, feature: str) -> tuple[Floats, Floats, Indices]:
@@ -132,10 +129,8 @@ def _faults(task: TaskResults) -> Table:
     totals = wrong.group_by(ARM).len("wrong")
     if wrong.collect_schema()["fault"] == pl.List:
         wrong = wrong.explode("fault")
-    counts = (
-        wrong.group_by(*ARM, "fault").agg(answers=pl.len().cast(int)).join(totals, ARM).collect()
-    )
-    counts = counts.cast({name: task.frame.schema[name] for name in ARM})
+    counted = wrong.group_by(*ARM, "fault").agg(answers=pl.len().cast(int)).join(totals, ARM)
+    counts = counted.collect().cast({name: task.frame.schema[name] for name in ARM})
     frame = counts.sort(*ARM, -answers, "fault").select(
         *ARM, "fault", answers, wrong_answers_share=answers / pl.col("wrong")
     )

@@ -8,8 +8,8 @@ import polars as pl
 
 from causalsweep.manifest.models import as_written, in_labels
 from causalsweep.report.tables.differences import TESTS, lined_up, trials_for
-from causalsweep.stats.intervals import ALPHA, Floats
-from causalsweep.stats.paired import Arms, Labels, with_tests
+from causalsweep.stats.intervals import ALPHA
+from causalsweep.stats.paired import Arms, Labels, known_mean, with_tests
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table
 from causalsweep.task_api.task_results import TaskResults
 
@@ -55,16 +55,14 @@ class _Effect:
 
     def __init__(self, arms: Arms, metric: str, held: Sequence[str], strata: Strata) -> None:
         score, sides = arms.scores[metric], strata.values()
-        ours, theirs = (np.array([_mean(score[side[i]]) for side in sides]) for i in (0, 1))
-        unpaired = np.isnan(ours + theirs)
-        ours[unpaired] = theirs[unpaired] = np.nan
+        both = np.array([[known_mean(score[side[i]]) for side in sides] for i in (0, 1)])
+        self._ours, self._theirs = np.where(np.isnan(both).any(axis=0), np.nan, both)
         self._arms, self._metric, self._held, self._strata = arms, metric, held, strata
-        self._ours, self._theirs = ours, theirs
 
     def pooled(self, where: Sequence[bool] | None = None) -> Labels:
         """The contrast over all strata, or over those chosen."""
         chosen = slice(None) if where is None else np.array(where)
-        ours, theirs = _mean(self._ours[chosen]), _mean(self._theirs[chosen])
+        ours, theirs = known_mean(self._ours[chosen]), known_mean(self._theirs[chosen])
         return self._arms.difference(self._metric, ours, theirs)
 
     def splits(self) -> Iterator[tuple[str, dict[Any, list[bool]]]]:
@@ -77,14 +75,8 @@ class _Effect:
     def interaction(self, where: Sequence[bool]) -> Labels:
         """The effect in the chosen strata against that in the others."""
         gaps, chosen = self._ours - self._theirs, np.array(where)
-        here, elsewhere = _mean(gaps[chosen]), _mean(gaps[~chosen])
+        here, elsewhere = known_mean(gaps[chosen]), known_mean(gaps[~chosen])
         return self._arms.difference(self._metric, here, elsewhere, spans=2)
-
-
-@np.errstate(all="ignore")
-def _mean(rows: Floats) -> Floats:
-    """Of each column, without NaN."""
-    return np.asarray(np.nansum(rows, axis=0) / (~np.isnan(rows)).sum(axis=0))
 
 
 def effect_tables(task: TaskResults) -> Iterator[Table]:
@@ -152,25 +144,21 @@ def _design(
 
 
 def varied_levels(models: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, str]]:
-    """For each key of a `vary` table, the level of each model that has it."""
-    found: dict[str, dict[str, str]] = {}
+    """For each key of a `vary` table, the level of each model that has it.
+
+    That is its value as the models' labels have it, or whole if `#2` would mean two things.
+    """
+    found = {}
     for key in dict.fromkeys(key for model in models for key in model.get("varied", ())):
-        names, own = _level_names(models, key), (m for m in models if key in m.get("varied", ()))
-        found[key] = {model["name"]: names[as_written(model["varied"][key])] for model in own}
+        values, tables = {}, dict[str, dict[str, None]]()
+        for model in (model for model in models if key in model.get("varied", ())):
+            values[model["name"]] = value = as_written(model["varied"][key])
+            tables.setdefault(model.get("base", model["name"]), {})[value] = None
+        pairs = {p for own in tables.values() for p in zip(own, in_labels(list(own)), strict=True)}
+        names = dict(pairs)
+        is_clear = key != "id" and len(pairs) == len(names) == len(set(names.values()))
+        found[key] = {name: names[value] for name, value in values.items()} if is_clear else values
     return found
-
-
-def _level_names(models: Sequence[Mapping[str, Any]], key: str) -> dict[str, str]:
-    """Each value as the models' labels have it, or whole if `#2` would mean two things."""
-    by_table: dict[str, dict[str, None]] = {}
-    for model in models:
-        if key in model.get("varied", ()):
-            values = by_table.setdefault(model.get("base", model["name"]), {})
-            values[as_written(model["varied"][key])] = None
-    pairs = {p for own in by_table.values() for p in zip(own, in_labels(list(own)), strict=True)}
-    names = dict(pairs)
-    is_clear = key != "id" and len(pairs) == len(names) == len(set(names.values()))
-    return names if is_clear else {value: value for value in names}
 
 
 def _levels(design: dict[int, Levels], factor: str) -> list[str]:

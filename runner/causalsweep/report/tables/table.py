@@ -18,6 +18,7 @@ from causalsweep.task_api.task_results import UNSCORED
 
 UNKNOWN = "–"
 
+_REMARKS = ("no_interval", "interacts_with")
 _WORDS = {"usd": "$", "s": "(s)"}
 # What one of these costs has too many zeros to read.
 _BY_THE_THOUSAND = {
@@ -45,18 +46,14 @@ _DETAIL = re.compile(
 def display(table: Table) -> tuple[list[str], list[list[str]]]:
     """The header and the rows of cells, as plain text that is not yet escaped for any format."""
     columns, words = shown_columns(table), words_of(table.layouts)
-    if "metric" in columns:
-        table = replace(table, frame=_rows_by_the_thousand(table.frame))
+    if "metric" in columns:  # which says what a row's amounts are
+        metric = pl.col("metric").cast(str)
+        factor = pl.when(metric.is_in(list(_BY_THE_THOUSAND))).then(1000).otherwise(1)
+        amounts = (cs.float() & cs.matches("_amount(_low|_high)?$")).as_expr() * factor
+        frame = table.frame.with_columns(amounts, metric.replace(_BY_THE_THOUSAND))
+        table = replace(table, frame=frame)
     rows = zip(*(_cells(table, name) for name in columns), strict=True)
     return [heading(name, words) for name in columns], [list(row) for row in rows]
-
-
-def _rows_by_the_thousand(frame: pl.DataFrame) -> pl.DataFrame:
-    """For a table in which `metric` says what a row's amounts are."""
-    metric = pl.col("metric").cast(str)
-    factor = pl.when(metric.is_in(list(_BY_THE_THOUSAND))).then(1000).otherwise(1)
-    amounts = cs.float() & cs.matches("_amount(_low|_high)?$")
-    return frame.with_columns(amounts.as_expr() * factor, metric.replace(_BY_THE_THOUSAND))
 
 
 def numeric_columns(table: Table) -> list[bool]:
@@ -79,9 +76,8 @@ def best_cells(table: Table) -> set[tuple[int, int]]:
         metrics = {name: metric for name, metric in metrics.items() if metric.worst is not None}
     best, held = set[tuple[int, int]](), _held_labels(table)
     for name, metric in metrics.items():
-        score = (
-            pl.when(IS_MODEL).then(pl.col(name) * (1 + 1e-12)).round(metric.digits) * metric.sign
-        )
+        written = (pl.col(name) * (1 + 1e-12)).round(metric.digits)
+        score = pl.when(IS_MODEL).then(written) * metric.sign
         is_best = (score == score.max()) & (score > score.min())
         rows = frame.select((is_best.over(held) if held else is_best).arg_true()).to_series()
         best.update((row, columns.index(name)) for row in rows)
@@ -121,9 +117,7 @@ def shown_columns(table: Table) -> list[str]:
     if len({layout.correct_noun for layout in table.layouts}) > 1:
         hidden.add("usd_per_correct")
     usual = {axis.column: axis.usual for layout in table.layouts for axis in layout.axes}
-    usual |= dict.fromkeys(
-        ("no_interval", "interacts_with", "reasoning_tokens", "first_token_p50_s")
-    )
+    usual |= dict.fromkeys((*_REMARKS, "reasoning_tokens", "first_token_p50_s"))
     usual |= dict.fromkeys((*LOSSES, "reasked_share", "batch_calls"), 0) | {"ok_share": 1}
     hidden |= {name for name in usual if name in frame and {*frame[name]} <= {None, usual[name]}}
     own = {metric.column for layout in table.layouts for metric in layout.metrics}
@@ -147,7 +141,7 @@ def heading(name: str, words: Mapping[str, str]) -> str:
 
 def _cells(table: Table, name: str) -> list[str]:
     frame, write = table.frame, cache(_writer(table, name))  # values repeat in a long table
-    blank = "" if name in ("no_interval", "interacts_with") else UNKNOWN
+    blank = "" if name in _REMARKS else UNKNOWN
     texts = [blank if value is None else write(value) for value in frame[name].to_list()]
     if f"{name}_low" not in frame.columns or name in (*LOSSES, "ok_share", "reasked_share"):
         return texts
@@ -169,9 +163,8 @@ def _writer(table: Table, name: str) -> Callable[[float], str]:
         return lambda value: printable(str(value)).replace("\n", " ").replace("\t", " ")
     if dtype.is_integer():
         return "{:,}".format
-    for layout in table.layouts:
-        if name in layout.scoring or any(axis.column == name for axis in layout.axes):
-            return "{:g}".format
+    if any(name in (*task.scoring, *(a.column for a in task.axes)) for task in table.layouts):
+        return "{:g}".format
     if metric := _metric(table, name) or _metric(table, name.removesuffix(ON_ALL)):
         return metric.shown
     if name in _BY_THE_THOUSAND:

@@ -148,11 +148,9 @@ class InterventionCase(GraphCase):
     def _parse(self, text: str) -> Any:
         if self.ends:
             return float(answer_types.number(text, percent=False))
-        match orjson.loads(text) if text.startswith('[{"') else None:
-            case [*given] if all(
-                type(e) is dict and e.keys() == {"cause", "effect"} for e in given
-            ):
-                text = "\n".join(f"{edge['cause']} -> {edge['effect']}" for edge in given)
+        given = orjson.loads(text) if text.startswith('[{"') else ()
+        if given and all(type(e) is dict and e.keys() == {"cause", "effect"} for e in given):
+            text = "\n".join(f"{edge['cause']} -> {edge['effect']}" for edge in given)
         return list(map(list, answer_types.edges(Names(self.nodes), text)))
 
     def vote(self, answers: list[Any]) -> tuple[Any, float]:
@@ -174,11 +172,8 @@ class InterventionCase(GraphCase):
         return dag, (measured, *(1 << node for node in self.problem.ends or ()))
 
     def record(self) -> Row:
-        shown = {"nodes": self.nodes, "suggested": self.suggested}
-        return {
-            "question": "effect" if self.ends else "graph",
-            "problem": asdict(self.problem),
-        } | shown
+        asked = {"question": "effect" if self.ends else "graph", "problem": asdict(self.problem)}
+        return asked | {"nodes": self.nodes, "suggested": self.suggested}
 
     @classmethod
     def restore(cls, record: Row) -> "InterventionCase":

@@ -91,11 +91,9 @@ def _names(task: TaskResults) -> Iterator[Exhibit]:
         "Trials with misleading names. F1 holds the answer against the graph behind the data, and "
         f"names F1 against the graph that the names imply. Baselines ignore names. {BRACKETS}"
     )
-    yield task.table(
-        "misled", "data against names", estimate(misled, ARM, ["f1", "names_f1"]), note
-    )
-    ranked = task.ranking().select(ARM).join(task["misled"], ARM, maintain_order="left")
-    row = ranked.row(0, named=True)
+    frame = estimate(misled, ARM, ["f1", "names_f1"])
+    yield task.table("misled", "data against names", frame, note)
+    row = task.ranking().select(ARM).join(task["misled"], ARM, maintain_order="left").to_dicts()[0]
     yield Finding(
         f"Under misleading names, {arm_name(row)} has F1 {_shown(row, 'f1')} against the graph "
         f"behind the data, and {_shown(row, 'names_f1')} against the one that the names imply."
