@@ -203,10 +203,8 @@ class Records:
         then, now = columns[: columns.index(b",") + 1], b'{"trial":%d,' % number
         if then != now:
             columns, calls = columns.replace(then, now, 1), calls.replace(then, now)
-        columns += b"\n"
-        return TrialRow(
-            number, task, model, status, case_number, columns, outcome, calls, not current
-        )
+        parts = [columns + b"\n", outcome, calls]
+        return TrialRow._make((number, task, model, status, case_number, *parts, not current))
 
     def case(self, stored: tuple[Any, ...]) -> CaseRow | None:
         number, task, record = stored

@@ -168,7 +168,11 @@ async def _ask_weights(targets: Sequence[Target], folder: Path, keys: KeySource)
                 from causalsweep.local.store import hub_weights  # needs the `local` extra
 
                 return await asyncio.to_thread(hub_weights, model.id, place)
-        elif url := _models_url(endpoint):
+        # A hosted provider's list says nothing of weights.
+        elif not (endpoint.quirks.api_key_env or endpoint.quirks.price_provider):
+            url = f"{endpoint.base_url}/models{endpoint.query}"
+            if endpoint.preset == "ollama":
+                url = f"{endpoint.base_url.removesuffix('/v1')}/api/tags{endpoint.query}"
             with suppress(Fault, TimeoutError, *WRONG_SHAPE):  # a server need not tell
                 async with asyncio.timeout(_TIMEOUT_S):
                     listed = await Transport(session, clock, endpoint, model, keys).fetch(url)
@@ -184,15 +188,6 @@ async def _ask_weights(targets: Sequence[Target], folder: Path, keys: KeySource)
         for name, weights in zip(models, told, strict=True)
         if weights
     }
-
-
-def _models_url(endpoint: Endpoint) -> str | None:
-    """None for a hosted provider, whose list says nothing of weights."""
-    if endpoint.quirks.api_key_env or endpoint.quirks.price_provider:
-        return None
-    if endpoint.preset == "ollama":
-        return f"{endpoint.base_url.removesuffix('/v1')}/api/tags{endpoint.query}"
-    return f"{endpoint.base_url}/models{endpoint.query}"
 
 
 def _served_weights(payload: Json, model_id: str) -> str | None:

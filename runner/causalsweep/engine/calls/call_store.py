@@ -119,12 +119,7 @@ class Budget:
             async with self._turn:
                 while self.used + self._held + amount > self.cap:
                     if not self._holders:
-                        raise OverBudget(
-                            f"The budget of {dollars(self.cap)} is reached: {dollars(self.used)} "
-                            "is spent or may have been billed, and the next call could cost "
-                            f"{dollars(amount)}. Raise budget_usd and run the same command to "
-                            "carry on."
-                        )
+                        raise OverBudget(self._why_not(amount, self.cap))
                     await self._settled.wait()
         self.hold(amount)
 
@@ -146,6 +141,18 @@ class Budget:
 
     def _usual_losses(self) -> float:
         return sum(a.lost * a.usual_share for a in self.accounts.values() if a.lost)
+
+    def _why_not(self, amount: float, cap: float) -> str:
+        if not self.used:
+            return (
+                f"The budget of {dollars(cap)} is too small for one call, which could cost "
+                f"{dollars(amount)}. Raise budget_usd, or lower max_tokens."
+            )
+        return (
+            f"The budget of {dollars(cap)} is reached: {dollars(self.used)} is spent or may have "
+            f"been billed, and the next call could cost {dollars(amount)}. Raise budget_usd and "
+            "run the same command to carry on."
+        )
 
 
 class Overruns:
