@@ -5,7 +5,7 @@ from itertools import permutations
 import polars as pl
 
 import causalsweep as cs
-from causalsweep.report.tables.write import csv
+from causalsweep.report.tables.table import csv
 from causalsweep.tasks.discovery.exhibits.consensus import (
     consensus,
     graph_files,

@@ -33,7 +33,8 @@ def simulated(seed, *, slots=10**6, at_once=128, spread=0.3, tokens=lambda n: 10
         heapq.heappush(ends, end)
         rows.append((str(number), end, end - now, len(ends), tokens(number)))
     names = ["key", "finished_at", "latency_s", "in_flight", "output_tokens"]
-    return pl.DataFrame(rows, schema=names, orient="row").with_columns(
+    calls = pl.DataFrame(rows, schema=names, orient="row")
+    return calls.with_columns(step=pl.lit(""), input_tokens=100).with_columns(
         model=pl.lit("m"), task=pl.lit("t"), strategy=pl.lit("s"), client_lag_s=0.001
     )
 
@@ -71,7 +72,8 @@ def test_nor_a_provider_that_slows_down_under_a_steady_rate():
 
 
 def test_calls_stored_without_their_load_bring_none():
-    assert not warned(simulated(0, slots=32).drop("in_flight", "client_lag_s"))
+    unknown = {"in_flight": pl.lit(None, pl.Int64), "client_lag_s": pl.lit(None, pl.Float64)}
+    assert not warned(simulated(0, slots=32).with_columns(**unknown))
     assert not warned(simulated(0).head(1))
 
 

@@ -7,8 +7,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from causalsweep.stats.anytime import Bets
-from causalsweep.stats.intervals import cases_needed, guarded_test, holm, needs_guard, t_test
+from causalsweep.stats.intervals import Bets, cases_needed, guarded_test, holm, needs_guard, t_test
 from causalsweep.stats.paired import between, line_up, with_tests
 from causalsweep.stats.scores import estimate, scores_by
 from causalsweep.tasks.discovery.task import TASK as DISCOVERY

@@ -10,8 +10,14 @@ import pytest
 from causalsweep.core.errors import InputError
 from causalsweep.report.publish import every_format, write_tables
 from causalsweep.report.tables.build import build_tables
-from causalsweep.report.tables.table import amount, best_cells, display, money
-from causalsweep.report.tables.write import FORMATS, ROWS_PER_PAGE
+from causalsweep.report.tables.table import (
+    FORMATS,
+    ROWS_PER_PAGE,
+    amount,
+    best_cells,
+    display,
+    money,
+)
 from causalsweep.task_api.catalog import built_in
 from causalsweep.task_api.exhibits import Table, percent
 from tests.support.commands import command

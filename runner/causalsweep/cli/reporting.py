@@ -101,7 +101,7 @@ def compare(
     from causalsweep.report.export import write_files
     from causalsweep.report.publish import every_format
     from causalsweep.report.results import Results
-    from causalsweep.report.tables.write import FORMATS
+    from causalsweep.report.tables.table import FORMATS
 
     tables = compare_runs([Results.open(find_run(run, results)) for run in runs])
     if out:

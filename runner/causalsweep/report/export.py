@@ -8,7 +8,7 @@ import io
 import json
 import pickle
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, groupby
 from operator import length_hint
@@ -85,7 +85,23 @@ def _provenance(store: RunStore, results: Export, running: bool) -> Provenance:
 
 def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whole: bool) -> None:
     wanted = schemas(layouts)
-    parts = _Parts(folder / _PARTS, wanted | {"calls": pl.Schema(wanted["calls"] | {"buyer": str})})
+    kinds = wanted | {"calls": pl.Schema(wanted["calls"] | {"buyer": str})}
+    parts: dict[str, list[Path]] = {name: [] for name in wanted}
+
+    def add(names: list[str], source: object, made: Iterator[pl.DataFrame], reuse: bool) -> None:
+        """A frame for each name is `made` only if there are no parts of this `source` yet."""
+        digest = hashlib.sha256(pickle.dumps(source))
+        digest.update(repr((source_digest(), [kinds[name] for name in names])).encode())
+        paths = [folder / _PARTS / f"{name}-{digest.hexdigest()[:32]}" for name in names]
+        is_kept = reuse and all(map(_is_whole, paths))
+        for name, path in zip(names, paths, strict=True):
+            parts[name].append(path)
+            if not is_kept:
+                frame = next(made)
+                with replacing(path) as scratch:
+                    frame = frame.select(conformed(frame.columns, kinds[name]))
+                    frame.write_parquet(scratch, compression_level=1, statistics=False)
+
     for layout in layouts:
         task, further = layout.name, layout.frames if isinstance(layout, Task) else {}
         names = [task, "calls", *further] if whole else [task]
@@ -93,10 +109,12 @@ def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whol
         is_settled = not (further and isinstance(layout, Task) and layout.code)
         for packed in _batches(store.packed_trials(task)):
             made = _trial_frames(store, layout, wanted[task], packed)
-            parts.add(names, packed, made, reuse=is_settled)
+            add(names, packed, made, reuse=is_settled)
         for lines in _pieces(case.baselines for case in store.cases(task)) if whole else ():
-            parts.add([task], lines, map(_read, [[lines]], [wanted[task]]))
-    frames = {name: parts.scan(name) for name in wanted}
+            add([task], lines, map(_read, [[lines]], [wanted[task]]), reuse=True)
+    frames = {name: pl.LazyFrame(schema=kind) for name, kind in kinds.items()}
+    for name in filter(parts.get, parts):
+        frames[name] = pl.scan_parquet(parts[name], glob=False, low_memory=True)
     frames["calls"] = _with_payers(frames["calls"], [start.id for start in store.starts()])
     for layout in layouts:
         varied = _varied(store.facts()["models"], layout)
@@ -104,7 +122,8 @@ def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whol
     for name, frame in frames.items():
         with replacing(folder / f"{name}.parquet") as scratch:
             frame.sink_parquet(scratch, row_group_size=8192)
-    parts.remove_others()
+    for path in set((folder / _PARTS).glob("*")).difference(*parts.values()):
+        path.unlink()
     for name in built_in_schemas().keys() - wanted:  # the oldest folders have no index
         (folder / f"{name}.parquet").unlink(missing_ok=True)
     remove_stale(folder, _INDEX, [f"{name}.parquet" for name in wanted], ["parquet"])
@@ -123,38 +142,6 @@ def _varied(models: Sequence[ModelFacts], layout: Layout) -> list[pl.Expr]:
         name = f"model_{key}" if key in layout.columns else key
         columns.append(pl.col("model").replace_strict(values, default=None).alias(name))
     return columns
-
-
-class _Parts:
-    def __init__(self, folder: Path, schemas: Mapping[str, pl.Schema]) -> None:
-        self._folder = folder
-        self._schemas = schemas
-        self._paths: dict[str, list[Path]] = {name: [] for name in schemas}
-
-    def add(
-        self, names: list[str], source: object, frames: Iterator[pl.DataFrame], reuse: bool = True
-    ) -> None:
-        """`frames`, one for each name, are made only if there are none of this `source` yet."""
-        digest = hashlib.sha256(pickle.dumps(source))
-        digest.update(repr((source_digest(), [self._schemas[name] for name in names])).encode())
-        paths = [self._folder / f"{name}-{digest.hexdigest()[:32]}" for name in names]
-        is_kept = reuse and all(map(_is_whole, paths))
-        for name, path in zip(names, paths, strict=True):
-            self._paths[name].append(path)
-            if not is_kept:
-                frame = next(frames)
-                with replacing(path) as scratch:
-                    frame = frame.select(conformed(frame.columns, self._schemas[name]))
-                    frame.write_parquet(scratch, compression_level=1, statistics=False)
-
-    def scan(self, name: str) -> pl.LazyFrame:
-        if not self._paths[name]:
-            return pl.LazyFrame(schema=self._schemas[name])
-        return pl.scan_parquet(self._paths[name], glob=False, low_memory=True)
-
-    def remove_others(self) -> None:
-        for path in set(self._folder.glob("*")).difference(*self._paths.values()):
-            path.unlink()
 
 
 def _is_whole(path: Path) -> bool:

@@ -71,11 +71,8 @@ def _of_task(task: TaskResults) -> list[Finding]:
     rows = task["lead"].filter(metric=layout.headline.column).to_dicts() if "lead" in task else []
     gaps = [f"{arm_name(row)} is {_gap(layout, row, _rival(row))}" for row in rows]
     verdict = _verdict(layout, ranked_arms(task), {row["against"]: row for row in rows})
-    if (
-        layout.headline.column == RANKED_BY
-        and "breakdown_ratios" in task
-        and verdict.verdict != TIE
-    ):
+    is_search = layout.headline.column == RANKED_BY
+    if is_search and "breakdown_ratios" in task and verdict.verdict != TIE:
         low = task["breakdown_ratios"]["ratio_low"][0]  # of the first against the second
         test = f" The 95% interval of its size over the next starts at {low:.2f}." if low else ""
         verdict = Finding(verdict.text + test, verdict=CLEAR if low and low > 1 else CLOSE)
@@ -156,10 +153,8 @@ def _effects(task: TaskResults) -> Iterator[str]:
     """For each factor but the strategy, the level that differs most from its first."""
     if "effects" not in task:
         return
-    rows = task["effects"].filter(
-        pl.col("factor") != "strategy", metric=task.layout.headline.column
-    )
-    for own in rows.partition_by("factor"):
+    rows = task["effects"].filter(metric=task.layout.headline.column)
+    for own in rows.filter(pl.col("factor") != "strategy").partition_by("factor"):
         top = max(own.to_dicts(), key=lambda row: abs(row["difference"]))
         level, versus = (top[name][:_LONGEST_LEVEL] or '""' for name in ("level", "versus"))
         among = f", the largest of {own.height:,} differences" * (own.height > 1)
@@ -201,15 +196,11 @@ def ranking(task: TaskResults) -> Table:
     spends = ["usd_per_trial"] * bool(usd.sum())
     spends += ["tokens_per_trial"] * (usd.has_nulls() or not usd.sum()) + ["latency_p50_s"]
     arms = pl.DataFrame(ranked_arms(task), schema=overall.schema)
-    frame = (
-        pl.concat([arms, shown_baselines(overall, layout, 1)])
-        .join(costs.select(*ARM, *spends), ARM, "left", maintain_order="left")
-        .select(
-            *ARM, *with_interval(layout.headline.column), *spends, *notable(layout, overall), "n"
-        )
-    )
+    rows = pl.concat([arms, shown_baselines(overall, layout, 1)])
+    columns = [*ARM, *with_interval(layout.headline.column), *spends, *notable(layout, overall)]
+    frame = rows.join(costs.select(*ARM, *spends), ARM, "left", maintain_order="left")
     note = "Scores are on the cases that all arms have." * is_uneven(layout, overall)
-    return task.table("ranking", "ranking", frame, note)
+    return task.table("ranking", "ranking", frame.select(*columns, "n"), note)
 
 
 def first_screen(results: Export, tables: Tables, warnings: Sequence[str]) -> Iterator[str | Table]:

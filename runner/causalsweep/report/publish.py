@@ -22,7 +22,7 @@ from causalsweep.report.figures.build import build_charts
 from causalsweep.report.html.page import report_page
 from causalsweep.report.tables.breakdown import is_search, level_in
 from causalsweep.report.tables.build import Tables, build_tables, scan_task
-from causalsweep.report.tables.write import FORMATS, csv, escaped, markdown_text
+from causalsweep.report.tables.table import FORMATS, csv, escaped, markdown_text
 from causalsweep.report.trials import TrialReader
 from causalsweep.store.database import store_errors
 from causalsweep.store.run_store import RunStore

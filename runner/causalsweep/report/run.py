@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any, Self
+from typing import Any
 
 import polars as pl
 
@@ -32,7 +32,6 @@ from causalsweep.report.trials import TrialReader, cache_of, layouts_in
 from causalsweep.stats.scores import STATUSES, scores_by
 from causalsweep.store.cache import Cache
 from causalsweep.store.database import StoreError
-from causalsweep.store.run_format import ModelActivity
 from causalsweep.store.run_store import FILE_NAME, RESCORED, RunStore, is_running
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy
 from causalsweep.task_api.layout import Layout, Row
@@ -49,6 +48,10 @@ class Scores:
     listing: Listing
     rankings: Mapping[Layout, pl.DataFrame]
     """The models' rows of each task's overall table, from the best down."""
+    counts: dict[tuple[str, str], int]
+    """Trials by model and status."""
+    errors: dict[str, int]
+    """The commonest last lines of the failed trials' errors."""
 
     @classmethod
     def read(cls, files: Export) -> "Scores":
@@ -61,7 +64,12 @@ class Scores:
                     layout, overall = by_breakdown(layout, overall, found)
                 ranking = best_first(overall, layout)
                 rankings[layout] = ranking.select(*ARM, layout.headline.column, "n")
-        return cls(listing, rankings)
+        endings = pl.concat(rows.select("model", "status", "error") for rows in listing.values())
+        groups = endings.group_by("model", "status").len().sort("model", "status")
+        counts = {(model, status): n for model, status, n in groups.rows()}
+        errors = endings.filter(status="failed")["error"].drop_nulls()
+        last_lines = Counter(errors.str.strip_chars().str.split("\n").list.last())
+        return cls(listing, rankings, counts, dict(last_lines.most_common(_COMMONEST_ERRORS)))
 
     def arms(self) -> list[Row]:
         return [
@@ -71,30 +79,15 @@ class Scores:
             for model, strategy, mean, n in ranking.rows()
         ]
 
-    @cached_property
-    def counts(self) -> dict[tuple[str, str], int]:
-        """Trials by model and status."""
-        groups = self._endings().group_by("model", "status").len().sort("model", "status")
-        return {(model, status): n for model, status, n in groups.rows()}
 
-    @cached_property
-    def errors(self) -> dict[str, int]:
-        """The commonest last lines of the failed trials' errors."""
-        errors = self._endings().filter(status="failed")["error"].drop_nulls()
-        last_lines = errors.str.strip_chars().str.split("\n").list.last()
-        return dict(Counter(last_lines).most_common(_COMMONEST_ERRORS))
-
-    def _endings(self) -> pl.DataFrame:
-        return pl.concat(rows.select("model", "status", "error") for rows in self.listing.values())
-
-
-class Run:
+class Run(ExitStack):
     """Safe to open while the run goes on. `cache` is needed only if that has moved.
 
     It has the scores that `report` last gave, unless the run has started since or `as_run` is set.
     """
 
     def __init__(self, folder: Path, cache: Path | None = None, *, as_run: bool = False) -> None:
+        super().__init__()
         self.folder = folder
         with ExitStack() as stack:
             self.store = stack.enter_context(RunStore(folder))
@@ -106,13 +99,7 @@ class Run:
                 rescored = stack.enter_context(RunStore(folder / RESCORED))
                 if rescored.starts()[-1].id == self.start.id:
                     self.store = rescored
-            self._opened = stack.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._opened.close()
+            self.push(stack.pop_all())
 
     @cached_property
     def is_exported(self) -> bool:
@@ -143,7 +130,7 @@ class Run:
 
     @cached_property
     def trials(self) -> TrialReader:
-        return TrialReader(self.store, self._opened.enter_context(Cache(self.cache)))
+        return TrialReader(self.store, self.enter_context(Cache(self.cache)))
 
     def scores(self) -> Scores:
         with suppress(InputError):  # a file is damaged or gone
@@ -160,14 +147,19 @@ class Run:
         note, held = self.store.facts().get("activity"), None  # there is none in the first seconds
         doing = note["models"] if self.running and note and note["start"] == self.start.id else {}
         # Models work side by side, so the slowest decides. While one is stuck, nobody knows.
-        troubles, left = _troubles(doing), (own["seconds_left"] for own in doing.values())
+        left = (own["seconds_left"] for own in doing.values())
+        troubles = [  # the reason for a stop names whom it stops
+            f"{label} gets no answer: " * (own["state"] != STOPPED) + own["trouble"]
+            for label, own in doing.items()
+            if own["trouble"]
+        ]
         with suppress(StoreError):  # the rest is worth knowing without the cache
             held = open_batches_usd(self.store, self.cache)
         return {
             **found,
             "open_batches_usd": held,
             "seconds_left": None if troubles else max(filter(None, left), default=None),
-            "troubles": troubles,
+            "troubles": list(dict.fromkeys(troubles)),
             "command": None if found["complete"] else self.command,
             "activity": doing,
             "scores": scores.arms(),
@@ -203,16 +195,6 @@ def progress_table(status: Row) -> Table:
 
 def _from_here(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-
-
-def _troubles(models: Mapping[str, ModelActivity]) -> list[str]:
-    """Why models of a running sweep get no answers. The reason for a stop names whom it stops."""
-    said = (
-        own["trouble"] if own["state"] == STOPPED else f"{label} gets no answer: {own['trouble']}"
-        for label, own in models.items()
-        if own["trouble"]
-    )
-    return list(dict.fromkeys(said))
 
 
 def summary(folder: Path) -> dict[str, Any]:

@@ -8,17 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from causalsweep.stats.anytime import betting_test
-from causalsweep.stats.intervals import (
-    ALPHA,
-    MIN_CASES,
-    Floats,
-    cases_needed,
-    guarded_test,
-    holm,
-    needs_guard,
-    t_test,
-)
+from causalsweep.stats import intervals
+from causalsweep.stats.intervals import ALPHA, MIN_CASES, Floats, cases_needed, holm
 from causalsweep.stats.scores import SEQUENTIAL, cluster_column, groups, values, why_no_interval
 from causalsweep.task_api.layout import BASELINE
 
@@ -104,7 +95,7 @@ class Arms:
             "difference": mean,
             "deviation": np.sqrt(scatter / (clusters - 1)) * clusters / questions,
             "largest": np.nanmax(abs(gaps), axis=1, initial=0),
-            "test": np.where(needs_guard(gaps), GUARDED, T_TEST),
+            "test": np.where(intervals.needs_guard(gaps), GUARDED, T_TEST),
         }
         found = [
             {"metric": metric, **dict(zip(columns, row, strict=True)), "span": span}
@@ -113,7 +104,7 @@ class Arms:
         if self.sequential and np.isfinite(span):
             for row, means in zip(found, gaps, strict=True):
                 if row["cases"]:
-                    low, high, p = betting_test(means[~np.isnan(means)], span, ALPHA)
+                    low, high, p = intervals.betting_test(means[~np.isnan(means)], span, ALPHA)
                     low, high = min(low, row["difference"]), max(high, row["difference"])
                     row |= {"test": BETTING, "low": low, "high": high, "p": p}
         return found
@@ -177,8 +168,8 @@ def with_tests(
         values(frame, name).round(12)
         for name in ("cases", "difference", "deviation", "largest", "span")
     )
-    plain = t_test(mean, deviation, cases)
-    guarded = guarded_test(mean, deviation, largest, cases, span)
+    plain = intervals.t_test(mean, deviation, cases)
+    guarded = intervals.guarded_test(mean, deviation, largest, cases, span)
     is_guarded = (frame["test"] == GUARDED).to_numpy()
     chosen = np.where(is_guarded, guarded, plain)
     if "p" in frame.columns:

@@ -9,8 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from causalsweep.core.asking import Status
-from causalsweep.stats.anytime import Bets
-from causalsweep.stats.intervals import ALPHA, MIN_CASES, Floats, amount_interval, score_interval
+from causalsweep.stats import intervals
+from causalsweep.stats.intervals import ALPHA, MIN_CASES, Bets, Floats
 from causalsweep.task_api.exhibits import ARM, BRACKETS, IS_MODEL
 from causalsweep.task_api.layout import Bounds, Layout
 from causalsweep.task_api.task_results import UNSCORED
@@ -115,10 +115,10 @@ def _interval(
     mean, even_cases = mean.round(14), n**2 / _sums(group, size**2)
     error, (least, most) = np.sqrt(scatter * cases / (cases - 1)) / n, bounds
     if least is None or most is None:
-        low, high = amount_interval(mean, error, cases)
+        low, high = intervals.amount_interval(mean, error, cases)
         return mean, np.clip(low, least, most), np.clip(high, least, most)
     span = most - least
-    low, high = score_interval((mean - least) / span, error / span, cases, even_cases)
+    low, high = intervals.score_interval((mean - least) / span, error / span, cases, even_cases)
     if sequential and (scored := size > 0).any():
         present, group = np.unique(group[scored], return_inverse=True)
         ends = Bets((total[scored] / size[scored] - least) / span, group).interval(ALPHA)

@@ -15,6 +15,7 @@ import orjson
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import duration
 from causalsweep.report.exported import PROVENANCE, Export
+from causalsweep.report.html import page
 from causalsweep.report.html.listing import (
     SERVED,
     Json,
@@ -25,16 +26,6 @@ from causalsweep.report.html.listing import (
     listing_of,
     matching,
     trial_json,
-)
-from causalsweep.report.html.page import (
-    data_in,
-    grid,
-    heading,
-    link_counts,
-    manifest_text,
-    overview,
-    ranked,
-    section,
 )
 from causalsweep.report.publish import REPORT_NAME
 from causalsweep.report.run import Run, Scores, progress_table
@@ -177,13 +168,13 @@ class RunView:
 def _with_tables(run: Run) -> Json:
     """What the run's report holds or, if it has none that is current, the same without figures."""
     report = run.folder / REPORT_NAME
-    if run.is_exported and report.is_file() and (held := data_in(report.read_bytes(), "run")):
+    if run.is_exported and report.is_file() and (held := page.data_in(report.read_bytes(), "run")):
         return dict(orjson.loads(held))
     with TemporaryDirectory() as scratch:
         files = Export(run.folder, None if run.is_exported else Path(scratch))
         if not run.is_exported:
             run.export(Path(scratch))
-        content = overview(files, build_tables(files), [], listing_of(files))
+        content = page.overview(files, build_tables(files), [], listing_of(files))
     note = f"This run has no current report. `causalsweep report {run.folder}` draws its figures."
     return content | {"note": note}
 
@@ -197,29 +188,25 @@ def _changed_at(path: Path) -> int:
 def progress(run: Run, scores: Scores) -> Json:
     status: Any = run.status(scores)
     facts, doing, models = run.store.facts(), status["activity"], status["trials_by_model"]
-    top, left = heading(status), status["seconds_left"]
+    top, left = page.heading(status), status["seconds_left"]
     if doing:
         top["totals"] |= {
             "Calls a minute": f"{sum(own['calls_per_minute'] for own in doing.values()):,.0f}",
             "Time left": f"about {duration(left)}" if left else "unknown",
         }
-    rankings = {
-        layout: ranked(Table(f"{layout.name}_ranking", "Ranking", ranking, _SO_FAR, layout), models)
-        for layout, ranking in scores.rankings.items()
-        if ranking.height
-    }
-    for shown in rankings.values():
-        link_counts(shown, scores.listing)
+    sections = {layout: page.section(layout.name, layout.title) for layout in scores.listing}
+    for layout, ranking in scores.rankings.items():
+        if ranking.height:
+            table = Table(f"{layout.name}_ranking", "Ranking", ranking, _SO_FAR, layout)
+            page.link_counts(shown := page.ranked(table, models), scores.listing)
+            sections[layout]["ranking"] = shown
     return top | {
-        "progress": grid(progress_table(status), models),
+        "progress": page.grid(progress_table(status), models),
         "errors": [(clipped(error, 1000), times) for error, times in scores.errors.items()],
         "stopped": lines(status["troubles"] if run.running else status["stopped"]),
         "warnings": lines(facts["warnings"]),
-        "sections": [
-            section(layout.name, layout.title) | {"ranking": rankings.get(layout)}
-            for layout in scores.listing
-        ],
+        "sections": list(sections.values()),
         "filters": filters(scores.listing),
         "provenance": {},
-        "manifest": manifest_text(facts["manifest"]),
+        "manifest": page.manifest_text(facts["manifest"]),
     }

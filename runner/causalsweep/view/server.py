@@ -43,7 +43,7 @@ async def serving(results: Path, port: int) -> AsyncIterator[str]:
     Its token is in the path, since a cookie would also go to other users' ports on this machine.
     """
     token = secrets.token_urlsafe(24)
-    runner = web.AppRunner(_application(Runs(results), token), access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(_application(results, token), access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
@@ -55,14 +55,23 @@ async def serving(results: Path, port: int) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-def _application(runs: "Runs", token: str) -> web.Application:
-    shell = page("Runs", {})
+def _application(results: Path, token: str) -> web.Application:
+    shell, view = page("Runs", {}), lru_cache(_RUNS_IN_MEMORY)(RunView)
+    summaries = defaultdict[Path, Paced[Json]](Paced)
 
     async def front_end(_: web.Request) -> web.Response:
         return web.Response(body=shell, content_type="text/html", charset="utf-8")
 
     def run(request: web.Request) -> RunView:
-        return runs.run(request.match_info["run"])
+        name = request.match_info["run"]
+        for folder in run_folders(results):
+            if folder.name == name:
+                return view(_unlinked(folder, results))
+        raise InputError(f"There is no run named {name!r} in {results}.")
+
+    def runs(_: web.Request) -> Json:
+        known = [summaries[f].get(partial(_summary, f, results)) for f in run_folders(results)]
+        return {"folder": str(results), "runs": list(map(_row, newest_first(known)))}
 
     def trials(request: web.Request) -> Json:
         given = request.query
@@ -90,7 +99,7 @@ def _application(runs: "Runs", token: str) -> web.Application:
     application = web.Application(middlewares=[guarded, web.normalize_path_middleware()])
     get = application.router.add_get
     get("/{token}/", front_end)
-    get("/{token}/api/runs", _as_json(lambda _: runs.listed()))
+    get("/{token}/api/runs", _as_json(runs))
     get("/{token}/runs/{run}/", front_end)
     get("/{token}/runs/{run}/api/run", _as_json(lambda request: run(request).overview()))
     get("/{token}/runs/{run}/api/trials", _as_json(trials))
@@ -117,37 +126,19 @@ def _number(text: str) -> int:
     return int(text)
 
 
-class Runs:
-    def __init__(self, results: Path) -> None:
-        self._results = results
-        self._view = lru_cache(_RUNS_IN_MEMORY)(RunView)
-        self._summaries = defaultdict[Path, Paced[Json]](Paced)
+def _summary(folder: Path, results: Path) -> Json:
+    try:
+        return summary(_unlinked(folder, results))
+    except InputError as error:
+        return {"name": folder.name, "state": "unreadable", "error": str(error)}
 
-    def run(self, name: str) -> RunView:
-        for folder in run_folders(self._results):
-            if folder.name == name:
-                self._refuse_links(folder)
-                return self._view(folder)
-        raise InputError(f"There is no run named {name!r} in {self._results}.")
 
-    def listed(self) -> Json:
-        known = [
-            self._summaries[folder].get(partial(self._summary, folder))
-            for folder in run_folders(self._results)
-        ]
-        return {"folder": str(self._results), "runs": list(map(_row, newest_first(known)))}
-
-    def _summary(self, folder: Path) -> Json:
-        try:
-            self._refuse_links(folder)
-        except InputError as error:
-            return {"name": folder.name, "state": "unreadable", "error": str(error)}
-        return summary(folder)
-
-    def _refuse_links(self, folder: Path) -> None:
-        for path in (folder, *folder.glob("*")):
-            if not path.resolve().is_relative_to(self._results.resolve()):
-                raise InputError(f"{path} links outside {self._results}, so it is not served.")
+def _unlinked(folder: Path, results: Path) -> Path:
+    """The folder, unless it links outside `results`."""
+    for path in (folder, *folder.glob("*")):
+        if not path.resolve().is_relative_to(results.resolve()):
+            raise InputError(f"{path} links outside {results}, so it is not served.")
+    return folder
 
 
 def _row(run: Json) -> Json:

@@ -34,8 +34,7 @@ from causalsweep.report.html.listing import (
 )
 from causalsweep.report.run_status import Provenance, RunStatus, spent
 from causalsweep.report.tables.build import Tables
-from causalsweep.report.tables.table import best_cells, display, shown_columns
-from causalsweep.report.tables.write import FORMATS
+from causalsweep.report.tables.table import FORMATS, best_cells, display, shown_columns
 from causalsweep.report.trials import TrialReader
 from causalsweep.stats.scores import STATUSES
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Chart, File, Table

@@ -18,8 +18,7 @@ import orjson
 from causalsweep.core.events import Events
 from causalsweep.engine.calls.call_store import LocalCallStore
 from causalsweep.manifest.base import StopSettings
-from causalsweep.stats.anytime import Bets, of_differences
-from causalsweep.stats.intervals import ALPHA, MIN_CASES
+from causalsweep.stats.intervals import ALPHA, MIN_CASES, Bets, of_differences
 from causalsweep.store.run_format import StoppedArm
 from causalsweep.store.run_store import RunStore, TrialRow
 from causalsweep.sweep.grid import Block, Grid, Trial, Verdict
