@@ -109,7 +109,7 @@ def test_a_list_whose_only_entry_is_wrong_is_not_also_called_empty(workspace, se
         ({"models": {"provider": "lab", "id": "m"}}, "[[models]]"),
         ({"models": [{"provider": "lab", "id": "m"}] * 2}, "label is taken"),
         ({"model": {"max_tokens": [200, 100]}}, "small to large"),
-        ({"budget_usd": 1}, "price is unknown"),
+        ({"budget_usd": 1, "models": [{"provider": "groq", "id": "m"}]}, "price is unknown"),
         ({"prompts": "nowhere"}, "not a folder with .j2 files"),
     ],
 )

@@ -116,6 +116,8 @@ def test_the_keyboard_goes_past_the_end_of_a_list_and_on_to_the_trial(browser, w
         expect(page.locator("#trials [aria-current]")).to_be_in_viewport()
         page.set_viewport_size(NARROW)
         visit(page, "trials", text="node", trial=101)
+        expect_open(page, 101)
+        expect(page.locator("#trials a")).to_have_count(102)
         page.get_by_text("← The list").click()
         expect(page.locator("#trials a")).to_have_count(102)
         visit(page, "overview")

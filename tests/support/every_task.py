@@ -48,7 +48,7 @@ def own_tasks(folder):
         for n in range(6)
     )
     (folder / "sums.jsonl").write_text("\n".join(rows))
-    return tomllib.loads((folder / "chains.toml").read_text())["tasks"] | {"sums": _SUMS}
+    return tomllib.loads((folder / "chains.toml").read_text())["tasks"] | {"sums": dict(_SUMS)}
 
 
 def responder():

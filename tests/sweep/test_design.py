@@ -36,6 +36,7 @@ def test_any_task_takes_a_headline_and_changing_it_buys_nothing(workspace, serve
     server.respond = responder()
     chosen = {"discovery": "accuracy", "identification": "right_verdict", "questions": "verdict"}
     content = manifest(server.url, tasks=own_tasks(workspace.folder))
+    del content["tasks"]["sums"]["scorer"]  # numbers are scored by their error too
     workspace.run(content | {name: TABLES[name] for name in chosen})
     bought = len(server.requests)
     content["tasks"]["sums"]["headline"] = chosen["sums"] = "absolute_error"

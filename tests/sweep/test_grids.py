@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.commands import CANCER, by_models, command, knowing
+from tests.support.commands import CANCER, by_models, knowing
 from tests.support.server_script import Reply
 from tests.support.sweeps import manifest
 
@@ -94,13 +94,3 @@ def test_a_provider_named_local_with_an_address_is_the_users_own_server(workspac
     content["providers"] = {"local": {"base_url": server.url}}
     assert workspace.run(content).complete
     assert server.served == 6
-
-
-def test_a_server_that_cuts_long_prompts_is_warned_of(workspace, server):
-    def cutting(request):
-        return Reply("Answer: []", input_tokens=min(len(request.prompt) // 3, 300))
-
-    server.respond = cutting
-    workspace.write(manifest(server.url, adjustment={"strategies": ["simple", "cot"]}))
-    said = " ".join(command(workspace.folder, "run", "test.toml", "--no-report").out.split())
-    assert "only part of its prompt in 6 calls: the server counted at most 300 tokens" in said

@@ -27,7 +27,9 @@ def elsewhere(workspace, server, **top):
 
 @pytest.mark.slow
 def test_the_best_of_four_is_named_for_a_small_part_of_the_calls(workspace, server):
-    workspace.write(contest(server, workspace.folder, FOUR, cases=1000))
+    content = contest(server, workspace.folder, FOUR, cases=1000)
+    content["adjustment"]["headline"] = "exact"  # the score that the skills are of
+    workspace.write(content)
     report = command(workspace.folder, "run", "test.toml", "--no-report", "--json").json
     results = workspace.load()
     print(f"\n{len(server.requests)} of 4,000 calls; {report['findings'][0]}")
@@ -120,7 +122,7 @@ def test_precise_stops_each_arm_when_its_interval_is_narrow_enough(workspace, se
     ("stop", "said"),
     [
         ("best_strategy", "only one strategy"),
-        (True, "should say when to stop"),
+        (True, "adjustment.stop.when: should be"),
         ({"when": "precise"}, "needs a `half_width`"),
         ({"when": "best_model", "half_width": 0.1}, "`half_width` is only for"),
         ({"when": "precise", "half_width": 5}, "as in 0.05 for 5% of its range"),

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr
 
-from causalsweep.report.tables.table import p_value
+from causalsweep.report.tables.table import p_value, signed
 from causalsweep.stats.intervals import ALPHA, MIN_CASES, Floats, holm
 from causalsweep.stats.scores import Indices, cluster_column
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Exhibit, Finding, Table, arm_name
@@ -112,7 +112,7 @@ def _finding(layout: Layout, cases: pl.DataFrame, row: Row, arms: int) -> Findin
     name, p = feature.replace("_", " "), p_value(row["p_holm"] * arms)
     said = (
         f"The errors of {arm_name(row)} go most with {name}: its {metric.name} is "
-        f"{metric.shown(abs(row['difference']))} worse where that is "
+        f"{signed(abs(row['difference']), metric.digits)[1:]} worse where that is "
         f"{'above' if side > 0 else 'below'} the mean of like cases (p = {p} adjusted; an "
         "association, not a proven cause)."
     ).replace("= <", "< ")
