@@ -109,7 +109,6 @@ def test_a_list_whose_only_entry_is_wrong_is_not_also_called_empty(workspace, se
         ({"models": {"provider": "lab", "id": "m"}}, "[[models]]"),
         ({"models": [{"provider": "lab", "id": "m"}] * 2}, "label is taken"),
         ({"model": {"max_tokens": [200, 100]}}, "small to large"),
-        ({"budget_usd": 1, "models": [{"provider": "groq", "id": "m"}]}, "price is unknown"),
         ({"prompts": "nowhere"}, "not a folder with .j2 files"),
     ],
 )
@@ -117,6 +116,11 @@ def test_one_mistake_gives_one_sentence(workspace, server, change, said):
     (problem,) = refusal(workspace, server, manifest(server.url, **change))
     assert said in problem
     assert "test.toml" in problem
+
+
+def test_a_budget_needs_a_hosted_models_price(workspace, server):
+    content = manifest(server.url, provider={"preset": "groq"}, budget_usd=1)
+    assert "price is unknown" in refusal(workspace, server, content)[0]
 
 
 def places_in(value, place=()):

@@ -27,15 +27,13 @@ def elsewhere(workspace, server, **top):
 
 @pytest.mark.slow
 def test_the_best_of_four_is_named_for_a_small_part_of_the_calls(workspace, server):
-    content = contest(server, workspace.folder, FOUR, cases=1000)
-    content["adjustment"]["headline"] = "exact"  # the score that the skills are of
-    workspace.write(content)
+    workspace.write(contest(server, workspace.folder, FOUR, cases=1000))
     report = command(workspace.folder, "run", "test.toml", "--no-report", "--json").json
     results = workspace.load()
     print(f"\n{len(server.requests)} of 4,000 calls; {report['findings'][0]}")
 
     assert results.complete and len(server.requests) <= 0.15 * 4000
-    assert report["findings"][0].startswith("Clear lead. m with best")
+    assert "m with best (valid 0.82) is 0.30 ahead of m with second" in report["findings"][0]
     assert f"saved {4000 - len(server.requests):,} trials" in report["findings"][1]
     had = dict(by_models(results.adjustment).group_by("strategy").len().rows())
     assert had == {strategy: cases for _, strategy, cases, _ in stops(results)}
