@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 from causalsweep.core.errors import InputError
 
@@ -75,10 +76,13 @@ class Names:
 
     def __init__(self, nodes: Iterable[str]) -> None:
         self.position = {node: position for position, node in enumerate(nodes)}
-        self._by_folded: dict[str, list[str]] = {}
-        for node in self.position:
-            self._by_folded.setdefault(folded(node), []).append(node)
-        self._by_folded.pop("", None)
+
+    @cached_property
+    def _by_folded(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for node in filter(folded, self.position):
+            found.setdefault(folded(node), []).append(node)
+        return found
 
     def matches(self, written: str) -> list[str]:
         """Every node that could be meant."""
@@ -94,7 +98,9 @@ class Names:
 
     def in_order(self, written: Iterable[str]) -> list[str]:
         """Each name once: the nodes in the graph's order, then whatever is not a node."""
-        names = {self.find(name) or name for name in written}
+        if self.position.keys() >= (names := set(written)):
+            return sorted(names, key=self.position.__getitem__)
+        names = {self.find(name) or name for name in names}
         return sorted(names, key=lambda name: (self.position.get(name, len(self.position)), name))
 
 

@@ -22,7 +22,8 @@ class ToolSpec:
     """A JSON schema."""
 
 
-@dataclass(frozen=True, slots=True)
+# Every call makes the next three, and a frozen dataclass takes three times as long to make.
+@dataclass(slots=True)
 class Question:
     prompt: str
     """The user's last message."""
@@ -58,7 +59,7 @@ class Question:
         return "".join([self.system or "", tools, *(t for u in self.turns for t in texts_of(u))])
 
 
-@dataclass(frozen=True)  # orjson is slow on slots
+@dataclass  # orjson is slow on slots
 class Usage:
     """Input includes the cached and cache-write tokens; output includes reasoning."""
 
@@ -69,7 +70,7 @@ class Usage:
     cache_write_tokens: int | None = None
 
 
-@dataclass(frozen=True)  # orjson is slow on slots
+@dataclass  # orjson is slow on slots
 class Completion:
     text: str
     finish: Finish

@@ -121,7 +121,8 @@ class Wire:
         if cost is not None and billed.get("is_byok"):  # then `cost` is only the router's fee
             upstream = number(section(billed, "cost_details").get("upstream_inference_cost"))
             cost = None if upstream is None else cost + upstream
-        return replace(completion, usage=usage, cost_usd=cost)
+        completion.usage, completion.cost_usd = usage, cost
+        return completion
 
     def stream_reader(self, endpoint: Endpoint) -> StreamReader:
         """A fresh reader for one streamed reply."""

@@ -37,6 +37,11 @@ from causalsweep.store.replies import (
     unpack,
 )
 
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import fcntl
+
 FILE_NAME = "replies.sqlite"
 _COLUMNS = ", ".join(CacheRow._fields)
 # A stored reply stays as it is, unless it is another start's refusal that came as an error.
@@ -58,7 +63,7 @@ _FIND = f"{_SELECT} WHERE key = ?"
 INSERT_BATCHES = "INSERT OR REPLACE INTO batches VALUES {rows}"
 DELETE_BATCHES = "DELETE FROM batches WHERE id IN (VALUES {rows})"
 
-_FILES = 8  # the system walks all of a file's locks to set one
+_FILES = 32  # the system walks all of a file's locks to set one
 _IS_TAKEN = (errno.EACCES, errno.EAGAIN, errno.EDEADLK)
 
 
@@ -294,13 +299,9 @@ def _set_lock(files: list[int], place: int, *, locked: bool) -> bool:
     file = files[place % _FILES]
     try:
         if sys.platform == "win32":
-            import msvcrt
-
             os.lseek(file, place, os.SEEK_SET)
             msvcrt.locking(file, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
         else:
-            import fcntl
-
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN, 1, place)
     except OSError as error:
         return error.errno not in _IS_TAKEN

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
@@ -283,8 +284,8 @@ def _writable(path: Path) -> Connection:
 
 @dataclass(slots=True)
 class _Group:
-    rows: dict[Store, dict[str, list[Values]]] = field(default_factory=dict)
-    latest: dict[tuple[Store, str], Callable[[], Values]] = field(default_factory=dict)
+    rows: dict[tuple[Store, str], list[Values]] = field(default_factory=lambda: defaultdict(list))
+    latest: Callable[[], None] | None = None
     committed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -305,13 +306,13 @@ class Writer:
 
     def add(self, store: Store, statement: str, row: Values) -> None:
         """Queue a row. `{rows}` in the statement stands for `(?, ?), (?, ?), ...`."""
-        self._group.rows.setdefault(store, {}).setdefault(statement, []).append(row)
+        self._group.rows[store, statement].append(row)
         if self._flushing is None:
             self._flushing = asyncio.create_task(self._flush())
 
-    def add_latest(self, store: Store, statement: str, make_row: Callable[[], Values]) -> None:
-        """Queue a row that changes often. It is made once, when the next commit begins."""
-        self._group.latest[store, statement] = make_row
+    def add_latest(self, add_rows: Callable[[], None]) -> None:
+        """For rows that change often. The function is called once, when the next commit begins."""
+        self._group.latest = add_rows
         if self._flushing is None:
             self._flushing = asyncio.create_task(self._flush())
 
@@ -333,24 +334,24 @@ class Writer:
     async def _flush(self) -> None:
         loop = asyncio.get_running_loop()
         while self._group.rows or self._group.latest:
+            if self._group.latest:
+                self._group.latest()
             group, self._group = self._group, _Group()
-            for (store, statement), make_row in group.latest.items():
-                group.rows.setdefault(store, {}).setdefault(statement, []).append(make_row())
             if failure := await loop.run_in_executor(self._thread, self._commit, group):
                 self.failure = failure
             group.committed.set()
             # A commit costs as much as several calls, so under load the next group may gather.
-            rows = sum(len(rows) for store in group.rows.values() for rows in store.values())
-            if rows >= _BUSY_ROWS:
+            if (rows := sum(map(len, group.rows.values()))) >= _BUSY_ROWS:
                 await asyncio.sleep(min(rows * _GATHER_S_PER_ROW, _MOST_GATHER_S))
         self._flushing = None
 
     def _commit(self, group: _Group) -> StoreError | None:
         failure = None
-        for store in filter(group.rows.__contains__, self._stores):
+        for store in self._stores:
+            own = {statement: rows for (of, statement), rows in group.rows.items() if of is store}
             try:
-                with store.rewriting():
-                    for statement, rows in group.rows[store].items():
+                with store.rewriting() if own else nullcontext():
+                    for statement, rows in own.items():
                         before = store.connection.total_changes
                         insert(store.connection, statement, rows)
                         if store.connection.total_changes - before < len(rows):

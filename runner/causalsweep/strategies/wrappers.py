@@ -79,8 +79,8 @@ def mark_unreadable(lost: NoAnswer) -> None:
             call.unreadable.add(call.identity)
 
 
-async def with_reask(strategy: Strategy, case: Case, ask: Ask) -> Any:
-    """The strategy's answer. The note `reask` counts the follow-ups, and has the first outcome."""
+async def with_reask(strategy: Strategy, case: Case, ask: Ask) -> Outcome:
+    """The note `reask` counts the follow-ups, and has the first outcome."""
     reasking = _Reasking(ask, case)
     first = outcome = await reasking.run(strategy)
     while not reasking.unreadable <= reasking.due:
@@ -92,9 +92,7 @@ async def with_reask(strategy: Strategy, case: Case, ask: Ask) -> Any:
         outcome = again
     without = {"without": vars(first)} if reasking.followed_up else {}
     ask.note(**outcome.notes, reask={"follow_ups": len(reasking.followed_up), **without})
-    if outcome.status != "ok" and outcome.status != "failed":
-        raise NoAnswer(outcome.status, outcome.step or "")
-    return outcome.answer
+    return outcome
 
 
 class _Reasking(AskWrapper):
@@ -108,14 +106,14 @@ class _Reasking(AskWrapper):
         self._notes: dict[str, Any] = {}
 
     async def run(self, strategy: Strategy) -> Outcome:
-        async def answer(case: Case) -> Any:
-            return case.answer(await strategy(case, self))
-
-        self._notes = {}
+        self._notes, token = {}, _latest.set([])
         try:
-            return Outcome("ok", await _watched(answer, self._case), self._notes)
+            return Outcome("ok", self._case.answer(await strategy(self._case, self)), self._notes)
         except NoAnswer as lost:
+            mark_unreadable(lost)
             return Outcome(lost.status, None, self._notes, lost.step)
+        finally:
+            _latest.reset(token)
 
     async def __call__(self, prompt: Prompt, **options: Unpack[Options]) -> Reply:
         # A strategy may go on to change its list of messages.

@@ -5,16 +5,15 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate, product
 from typing import Any, Literal, NamedTuple
 
-from causalsweep.core.asking import DryAsk, Options, Prompt, Strategy
+from causalsweep.core.asking import DryAsk, Options, Prompt
 from causalsweep.engine.calls.target import Target
 from causalsweep.engine.waiting import Halted
 from causalsweep.manifest.base import OPENING, SIZES_IN_A_STAGE, TaskSettings
 from causalsweep.strategies.registry import Arm
-from causalsweep.strategies.wrappers import with_reask
 from causalsweep.task_api.case import Series
 from causalsweep.task_api.task import AnyTask
 from causalsweep.task_api.user_code import CodeFile
@@ -90,11 +89,6 @@ class Block:
     settings: TaskSettings
     series: Series[Any]
     arms: tuple[Arm, ...]
-
-    def strategy(self, arm: Arm) -> Strategy:
-        """What a trial of the arm runs."""
-        assert arm.strategy is not None
-        return partial(with_reask, arm.strategy) if self.settings.reask else arm.strategy
 
     @property
     def reach(self) -> int:

@@ -1,6 +1,7 @@
 """Runs one trial's strategy, and scores it into the rows that are stored."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from causalsweep.engine.waiting import CallFailed
 from causalsweep.providers.transcript import sent_parts
 from causalsweep.store.run_store import CaseRow, TrialRow
 from causalsweep.strategies.registry import Arm
+from causalsweep.strategies.wrappers import with_reask
 from causalsweep.sweep.grid import Block, Grid, Trial
 from causalsweep.task_api.case import Outcome
 from causalsweep.task_api.task import scored, scored_baselines
@@ -68,14 +70,16 @@ async def ask_for(grid: Grid, trial: Trial, case: Any, replier: Replier) -> Tria
     return TrialAsk(replier, trial.number, trial.repeat, variant, grid.all_targets)
 
 
-async def attempt(
+def attempt(
     block: Block, arm: Arm, case: Any, ask: TrialAsk, *, judged: bool = True
-) -> Outcome:
+) -> Awaitable[Outcome]:
     """Makes all of a trial's calls: the strategy's, and those of the task's judge."""
-    task, verdict = block.task, block.task.verdict
-    if not (verdict and judged):
-        return await _answer(block, arm, case, ask)
-    judge = ask.judge(task.judge)
+    return (_judged_answer if block.task.verdict and judged else _answer)(block, arm, case, ask)
+
+
+async def _judged_answer(block: Block, arm: Arm, case: Any, ask: TrialAsk) -> Outcome:
+    verdict, judge = block.task.verdict, ask.judge(block.task.judge)
+    assert verdict
 
     async def judge_own() -> Outcome:
         outcome = await _answer(block, arm, case, ask)
@@ -95,8 +99,13 @@ async def attempt(
 
 
 async def _answer(block: Block, arm: Arm, case: Any, ask: TrialAsk) -> Outcome:
+    assert arm.strategy is not None
+    if block.settings.reask:
+        ended = await with_reask(arm.strategy, case, ask)
+        step = None if ended.status == "ok" else ended.step or ask.last_step
+        return Outcome(ended.status, ended.answer, ask.notes, step)
     try:
-        return Outcome("ok", case.answer(await block.strategy(arm)(case, ask)), ask.notes)
+        return Outcome("ok", case.answer(await arm.strategy(case, ask)), ask.notes)
     except NoAnswer as lost:
         return Outcome(lost.status, None, ask.notes, lost.step or ask.last_step)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from causalsweep.core.text import fixed
@@ -164,7 +165,7 @@ class Layout:
     def headline(self) -> Metric:
         return self.metrics[0]
 
-    @property
+    @cached_property
     def scores(self) -> tuple[str, ...]:
         """Every metric's column, in the order of the tables."""
         columns = (metric.column for metric in self.metrics)

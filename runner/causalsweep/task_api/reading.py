@@ -50,6 +50,10 @@ _FENCE = re.compile(r"```\w*+|\$\$|\\\[|\\\]")
 _BULLET = re.compile(r"(?:[-*•]|\d{1,4}[.)]) ++(.+)")
 _LIST_LINE = re.compile(r"[^:.]{1,80}(?:->|→)[^:.]{1,80}|[\[{].*[\]}],?")
 _GOES_ON = re.compile(r"(?:[,=+/×·(\[{]| \*|\\times|\\cdot)\n|\n[=×·)\]}]")
+_USUAL = re.compile(
+    r"Answer: (?!.*(?i:answer))([\w\['\"-](?:[\w ,.'\"\[\]>-]{0,500}[\w\]'\"])?)", re.A
+)
+"""A last line with nothing to unwrap. If it is the only mark, the rest need not be read."""
 _SENTENCE_END = re.compile(r"[.!?] ")
 _PROSE = re.compile(r"(?:\b[^\W\d]++ ){8}")
 
@@ -115,6 +119,9 @@ def read_answer(reply: str, parse: Callable[[str], T], label: str = "Answer") ->
 
 
 def _read(text: str, parse: Callable[[str], T], label: str) -> T:
+    before, _, last_line = text.rpartition("\n")
+    if label == "answer" and (usual := _USUAL.fullmatch(last_line)) and _is_unmarked(before):
+        return parse_unwrapped(usual[1], parse)
     text, in_json = _split_json(text, label)
     text = text[-MOST_CHARACTERS:].replace("<answer>", "\nAnswer: ").replace("</answer>", "\n\n")
     lines = [line.strip() for line in text.strip().splitlines()]
@@ -139,6 +146,11 @@ def _read(text: str, parse: Callable[[str], T], label: str) -> T:
     if rivals and not _replaces(last, rivals[-1], lines, after):
         raise ValueError("there are several answers")
     return answer
+
+
+def _is_unmarked(text: str) -> bool:
+    """Whether it has no mark, and does not lead into one."""
+    return not (text.rstrip().rstrip("*").endswith(":") or "\\" in text or "answer" in text.lower())
 
 
 def _replaces(last: _Mark, rival: _Mark, lines: list[str], after: str) -> bool:

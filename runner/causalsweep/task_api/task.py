@@ -284,9 +284,9 @@ def scored_baselines(
 
 def own_columns(task: AnyTask, case: Any, outcome: Outcome, settings: Any) -> Row:
     """The case's columns and the scores. A failed trial has no score."""
-    # A case's other fields may be any object, or be named `model` or `status`.
-    kept = _case_columns(task)
-    row = {name: value for name, value in case.columns.items() if name in kept}
+    row, kept = dict(case.columns), _case_columns(task)
+    if not kept.issuperset(row):  # other fields may be any object, or be named `model` or `status`
+        row = {name: value for name, value in row.items() if name in kept}
     if outcome.status == "ok" or (outcome.status != "failed" and task.scores_unanswered):
         row |= _checked(task, task.score(case, outcome, settings))
         is_scored = outcome.status == "ok" and row.get(task.scored_if, True)

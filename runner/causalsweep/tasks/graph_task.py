@@ -123,7 +123,7 @@ class QueryCase(GraphCase):
 
     def mask(self, names: Iterable[str]) -> int:
         """The bit mask of those names that are nodes."""
-        return sum(self._bits.get(name, 0) for name in set(names))
+        return sum(map(self._bits.__getitem__, self._bits.keys() & names))
 
     def skeleton(self) -> tuple[Any, ...]:
         return self.query.dag, self.query.roles

@@ -23,7 +23,7 @@ from causalsweep.store.cache import (
     Claims,
     batch_row,
 )
-from causalsweep.store.database import Values, Writer, store_errors
+from causalsweep.store.database import Writer, store_errors
 from causalsweep.store.replies import CacheRow, StoredReply
 from causalsweep.store.run_store import INSERT_FACTS, UPDATE_LEDGER, RunStore
 
@@ -318,9 +318,7 @@ class LocalCallStore:
         batch.saved = False
 
     def save_ledger(self) -> None:
-        self.writer.add_latest(self.run, UPDATE_LEDGER, self._ledger_row)
-        accounts = self.budget.accounts
-        self.writer.add_latest(self.run, INSERT_FACTS, lambda: (ACCOUNTS, orjson.dumps(accounts)))
+        self.writer.add_latest(self._add_ledger)
 
     def note(self, fact: str, value: object) -> None:
         """Add a fact about the run to the next commit."""
@@ -330,10 +328,11 @@ class LocalCallStore:
         self.budget.accounts[call.model].in_flight += sign * call.usd
         self.save_ledger()
 
-    def _ledger_row(self) -> Values:
+    def _add_ledger(self) -> None:
         budget = self.budget
         unsure = round(budget.maybe_billed, 10), round(budget.at_risk, 10)
-        return budget.spent, *unsure, budget.unpriced
+        self.writer.add(self.run, UPDATE_LEDGER, (budget.spent, *unsure, budget.unpriced))
+        self.note(ACCOUNTS, budget.accounts)
 
 
 def stored_accounts(run: RunStore) -> dict[str, Account]:

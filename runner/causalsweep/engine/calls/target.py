@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import orjson
 
@@ -23,8 +24,7 @@ _SCHEMA_FRAMING_TOKENS = 400
 _TOOLS_FRAMING_TOKENS = 800  # providers add instructions of their own
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(NamedTuple):
     question: Question
     request: Json
     key: bytes

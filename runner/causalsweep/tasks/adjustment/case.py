@@ -55,6 +55,17 @@ class AdjustmentCase(QueryCase):
         return self.query.allowed()
 
     @cached_property
+    def barred(self) -> dict[str, int]:
+        """The nodes that no valid set may hold, by the reason."""
+        query, causal = self.query, self.query.causal()
+        return {
+            "treatment_or_outcome": query.ends,
+            "latent": query.latent,
+            "mediator": causal & ~query.ends,
+            "mediator_descendant": query.forbidden() & ~(causal | query.ends),
+        }
+
+    @cached_property
     def scores(self) -> dict[tuple[str, ...] | None, Row]:
         """By answer, since many arms and baselines give the same."""
         return {}
@@ -137,6 +148,8 @@ class AdjustmentCase(QueryCase):
             return read_answer(returned, partial(parse_answer, self.names))
         if returned is None:
             return None
+        if type(returned) is list and all(type(name) is str for name in returned):
+            return self.names.in_order(returned)
         if isinstance(returned, Iterable) and not isinstance(returned, dict):
             names = list(returned)
             # A list of whole replies would otherwise be scored as so many invented nodes.

@@ -120,26 +120,14 @@ def _faults(case: AdjustmentCase, answer: Answer) -> list[str]:
     """All that is wrong with an answer that is not valid."""
     if answer is None:
         return ["wrong_verdict"]
-    query = case.query
-    found = {fault: bool(names) for fault, names in barred(case, answer).items()}
-    if case.true_set is None:  # then some path is always open
-        found["wrong_verdict"] = True
-    elif path := query.open_path(case.mask(answer) & case.allowed):
-        found["opened_collider" if colliders_on(query, path) else "open_path"] = True
-    return [fault for fault, is_there in found.items() if is_there]
-
-
-def barred(case: AdjustmentCase, answer: list[str]) -> dict[str, list[str]]:
-    """The names that no valid set may hold, by the reason."""
     query, z = case.query, case.mask(answer)
-    causal, others = query.causal(), z & ~query.ends
-    return {
-        "unknown_name": [name for name in answer if name not in case.real_name_of],
-        "treatment_or_outcome": case.named(z & query.ends),
-        "latent": case.named(z & query.latent),
-        "mediator": case.named(others & causal),
-        "mediator_descendant": case.named(others & query.forbidden() & ~causal),
-    }
+    found = ["unknown_name"] * (z.bit_count() < len(set(answer)))
+    found += [fault for fault, nodes in case.barred.items() if z & nodes]
+    if case.true_set is None:  # then some path is always open
+        found.append("wrong_verdict")
+    elif path := query.open_path(z & case.allowed):
+        found.append("opened_collider" if colliders_on(query, path) else "open_path")
+    return found
 
 
 def colliders_on(query: Query, path: list[int]) -> list[int]:
@@ -205,7 +193,9 @@ def _verdict(case: AdjustmentCase, answer: Answer, truth: Answer) -> Iterator[st
         yield "It matches the formula asked for, which on this graph does not give a valid set."
     elif truth is not None:
         yield f"It is not valid, and {_difference(answer, truth)}."
-    for fault, names in barred(case, answer).items():
+    barred = {fault: case.named(case.mask(answer) & nodes) for fault, nodes in case.barred.items()}
+    unknown = [name for name in answer if name not in case.real_name_of]
+    for fault, names in {"unknown_name": unknown, **barred}.items():
         if names:
             yield f"{_BARRED[fault]}: {_listed(names)}."
     usable = case.mask(answer) & case.allowed
