@@ -12,7 +12,7 @@ CODE = ("runner/**/*.py", "runner/**/*.toml", "manifests/*", "examples/*.py", "b
 
 def files(patterns):
     found = (path for pattern in patterns for path in ROOT.glob(pattern))
-    return [path for path in found if not path.parent.name.startswith(".")]
+    return [path for path in found if "/." not in f"/{path.relative_to(ROOT).as_posix()}"]
 
 
 def read(page):

@@ -329,6 +329,7 @@ def test_running_out_of_cases_stops_the_run_and_loses_no_reply(
         await asyncio.sleep(1 if request.body["model"] == "slow" else 0)
         return "Answer: yes"
 
+    cluster.settle(1)  # a second worker could meet a missing case before any call is sent
     (workspace.folder / "short.py").write_text(SHORT_OF_CASES)
     server.respond = respond
     content = manifest(server.url, tasks={"short": {"task": "short.py:TASK"}}) | {

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_MAX_STARTS_PER_TICK = 16
+MAX_STARTS_PER_TICK = 16
 
 
 class Halted(BaseException):
@@ -94,20 +94,20 @@ class Demand:
 class Pool:
     """`slack` is how many calls may queue. A pool with more of it gets served first."""
 
-    def __init__(self, demand: Demand, slack: int) -> None:
+    def __init__(self, demand: Demand, slack: int, burst: int = 1) -> None:
         self.error: BaseException | None = None
         """The first exception raised by any work. What is already running still finishes."""
         self._demand = demand
         self._slack = slack
         self._running: set[asyncio.Task[None]] = set()
-        self._burst = self._starts_left = 1
+        self._burst = self._starts_left = burst
 
     async def room(self) -> None:
         """Wait until one more piece of work may start."""
         if self._starts_left <= 0:
             # Let what was started reach the engine and count, and let replies be timed.
             await asyncio.sleep(0)
-            self._burst = self._starts_left = min(self._burst + 1, _MAX_STARTS_PER_TICK)
+            self._burst = self._starts_left = min(self._burst + 1, MAX_STARTS_PER_TICK)
         demand = self._demand
         while max(demand.calls, len(self._running)) >= demand.capacity() + self._slack:
             await demand.changed.wait()

@@ -21,6 +21,7 @@ _NUMBER = re.compile(
     rf"(?:(?:about|approximately|roughly|~) ?)?(?!--)(?P<sign>[-+]?) ?[$€£]?(?P<top>-?{_DECIMAL})"
     rf"(?: ?/ ?(?P<bottom>{_DECIMAL}))? ?(?P<percent>%|per ?cent(?:age points?)?|pp)?"
 )
+_PLAIN_DECIMAL = re.compile(r"-?[0-9]{1,7}(?:\.[0-9]{1,8})?")
 _QUOTED = (
     r"""(?:"(?:[^"\\\n]|\\.){0,300}+"|'[^\n]{0,300}?'|[‘“][^\n]{0,300}?[’”])(?= *+(?:[,;\n]|$))"""
 )
@@ -81,6 +82,8 @@ def number(answer: str, *, percent: bool = True) -> float:
     `percent` says whether 25% is sure to mean 0.25. A whole number comes back as an exact `int`,
     and may have up to 18 digits. A unit is no part of a number, since it may be a scale.
     """
+    if _PLAIN_DECIMAL.fullmatch(answer):  # the usual case, quickly
+        return int(read) if (read := float(answer)).is_integer() else read
     said = re.sub("[−–‐‑]", "-", plain(answer[:501])).rstrip("…")
     *before, last = re.split("[=≈]", said)
     lead = re.sub(r"\([^()]*+\)|\[[^\[\]]*+\]", "", "=".join(before))

@@ -35,7 +35,7 @@ from causalsweep.core.asking import (
 )
 from causalsweep.core.errors import InputError, did_you_mean
 from causalsweep.engine.calls.target import Call, Target
-from causalsweep.engine.waiting import CallFailed, Demand, Pool
+from causalsweep.engine.waiting import MAX_STARTS_PER_TICK, CallFailed, Demand, Pool
 from causalsweep.providers.types import Completion, Question, ToolSpec
 from causalsweep.store.replies import StoredReply
 
@@ -202,7 +202,8 @@ class TrialAsk(Ask):
             except CallFailed as error:
                 failure = error  # the rest go on, so that a rerun has only this call left to make
 
-        async with Pool(self._replier.demand, _STEP_SLACK) as pool:
+        # At full pace from the start, or dozens more trials would begin and hold their replies.
+        async with Pool(self._replier.demand, _STEP_SLACK, MAX_STARTS_PER_TICK) as pool:
             for position, item in enumerate(items):
                 await pool.room()
                 if pool.error:

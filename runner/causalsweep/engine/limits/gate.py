@@ -18,6 +18,7 @@ _FAILURES_THAT_OPEN = 3
 _PROBE_GAPS_S = (0.5, 30.0)
 _COSTLY_PROBE_GAPS_S = (1.0, 300.0)
 _MOST_LOOKAHEAD = 1024
+_SPARE_CALLS = 256
 
 DEFAULT_CEILING = 2048
 _MOST_PER_TURN = 32
@@ -101,7 +102,7 @@ class ProviderGate:
 
         Workers share nothing else. Each finds its part of a hidden limit from its own 429s.
         """
-        self.in_flight = 0
+        self.in_flight = self.models = 0
         self.rates = GivenLimits(self.limits)
         self.released = Pulse()
         self.group = Group()
@@ -112,8 +113,12 @@ class ProviderGate:
         ours = int((concurrency or self._usual_ceiling) * self.share + 1e-9)
         return min(max(ours, 1), self._sockets)
 
+    @property
+    def free(self) -> int:
+        return max(self.ceiling(self.limits.concurrency or self._sockets) - self.in_flight, 0)
+
     async def admit(self, tokens: float) -> None:
-        while self.in_flight >= self.ceiling(self.limits.concurrency or self._sockets):
+        while not self.free:
             await self.released.wait()
         self.in_flight += 1
         if self.rates.counted:
@@ -148,14 +153,17 @@ class Gate:
         self.usual_output = 500.0
         self._in_flight = self._waiting = 0
         self._provider = provider
+        provider.models += 1
         self.room = Pulse()
         self._released = Pulse()
         self._queue = deque[_Waiting]()
         self._admitting: asyncio.Task[None] | None = None
 
     def capacity(self) -> int:
-        """How many calls to have ready."""
-        return self._window.reach + self.breaker.lookahead
+        """How many calls to have ready. Under a shared bound, more than its places only wait."""
+        provider = self._provider
+        places = self._in_flight + provider.free + _SPARE_CALLS // provider.models
+        return min(self._window.reach, places) + self.breaker.lookahead
 
     @property
     def crowded_out(self) -> bool:
@@ -244,6 +252,7 @@ class Gate:
             if in_a_row >= self._calls_per_turn():
                 in_a_row = 0
                 await asyncio.sleep(0)  # and so go behind the provider's other models
+        self.room.fire()
 
     def _next_call(self) -> _Waiting:
         """A probe is the newest call, which is the least like those that have been failing."""
