@@ -17,7 +17,7 @@ from causalsweep.core.text import wrapped
 from causalsweep.report.figures import images
 from causalsweep.report.figures.build import MOST_MODELS, build_charts
 from causalsweep.report.figures.canvas import COLOURS, WIDTH
-from causalsweep.report.publish import figure_formats
+from causalsweep.report.publish import every_format
 from causalsweep.report.tables.build import build_tables
 from causalsweep.task_api.exhibits import PlotAxis
 from tests.support.result_folders import call, discovery_trial, skilled_run, trial, write_run
@@ -144,8 +144,9 @@ def test_no_line_joins_categories_that_have_no_order(tmp_path):
 def test_names_stay_text_and_the_callers_settings_are_untouched(chart):
     with matplotlib.rc_context({"text.usetex": True}), ThreadPoolExecutor() as threads:
         before = matplotlib.rcParams.copy()
-        files = threads.submit(figure_formats, chart).result()
+        named = threads.submit(list, every_format([chart])).result()
         assert dict.__eq__(matplotlib.rcParams, before)
+    files = {name.rpartition(".")[2]: content for name, content in named}
     texts = set(ElementTree.fromstring(files["svg"]).itertext())
     assert {r"$\frac{a$ <b>&", "=1+1", "_hidden 模型"} <= texts
     assert "'=1+1" in {row["model"] for row in csv.DictReader(files["csv"].decode().splitlines())}

@@ -8,6 +8,7 @@ from scipy.stats import binomtest
 
 from causalsweep.report.exported import layouts_of
 from causalsweep.report.findings import first_screen
+from causalsweep.report.parts import Parts
 from causalsweep.report.publish import publish
 from causalsweep.report.tables.build import build_tables
 from causalsweep.report.tables.table import display
@@ -245,7 +246,7 @@ def test_the_timeline_counts_bought_calls_and_shows_an_outage(tmp_path):
 )
 def test_a_thin_run_still_gives_tables(tmp_path, rows):
     results = write_run(tmp_path, adjustment=rows, provenance={"complete": False})
-    tables = publish(results, layouts_of(results), None)
+    tables = publish(results, layouts_of(results), None, Parts(results.folder))
     assert ("adjustment" in tables) == bool(rows)
     assert list(first_screen(results, tables, []))
     for table in tables.values():

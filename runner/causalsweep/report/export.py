@@ -1,15 +1,12 @@
-"""A run's store as Parquet files, a part at a time, so that memory does not grow with the run.
+"""A run's store as Parquet files, a part at a time, so that memory does not grow with the run."""
 
-Each part is kept under the hash of its stored rows, so the next export reads only what is new.
-"""
-
-import hashlib
 import io
 import json
 import pickle
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from itertools import chain, groupby
 from operator import length_hint
 from pathlib import Path
@@ -19,40 +16,41 @@ import orjson
 import polars as pl
 
 from causalsweep import __version__
-from causalsweep.core.files import MEGABYTE, replacing, source_digest
+from causalsweep.core.files import MEGABYTE, replacing
 from causalsweep.manifest.models import as_written
 from causalsweep.report.exported import (
     CALL,
     PROVENANCE,
     Export,
-    built_in_schemas,
     conformed,
     labels_of,
     schemas,
 )
+from causalsweep.report.parts import Parts
 from causalsweep.report.run_status import Provenance, run_status
 from causalsweep.report.trials import outcome_of
 from causalsweep.store.database import store_errors
-from causalsweep.store.run_format import ModelFacts
+from causalsweep.store.run_format import SERIES_BITS, ModelFacts
 from causalsweep.store.run_store import Packed, RunStore, TrialRow
+from causalsweep.task_api.catalog import BUILT_IN
 from causalsweep.task_api.layout import JUDGING, Layout
 from causalsweep.task_api.task import AnyTask, Frame, Task
 
-_PARTS = ".parts"
 _PART_BYTES = MEGABYTE // 2  # of compressed records
 _BLOCK_TRIALS = 16_384  # no part spans two blocks, so a changed trial moves few parts' ends
+_BLOCK_CASES = 1024 << SERIES_BITS
 _PIECE_BYTES = 2 * MEGABYTE
 _CALL_LINE = pl.Schema({"trial": int, **CALL, "buyer": str, "called": str, "judges": bool})
 _INDEX = ".frames"
 
 
 def export(
-    store: RunStore, layouts: Sequence[Layout], folder: Path, *, running: bool, whole: bool = True
+    store: RunStore, layouts: Sequence[Layout], parts: Parts, *, running: bool, whole: bool = True
 ) -> None:
     """Unless it is `whole`, it has only the models' trials, which is much quicker."""
-    with store_errors(folder):
+    with store_errors(folder := parts.run_folder):
         (folder / PROVENANCE).unlink(missing_ok=True)  # it vouches for the other files
-        _write_frames(store, layouts, folder, whole)
+        _write_frames(store, layouts, parts, whole)
         write_json(folder / PROVENANCE, _provenance(store, Export(folder), running))
 
 
@@ -83,38 +81,37 @@ def _provenance(store: RunStore, results: Export, running: bool) -> Provenance:
     }
 
 
-def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whole: bool) -> None:
-    wanted = schemas(layouts)
+def _write_frames(store: RunStore, layouts: Sequence[Layout], parts: Parts, whole: bool) -> None:
+    folder, wanted = parts.run_folder, schemas(layouts)
     kinds = wanted | {"calls": pl.Schema(wanted["calls"] | {"buyer": str})}
-    parts: dict[str, list[Path]] = {name: [] for name in wanted}
+    columns = {name: repr(kind) for name, kind in kinds.items()}
 
-    def add(names: list[str], source: object, made: Iterator[pl.DataFrame], reuse: bool) -> None:
-        """A frame for each name is `made` only if there are no parts of this `source` yet."""
-        digest = hashlib.sha256(pickle.dumps(source))
-        digest.update(repr((source_digest(), [kinds[name] for name in names])).encode())
-        paths = [folder / _PARTS / f"{name}-{digest.hexdigest()[:32]}" for name in names]
-        is_kept = reuse and all(map(_is_whole, paths))
-        for name, path in zip(names, paths, strict=True):
-            parts[name].append(path)
-            if not is_kept:
-                frame = next(made)
+    def add(
+        names: list[str], rows: list[Packed], made: Iterator[pl.DataFrame], reuse: bool
+    ) -> None:
+        """A frame for each name is `made` only if there are no parts of these stored rows yet."""
+        digest = sha256(pickle.dumps(rows)).digest()
+        paths = [parts.add_rows(name, digest, columns[name]) for name in names]
+        if not (reuse and all(map(_is_whole, paths))):
+            for name, path, frame in zip(names, paths, made, strict=False):
                 with replacing(path) as scratch:
-                    frame = frame.select(conformed(frame.columns, kinds[name]))
-                    frame.write_parquet(scratch, compression_level=1, statistics=False)
+                    selected = frame.select(conformed(frame.columns, kinds[name]))
+                    selected.write_parquet(scratch, compression_level=1, statistics=False)
 
     for layout in layouts:
         task, further = layout.name, layout.frames if isinstance(layout, Task) else {}
         names = [task, "calls", *further] if whole else [task]
         # A user's code may make other rows of the same trials.
         is_settled = not (further and isinstance(layout, Task) and layout.code)
-        for packed in _batches(store.packed_trials(task)):
-            made = _trial_frames(store, layout, wanted[task], packed)
-            add(names, packed, made, reuse=is_settled)
-        for lines in _pieces(case.baselines for case in store.cases(task)) if whole else ():
-            add([task], lines, map(_read, [[lines]], [wanted[task]]), reuse=True)
+        for packed in _batches(store.packed_trials(task), _BLOCK_TRIALS):
+            add(names, packed, _trial_frames(store, layout, wanted[task], packed), is_settled)
+        for packed in _batches(store.packed_cases(task), _BLOCK_CASES) if whole else ():
+            baselines = (store.unpack_case(case).baselines for case in packed)
+            add([task], packed, map(_read, [baselines], [wanted[task]]), reuse=True)
     frames = {name: pl.LazyFrame(schema=kind) for name, kind in kinds.items()}
-    for name in filter(parts.get, parts):
-        frames[name] = pl.scan_parquet(parts[name], glob=False, low_memory=True)
+    for name in kinds:
+        if paths := parts.rows.get(name):
+            frames[name] = pl.scan_parquet(paths, glob=False, low_memory=True)
     frames["calls"] = _with_payers(frames["calls"], [start.id for start in store.starts()])
     for layout in layouts:
         varied = _varied(store.facts()["models"], layout)
@@ -122,9 +119,7 @@ def _write_frames(store: RunStore, layouts: Sequence[Layout], folder: Path, whol
     for name, frame in frames.items():
         with replacing(folder / f"{name}.parquet") as scratch:
             frame.sink_parquet(scratch, row_group_size=8192)
-    for path in set((folder / _PARTS).glob("*")).difference(*parts.values()):
-        path.unlink()
-    for name in built_in_schemas().keys() - wanted:  # the oldest folders have no index
+    for name in {*BUILT_IN, "pairs"}.difference(wanted):  # the oldest folders have no index
         (folder / f"{name}.parquet").unlink(missing_ok=True)
     remove_stale(folder, _INDEX, [f"{name}.parquet" for name in wanted], ["parquet"])
 
@@ -150,8 +145,8 @@ def _is_whole(path: Path) -> bool:
     return False
 
 
-def _batches(trials: Iterable[Packed]) -> Iterator[list[Packed]]:
-    for _, block in groupby(trials, lambda packed: packed[0] // _BLOCK_TRIALS):
+def _batches(rows: Iterable[Packed], numbers: int) -> Iterator[list[Packed]]:
+    for _, block in groupby(rows, lambda packed: packed[0] // numbers):
         batch, size = list[Packed](), 0
         for packed in block:
             if size >= _PART_BYTES:

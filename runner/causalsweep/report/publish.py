@@ -20,6 +20,7 @@ from causalsweep.report.export import write_files
 from causalsweep.report.exported import Export, layouts_of, own_folder
 from causalsweep.report.figures.build import build_charts
 from causalsweep.report.html.page import report_page
+from causalsweep.report.parts import Parts
 from causalsweep.report.tables.breakdown import is_search, level_in
 from causalsweep.report.tables.build import Tables, build_tables, scan_task
 from causalsweep.report.tables.table import FORMATS, csv, escaped, markdown_text
@@ -45,11 +46,13 @@ _SENT = (
 _CITE = "\0"  # which no user's or model's text holds, once it is printable
 
 
-def publish(results: Export, tasks: Sequence[Layout], trials: TrialReader | None) -> Tables:
+def publish(
+    results: Export, tasks: Sequence[Layout], trials: TrialReader | None, parts: Parts
+) -> Tables:
     """Writes the tables and, given the trials, the figures and the report."""
     folder = results.folder
     with store_errors(folder):
-        tables = build_tables(results, tasks)
+        tables = build_tables(results, tasks, parts)
         write_tables(folder, _table_files(tables))
         for task in tables.tasks:
             layout = task.layout
@@ -69,7 +72,7 @@ def publish(results: Export, tasks: Sequence[Layout], trials: TrialReader | None
                 for name in asked
                 if name not in names
             ]
-            drawn = [(chart, figure_formats(chart)) for chart in charts if chart.leading]
+            drawn = [(c, dict(parts.exhibits(c, None, _formats(c)))) for c in charts if c.leading]
             kept = ((f"{c.name}.{end}", own[end]) for c, own in drawn for end in ("pdf", "png"))
             write_figures(folder, [*kept, *every_format(c for c in charts if c.name in asked)])
             with replacing(folder / REPORT_NAME) as path:
@@ -90,10 +93,10 @@ def _table_files(tables: Tables) -> Files:
     yield ARCHIVE, archive.getvalue()
 
 
-def figure_formats(chart: Chart) -> dict[str, bytes]:
+def _formats(chart: Chart) -> Files:
     from causalsweep.report.figures.images import images  # matplotlib is slow to import
 
-    return images(chart) | {"csv": csv(tidy(chart.data))}
+    yield from (images(chart) | {"csv": csv(tidy(chart.data))}).items()
 
 
 def every_format(exhibits: Iterable[Table | Chart]) -> Files:
@@ -101,7 +104,7 @@ def every_format(exhibits: Iterable[Table | Chart]) -> Files:
         if isinstance(one, Table):
             yield from ((f"{one.name}.{end}", write(one)) for end, write in FORMATS.items())
         else:
-            yield from ((f"{one.name}.{end}", own) for end, own in figure_formats(one).items())
+            yield from ((f"{one.name}.{end}", own) for end, own in _formats(one))
 
 
 def write_tables(folder: Path, files: Files, *, add: bool = False) -> list[Path]:
@@ -192,8 +195,15 @@ def _task(results: Export, layout: Layout) -> Row:
     table = task_tables(results.provenance["manifest"])[layout.name]
     fields = layout.settings.model_fields if isinstance(layout, Task) else {}  # for the defaults
     rows = scan_task(results, layout).filter(IS_MODEL)
-    wanted = ("case_id", "strategy", "status", "^reasks$", *layout.conditions)
-    trials = rows.select(*wanted, is_scored(layout).alias(" scored")).collect()
+    kinds = rows.group_by("strategy", "status", *layout.conditions, maintain_order=True)
+    trials = kinds.len().collect()
+    endings = trials.group_by("status", maintain_order=True)
+    counts = rows.select(
+        pl.col("case_id").hash().n_unique().alias("cases"),
+        trials=pl.len(),
+        reasked=(pl.col("reasks") > 0).sum(),
+        unscored=(pl.col("model").is_not_null() & ~is_scored(layout)).sum(),
+    )
     axes = {
         axis: trials[axis.column].drop_nulls().unique().sort()
         for axis in layout.axes
@@ -206,11 +216,8 @@ def _task(results: Export, layout: Layout) -> Row:
         "table": {key: field.default for key, field in fields.items()} | table,
         "metric": layout.headline,
         "level": is_search(table) and f"{level_in(layout.headline, table):g}",
-        "cases": trials["case_id"].n_unique(),
         "axes": [f"{name}: {', '.join(map(str, own))}" for name, own in told.items()],
         "strategies": trials["strategy"].unique(maintain_order=True).to_list(),
-        "trials": trials.height,
-        "endings": Counter(trials["status"]),
-        "reasked": (trials["reasks"] > 0).sum() if "reasks" in trials else 0,
-        "unscored": trials.height - trials[" scored"].sum(),
+        "endings": Counter(dict(endings.agg(pl.sum("len")).rows())),
+        **counts.collect().row(0, named=True),
     }

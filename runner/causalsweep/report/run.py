@@ -9,7 +9,7 @@ import json
 import shlex
 import shutil
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +25,7 @@ from causalsweep.core.text import duration
 from causalsweep.report.export import export
 from causalsweep.report.exported import PROVENANCE, Export
 from causalsweep.report.html.listing import Listing, listing_of
+from causalsweep.report.parts import Parts
 from causalsweep.report.run_status import known_spend, open_batches_usd, run_status, spent, times
 from causalsweep.report.tables.breakdown import breakdowns, by_breakdown, is_search
 from causalsweep.report.tables.build import read_task
@@ -110,14 +111,14 @@ class Run(ExitStack):
             return not (self.running or found["running"]) and found["starts"] == starts
         return False
 
-    def export(self, folder: Path, layouts: list[Layout] | None = None) -> None:
+    def export(self, parts: Parts, layouts: Sequence[Layout] | None = None) -> None:
         """`layouts` are needed only for the further frames of a user's own tasks."""
         with ExitStack() as stack:
             store = self.store
             if self.running:  # so that all files are of one moment
                 scratch = Path(stack.enter_context(TemporaryDirectory()))
                 store = stack.enter_context(closing(store.copy_to(scratch)))
-            export(store, layouts or layouts_in(store), folder, running=self.running)
+            export(store, layouts or layouts_in(store), parts, running=self.running)
 
     def snapshot(self) -> Path | None:
         """A folder of current files that lasts as long as this process, if the run needs one."""
@@ -125,7 +126,7 @@ class Run(ExitStack):
             return None
         folder = Path(mkdtemp(prefix="causalsweep-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        self.export(folder)
+        self.export(Parts(folder))
         return folder
 
     @cached_property
@@ -137,8 +138,9 @@ class Run(ExitStack):
             if self.is_exported:
                 return Scores.read(Export(self.folder))
         with TemporaryDirectory() as name:
-            export(self.store, layouts_in(self.store), Path(name), running=False, whole=False)
-            return Scores.read(Export(self.folder, Path(name)))
+            parts = Parts(Path(name))
+            export(self.store, layouts_in(self.store), parts, running=False, whole=False)
+            return Scores.read(Export(self.folder, parts.run_folder))
 
     def status(self, scores: Scores | None = None) -> dict[str, Any]:
         """What `status --json` prints. `scores` that were read a moment ago save time."""

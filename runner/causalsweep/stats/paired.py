@@ -125,13 +125,18 @@ def line_up(
 ) -> Arms:
     """Trials are paired when they agree on the case, its number and the `matched` labels."""
     asked = [cluster_column(trials), "case_id", *["case"] * ("case" in trials.columns), *matched]
-    labels, arm = groups(trials, arms)
+    labels, cell = groups(trials, arms)
     questions, question = groups(trials, list(dict.fromkeys(asked)))
-    cell, shape, scores = arm * questions.height + question, (labels.height, questions.height), {}
+    cell = cell * questions.height + question
+    shape, scores = (labels.height, questions.height), {}
     for metric in metrics:
-        known = ~np.isnan(score := values(trials, metric))
-        total, count = (np.bincount(cell[known], w, np.prod(shape)) for w in (score[known], None))
-        scores[metric] = (total / np.where(count, count, np.nan)).reshape(shape)
+        score = pl.col(metric).cast(float).fill_nan(None)
+        total, count = (
+            np.bincount(cell, values(trials, terms), np.prod(shape)).astype(float, copy=False)
+            for terms in (score.fill_null(0), score.is_not_null())
+        )
+        count[count == 0] = np.nan
+        scores[metric] = np.divide(total, count, out=total).reshape(shape)
     return Arms(labels.to_dicts(), questions, scores, spans or {}, SEQUENTIAL in trials.columns)
 
 

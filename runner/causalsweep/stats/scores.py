@@ -13,7 +13,7 @@ from causalsweep.stats import intervals
 from causalsweep.stats.intervals import ALPHA, MIN_CASES, Bets, Floats
 from causalsweep.task_api.exhibits import ARM, BRACKETS, IS_MODEL
 from causalsweep.task_api.layout import Bounds, Layout
-from causalsweep.task_api.task_results import UNSCORED
+from causalsweep.task_api.task_results import MOST_ROWS, UNSCORED
 
 Indices = NDArray[np.intp]
 
@@ -28,11 +28,10 @@ ON_ALL = "_all"
 
 def groups(frame: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame, Indices]:
     """The distinct rows of `by`, sorted, and the position among them of each row of `frame`."""
-    labels = frame.select(by)
-    keys = labels.unique().sort(by)
-    places = keys.with_row_index(" place").lazy()
-    placed = labels.lazy().join(places, by, nulls_equal=True, maintain_order="left")
-    return keys, placed.select(" place").collect().to_series().to_numpy().astype(np.intp)
+    keys = frame.lazy().select(by).unique().sort(by).collect()
+    places, slices = keys.with_row_index(" place"), frame.select(by).iter_slices(MOST_ROWS)
+    placed = (one.join(places, by, nulls_equal=True, maintain_order="left") for one in slices)
+    return keys, np.concatenate([np.empty(0, np.intp), *(one[" place"] for one in placed)])
 
 
 def values(frame: pl.DataFrame, column: str | pl.Expr) -> Floats:

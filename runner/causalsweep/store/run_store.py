@@ -38,7 +38,7 @@ _CASES = f"SELECT number, task, record FROM {_IN_SERIES}"
 OUTDATED = "SELECT cells.id FROM cells JOIN series ON series.id = series WHERE NOT cells.current"
 
 Packed = tuple[Any, ...]
-"""A trial as it is stored. Its number comes first, and its compressed record last."""
+"""A trial or a case as it is stored. Its number comes first, and its compressed record last."""
 
 DELETE_UNUSED_CASES = "DELETE FROM cases WHERE number NOT IN (SELECT case_number FROM trials)"
 INSERT_FACTS = "INSERT OR REPLACE INTO facts VALUES {rows}"
@@ -157,8 +157,11 @@ class RunStore(Store):
         return map(self.unpack, self.packed_trials(task))
 
     def packed_trials(self, task: str | None) -> Iterator[Packed]:
+        return self._pages(_TRIALS, task)
+
+    def _pages(self, select: str, task: str | None) -> Iterator[Packed]:
         """In order. No cursor stays open, so they can be rewritten as they are read."""
-        query = f"{_TRIALS} WHERE number > ? AND coalesce(task = ?, true) ORDER BY 1 LIMIT ?"
+        query = f"{select} WHERE number > ? AND coalesce(task = ?, true) ORDER BY 1 LIMIT ?"
         last = -1
         while page := list(self.query(query, last, task, _PAGE_ROWS)):
             yield from page
@@ -170,18 +173,21 @@ class RunStore(Store):
         return trial
 
     def case(self, number: int) -> CaseRow:
-        for stored in list(self.query(f"{_CASES} WHERE number = ?", number)):
-            if case := self.records.case(stored):
-                return case
-        raise self._damaged(f"case {number >> SERIES_BITS} of a series")
+        found = list(self.query(f"{_CASES} WHERE number = ?", number))
+        return self.unpack_case(found[0] if found else (number, "", None))
 
     def cases(self, task: str | None = None) -> Iterator[CaseRow]:
+        return map(self.unpack_case, self.packed_cases(task))
+
+    def packed_cases(self, task: str | None) -> Iterator[Packed]:
         """Those that have a trial."""
-        query = (
-            f"SELECT number FROM {_IN_SERIES} WHERE coalesce(task = ?, true) "
-            "AND number IN (SELECT case_number FROM trials) ORDER BY 1"
-        )
-        return map(self.case, [number for (number,) in self.query(query, task)])
+        used = {number for (number,) in self.query("SELECT DISTINCT case_number FROM trials")}
+        return (case for case in self._pages(_CASES, task) if case[0] in used)
+
+    def unpack_case(self, packed: Packed) -> CaseRow:
+        if not (case := self.records.case(packed)):
+            raise self._damaged(f"case {packed[0] >> SERIES_BITS} of a series")
+        return case
 
     def reply_keys(self) -> Iterator[bytes]:
         for calls in (trial.calls for trial in self.trials()):

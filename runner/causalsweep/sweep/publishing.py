@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +20,7 @@ from causalsweep.engine.waiting import CallFailed
 from causalsweep.manifest.load import ManifestFile, load_table, manifest_model
 from causalsweep.providers.transcript import Part, sent_parts
 from causalsweep.report.export import write_json
+from causalsweep.report.parts import Parts
 from causalsweep.report.publish import methods_files, publish, remove_report, write_case_files
 from causalsweep.report.results import Results
 from causalsweep.report.run import Run
@@ -59,7 +60,7 @@ def publish_run(ready: Ready, finished: bool, changed: bool, report: bool) -> Pu
             remove_report(folder)
         with Run(folder, ready.options.cache) as opened:
             write_json(folder / "manifest.json", opened.store.facts()["manifest"])
-            published = _publish(opened, list(ready.sweep.grid.tasks), report=report)
+            published = _publish(opened, ready.sweep.grid.tasks, report=report, reuse=True)
     return replace(published, finished=finished)
 
 
@@ -91,11 +92,14 @@ def _forget_rescoring(folder: Path) -> bool:
     return found
 
 
-def _publish(opened: Run, tasks: list[Layout], *, report: bool) -> Published:
-    opened.export(opened.folder, tasks)
+def _publish(
+    opened: Run, tasks: Sequence[Layout], *, report: bool, reuse: bool = False
+) -> Published:
+    opened.export(parts := Parts(opened.folder, reuse), tasks)
     write_case_files(opened.store, tasks, opened.folder)
     results = Results(opened.folder)
-    tables = publish(results, tasks, opened.trials if report else None)
+    tables = publish(results, tasks, opened.trials if report else None, parts)
+    parts.save()
     for name, text in methods_files(results, [table.frame for table in tables.values()]).items():
         with replacing(opened.folder / name) as scratch:
             scratch.write_text(text, "utf-8")

@@ -1,6 +1,6 @@
 """One task's results in a run, from which the task and the report make their exhibits."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +30,8 @@ ExhibitT = TypeVar("ExhibitT", bound=Exhibit)
 
 UNSCORED = "unscored_share"
 """A score table has this column if its headline has no worst value."""
+MOST_ROWS = 150_000
+"""How many rows to work on at once, where more would only take memory."""
 _COUNTERS = "^(trial|case|repeat|reasks)$"
 
 
@@ -180,6 +182,34 @@ def shown_baselines(frame: pl.DataFrame, layout: Layout, most: int) -> pl.DataFr
     is_rival = pl.col("strategy").cast(str).is_in(list(layout.rivals))
     ranked = best_first(frame.filter(~IS_MODEL), layout)
     return ranked.filter((pl.int_range(pl.len()) < most) | is_rival)
+
+
+def by_arms(
+    rows: pl.DataFrame, more: pl.LazyFrame | None = None, *, weight: int = 1
+) -> Iterator[pl.DataFrame]:
+    """The rows of a few whole arms at a time, in order. `more` has further columns of them all.
+
+    A row counts `weight` times towards `MOST_ROWS`.
+    """
+    arms = rows.lazy().group_by(ARM).len().sort(ARM).collect()
+    numbered = rows.with_row_index(" row").lazy()
+    few = arms.group_by((pl.col("len").cum_sum() - 1) * weight // MOST_ROWS, maintain_order=True)
+    for own in [own for _, own in few] or [arms]:
+        part = numbered.join(own.lazy().select(ARM), ARM, "semi", maintain_order="left").collect()
+        is_kept = pl.col(" row").is_in(part.drop_in_place(" row").implode())
+        if more is not None:
+            part = part.hstack(more.with_row_index(" row").filter(is_kept).drop(" row").collect())
+        yield part
+
+
+def of_models(rows: pl.DataFrame) -> pl.DataFrame:
+    """A run's baselines come last, so cutting off the end spares the filter a copy."""
+    last = rows.select(IS_MODEL.arg_true().max().fill_null(0)).item()
+    return rows.head(last + 1).filter(IS_MODEL)
+
+
+def of_trials(rows: pl.LazyFrame, trials: pl.DataFrame) -> pl.LazyFrame:
+    return rows.filter(pl.col("trial").is_in(trials["trial"].cast(int).drop_nulls().implode()))
 
 
 def compact(rows: pl.LazyFrame, layout: Layout, identifiers: Sequence[str] = ()) -> pl.DataFrame:

@@ -27,6 +27,7 @@ from causalsweep.report.html.listing import (
     matching,
     trial_json,
 )
+from causalsweep.report.parts import Parts
 from causalsweep.report.publish import REPORT_NAME
 from causalsweep.report.run import Run, Scores, progress_table
 from causalsweep.report.tables.build import build_tables
@@ -173,7 +174,7 @@ def _with_tables(run: Run) -> Json:
     with TemporaryDirectory() as scratch:
         files = Export(run.folder, None if run.is_exported else Path(scratch))
         if not run.is_exported:
-            run.export(Path(scratch))
+            run.export(Parts(Path(scratch)))
         content = page.overview(files, build_tables(files), [], listing_of(files))
     note = f"This run has no current report. `causalsweep report {run.folder}` draws its figures."
     return content | {"note": note}

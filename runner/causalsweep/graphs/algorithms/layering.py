@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 from math import ceil, sqrt
 from statistics import fmean
 
-from scipy.optimize import isotonic_regression
+import scipy  # which loads `optimize` only when a graph is drawn
 
 from causalsweep.graphs.algorithms.dag import Edge, members, reach
 
@@ -137,7 +137,9 @@ def _spread(rows: Links, widths: Sequence[float], links: Links, sweeps: int) -> 
         ends = accumulate(widths[node] for node in row)
         packed = [end - widths[node] / 2 for node, end in zip(row, ends, strict=True)]
         wishes = (fmean([x[other] for other in links[node]] or [0]) for node in row)
-        shifts = isotonic_regression([wish - at for wish, at in zip(wishes, packed, strict=True)])
+        shifts = scipy.optimize.isotonic_regression(
+            [wish - at for wish, at in zip(wishes, packed, strict=True)]
+        )
         for node, at, shift in zip(row, packed, shifts.x.tolist(), strict=True):
             x[node] = at + shift
     left = min((at - width / 2 for at, width in zip(x, widths, strict=True)), default=0)

@@ -33,7 +33,7 @@ from causalsweep.task_api.exhibits import (
     with_interval,
 )
 from causalsweep.task_api.layout import BASELINE, Layout, Metric, Row
-from causalsweep.task_api.task_results import TaskResults, series_of
+from causalsweep.task_api.task_results import TaskResults, of_models, series_of
 
 RANKED_BY = "breakdown_size"
 """The headline of a search, in place of any mean over its unequal sizes."""
@@ -94,7 +94,7 @@ def breakdowns(
     metric = layout.headline
     if None in metric.bounds or not trials.schema.get("size", pl.String).is_numeric():
         return []
-    scored = trials.filter(IS_MODEL, pl.col("size") > 0).drop_nulls(metric.column)
+    scored = of_models(trials).filter(pl.col("size") > 0).drop_nulls(metric.column)
     if scored["size"].n_unique() < _LEAST_SIZES:
         return []
     columns, resamples = resampling(scored[cluster_column(scored)].to_numpy())

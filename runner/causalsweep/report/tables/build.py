@@ -1,6 +1,6 @@
 """Reads a task's trials, and makes every table of a run. docs/statistics.md lists the tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from causalsweep.report.exported import (
     schemas,
     scoring_of,
 )
+from causalsweep.report.parts import Parts
 from causalsweep.report.tables import cost, differences, scores
 from causalsweep.report.tables.breakdown import as_search, breakdown_exhibits, breakdowns, is_search
 from causalsweep.report.tables.drivers import driver_exhibits
@@ -22,6 +23,7 @@ from causalsweep.stats.scores import SEQUENTIAL, STATUSES
 from causalsweep.task_api.catalog import task_tables
 from causalsweep.task_api.exhibits import ARM, Exhibit, Table, stacked, tidy
 from causalsweep.task_api.layout import Layout
+from causalsweep.task_api.task import Task
 from causalsweep.task_api.task_results import TaskResults, compact, is_scored
 from causalsweep.task_api.user_code import blaming_code
 
@@ -79,10 +81,12 @@ class Tables(dict[str, Table]):
     """The tasks that have trials, each with its own tables and other exhibits."""
 
 
-def build_tables(results: Export, tasks: Sequence[Layout] | None = None) -> Tables:
+def build_tables(
+    results: Export, tasks: Sequence[Layout] | None = None, parts: Parts | None = None
+) -> Tables:
     """A table that would have no row is left out. Only a user's own tasks need `tasks`."""
     read = (read_task(results, layout) for layout in tasks or layouts_of(results))
-    begun = [_filled(task) for task in read if not task.scan().head(1).collect().is_empty()]
+    begun = [_filled(task, parts) for task in read if not task.scan().head(1).collect().is_empty()]
     own: list[Table] = []
     usage: dict[str, dict[Layout, Table]] = {}
     for task in begun:
@@ -105,14 +109,23 @@ def build_tables(results: Export, tasks: Sequence[Layout] | None = None) -> Tabl
     return tables
 
 
-def _filled(task: TaskResults) -> TaskResults:
-    task.add(_exhibits(task))
-    found = breakdowns(task.layout, task.frame, task.settings.get("level"))
-    task.add(shown := [*breakdown_exhibits(task, found), *driver_exhibits(task)])
+def _filled(task: TaskResults, parts: Parts | None) -> TaskResults:
+    layout = task.layout
+
+    def kept(make: Callable[[TaskResults], Iterator[Exhibit]]) -> Iterator[Exhibit]:
+        if not (parts and isinstance(layout, Task)) or layout.code:  # a user's may read anything
+            return make(task)
+        rows = [path.name for path in parts.rows.get(layout.name, ())]
+        source = make.__name__, rows, task.settings, task.models, task.stops
+        return parts.exhibits(source, layout, make(task))
+
+    task.add(kept(_exhibits))
+    found = breakdowns(layout, task.frame, task.settings.get("level"))
+    task.add(shown := [*breakdown_exhibits(task, found), *kept(driver_exhibits)])
     if found and is_search(task.settings):
         return as_search(task, found, shown)
     if not task.frame.is_empty():
-        task.add(_comparisons(task))
+        task.add(kept(_comparisons))
     return task
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from causalsweep.report.exported import Export
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table, tidy, with_interval
 from causalsweep.task_api.layout import JUDGING, Layout
-from causalsweep.task_api.task_results import TaskResults, compact
+from causalsweep.task_api.task_results import TaskResults, by_arms, compact, of_trials
 
 _TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens")
 _COST = pl.col("cost_usd")
@@ -54,24 +54,30 @@ def usage_tables(task: TaskResults) -> Iterator[Table]:
         frame = per_trial(task, task.scan(), [*ARM, axis])
         yield Table(f"cost_by_{axis}", f"{title}, by {axis}", frame, _PER_TRIAL)
     times = ("first_token_s", "tokens_per_s", "wait_s", "backoff_s", "finished_at")
-    columns = ("trial", *ARM, *across, "step", "batch", *times, *_TOKENS, "cost_usd")
-    calls = compact(task.scan("calls").select(*columns, LATENCY), task.layout)
-    title = "Latency, tokens and cost per call"
-    yield Table("latency", title, _per_call(calls), _PER_CALL)
-    for axis in (*across, "step"):
-        yield Table(f"latency_by_{axis}", f"{title}, by {axis}", _per_call(calls, axis), _PER_CALL)
+    labels = compact(task.scan("calls").select("trial", *ARM, *across, "step"), task.layout)
+    amounts = task.scan("calls").select("batch", *times, *_TOKENS, "cost_usd", LATENCY)
+    axes, title = [*across, "step"], "Latency, tokens and cost per call"
+    parts = [[_per_call(c), *(_per_call(c, a) for a in axes)] for c in by_arms(labels, amounts)]
+    whole, *by_axis = map(pl.concat, zip(*parts, strict=True))
+    yield Table("latency", title, whole, _PER_CALL)
+    for axis, frame in zip(axes, by_axis, strict=True):
+        yield Table(f"latency_by_{axis}", f"{title}, by {axis}", frame, _PER_CALL)
     yield from _prompt_cache(task)
 
 
 def per_trial(task: TaskResults, trials: pl.LazyFrame, by: Sequence[str]) -> pl.DataFrame:
-    amounts = (LATENCY, *map(pl.col, (*_TOKENS, "cost_usd")))
-    usage = task.scan("calls").group_by("trial").agg(*map(total, amounts), calls=pl.len())
     right = pl.sum_horizontal(pl.lit(0), *task.layout.counted_correct)
     rows = trials.filter(IS_MODEL, pl.col("status") != "failed").select("trial", *by, correct=right)
+    parts = by_arms(compact(rows, task.layout))
+    return tidy(pl.concat(_per_trial(part, task.scan("calls"), by) for part in parts))
+
+
+def _per_trial(trials: pl.DataFrame, calls: pl.LazyFrame, by: Sequence[str]) -> pl.DataFrame:
+    amounts = (LATENCY, *map(pl.col, (*_TOKENS, "cost_usd")))
+    usage = of_trials(calls, trials).group_by("trial").agg(*map(total, amounts), calls=pl.len())
     correct = pl.when(_COST.is_not_null()).then("correct").sum()
-    return tidy(
-        compact(rows, task.layout)
-        .join(usage.collect(), "trial", "left")
+    return (
+        trials.join(usage.collect(), "trial", "left")
         .group_by(by)
         .agg(
             pl.len().alias("n"),

@@ -17,11 +17,10 @@ from causalsweep.task_api.exhibits import (
     arm_name,
     percent,
     stacked,
-    tidy,
     with_interval,
 )
 from causalsweep.task_api.layout import BASELINE, Layout, Metric, Row
-from causalsweep.task_api.task_results import TaskResults, best_first, rank_keys
+from causalsweep.task_api.task_results import TaskResults, best_first, of_models, rank_keys
 
 _SPENDS = ("usd_per_trial", "tokens_per_trial")
 
@@ -206,9 +205,11 @@ def equal_spend(task: TaskResults, costs: pl.DataFrame) -> Table:
     To give a random 30% to one strategy and the rest to another costs, and scores, just that mix.
     """
     layout, metric = task.layout, task.layout.headline
-    trials = trials_for(task, "strategy")[0].filter(IS_MODEL).drop_nulls(metric.column)
+    trials = of_models(trials_for(task, "strategy")[0]).drop_nulls(metric.column)
     arms = lined_up(layout, trials)
-    known = costs.join(tidy(trials.select(ARM).unique()), ARM, "semi", maintain_order="left")
+    known = costs.join(
+        pl.DataFrame(arms.labels, dict.fromkeys(ARM, str)), ARM, "semi", maintain_order="left"
+    )
     known = known.filter(pl.col("tokens_per_trial") > 0).filter(pl.len().over("model") > 1)
     spends = known.select(*ARM, "tokens_per_trial")
     frame = with_tests(_contrasts(arms, metric, spends), layout.unit, ["model"])

@@ -11,7 +11,7 @@ from causalsweep.stats.intervals import ALPHA, MIN_CASES, Floats, holm
 from causalsweep.stats.scores import Indices, cluster_column
 from causalsweep.task_api.exhibits import ARM, IS_MODEL, Exhibit, Finding, Table, arm_name
 from causalsweep.task_api.layout import Layout, Row
-from causalsweep.task_api.task_results import TaskResults
+from causalsweep.task_api.task_results import TaskResults, by_arms
 
 STRATUM = " stratum"
 """The column that numbers the groups of cases that are compared with each other."""
@@ -39,7 +39,7 @@ def driver_exhibits(task: TaskResults) -> Iterator[Exhibit]:
         return
     found: list[Row] = []
     clear, arms = [], 0
-    for own in (own for cases in _cases_by_model(task) for own in cases.partition_by(ARM)):
+    for own in (own for cases in _cases(task) for own in cases.partition_by(ARM)):
         arms += 1
         found += (rows := driver_rows(layout, own))
         if rows and rows[0]["p_holm"] < ALPHA:
@@ -53,19 +53,17 @@ def driver_exhibits(task: TaskResults) -> Iterator[Exhibit]:
         yield _finding(layout, own, row, arms)
 
 
-def _cases_by_model(task: TaskResults) -> Iterator[pl.DataFrame]:
-    """A model at a time, to bound the memory. All trials of a case are one observation."""
+def _cases(task: TaskResults) -> Iterator[pl.DataFrame]:
+    """A few arms at a time. All trials of a case are one observation."""
     layout = task.layout
     score = pl.col(layout.headline.column).cast(float)
     # The size, and any other label that tells series of different cases apart.
     strata = [axis.column for axis in layout.axes if axis.role == "grid" and not axis.paired]
     labels = {*ARM, *strata, "case_id", cluster_column(task.frame), layout.headline.column}
-    more = task.scored().filter(IS_MODEL).select({"trial", *layout.features} - labels).collect()
-    trials = task.frame.select(labels).filter(IS_MODEL).hstack(more)
-    rows = trials.select("model", score).with_row_index().filter(score.is_not_null())
-    for numbers in rows.group_by("model").agg("index").sort("model")["index"]:
+    more = task.scored().select({"trial", *layout.features} - labels)
+    for trials in by_arms(task.frame.select(labels), more, weight=3):
         yield (
-            trials[numbers]
+            trials.filter(IS_MODEL, score.is_not_null())
             .sort(score * layout.headline.sign, "trial")
             .group_by(*ARM, *strata, "case_id")
             .agg(
@@ -88,7 +86,7 @@ def _arrays(layout: Layout, cases: pl.DataFrame, feature: str) -> tuple[Floats, 
 
 def driver_rows(layout: Layout, cases: pl.DataFrame) -> list[Row]:
     """One arm's features that vary, the strongest first."""
-    rows, residuals = [], _centred(*_arrays(layout, cases, layout.headline.column)[1:])
+    rows, residuals = list[Row](), _centred(*_arrays(layout, cases, layout.headline.column)[1:])
     scatter = float(residuals @ residuals) or 1
     for feature in layout.features:
         if (known := cases.drop_nulls(feature)).height:
@@ -98,7 +96,8 @@ def driver_rows(layout: Layout, cases: pl.DataFrame) -> list[Row]:
                 rows.append({name: cases[name][0] for name in ARM} | {"feature": feature} | found)
     for row, adjusted in zip(rows, holm(np.array([row["p"] for row in rows])), strict=True):
         row["p_holm"] = adjusted
-    return sorted(rows, key=lambda row: (not row["p_holm"] < ALPHA, -row["explained_share"]))
+    rows.sort(key=lambda row: (-round(row["explained_share"], 12), round(row["p"], 12)))
+    return sorted(rows, key=lambda row: not row["p_holm"] < ALPHA)
 
 
 def _finding(layout: Layout, cases: pl.DataFrame, row: Row, arms: int) -> Finding:

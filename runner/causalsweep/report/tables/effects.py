@@ -10,8 +10,8 @@ from causalsweep.manifest.models import as_written, in_labels
 from causalsweep.report.tables.differences import TESTS, lined_up, trials_for
 from causalsweep.stats.intervals import ALPHA
 from causalsweep.stats.paired import Arms, Labels, known_mean, with_tests
-from causalsweep.task_api.exhibits import ARM, IS_MODEL, Table
-from causalsweep.task_api.task_results import TaskResults
+from causalsweep.task_api.exhibits import ARM, Table
+from causalsweep.task_api.task_results import TaskResults, of_models
 
 Levels = Mapping[str, Any]
 """An arm's level of each factor that it has."""
@@ -82,12 +82,12 @@ class _Effect:
 def effect_tables(task: TaskResults) -> Iterator[Table]:
     layout, note = task.layout, _NOTE
     axes = [axis.column for axis in layout.axes if axis.paired]
-    usual = lined_up(layout, task.frame.filter(IS_MODEL), axes)
+    usual = lined_up(layout, of_models(task.frame), axes)
     design, factors, held = _design(usual, task.models, axes)
     effects = {}
     for factor in factors:
         trials, more = trials_for(task, factor)
-        arms = usual if trials is task.frame else lined_up(layout, trials.filter(IS_MODEL), axes)
+        arms = usual if trials is task.frame else lined_up(layout, of_models(trials), axes)
         note += more
         means = arms.means(layout.headline.column)
         scored = {arm: levels for arm, levels in design.items() if not np.isnan(means[arm])}

@@ -21,7 +21,7 @@ from causalsweep.task_api.exhibits import (
     stacked,
     with_interval,
 )
-from causalsweep.task_api.task_results import TaskResults
+from causalsweep.task_api.task_results import TaskResults, by_arms
 from causalsweep.tasks.adjustment.strategies import OVERLAPS, PARTS
 from causalsweep.tasks.graph_task import SIZE
 
@@ -44,9 +44,8 @@ def _twins(task: TaskResults) -> Iterator[Exhibit]:
         return
     varied = (name for name in task.layout.conditions if task.frame[name].n_unique() > 1)
     asked = dict.fromkeys([*ARM, "size", *varied, "repeat", "twins"])
-    pairs = (
-        task.plus(identifiers=["twins"])
-        .lazy()
+    pairs = pl.concat(
+        trials.lazy()
         .drop_nulls(["exact", "twins"])
         .group_by(*asked)
         .agg(
@@ -57,6 +56,7 @@ def _twins(task: TaskResults) -> Iterator[Exhibit]:
         )
         .filter("is_whole")
         .collect()
+        for trials in by_arms(task.plus(identifiers=["twins"]))
     )
     if pairs.is_empty():
         return

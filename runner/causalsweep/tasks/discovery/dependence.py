@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import chi2, norm
+from scipy.special import chdtrc, ndtr
 
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.tasks.discovery.evidence import ABSENT, MAX_NUMERIC_STATES, Column, Records
@@ -81,7 +81,7 @@ def _fisher_z(values: Floats) -> float:
     values = (values - values.mean(axis=1, keepdims=True)).T
     given, pair = values[:, :-2], values[:, -2:]
     left = pair - given @ np.linalg.lstsq(given, pair)[0]
-    return float(2 * norm.sf(abs(np.arctanh(np.corrcoef(left.T)[0, 1])) * freedom**0.5))
+    return float(2 * ndtr(-abs(np.arctanh(np.corrcoef(left.T)[0, 1])) * freedom**0.5))
 
 
 def _stratified(codes: Codes) -> float:
@@ -177,4 +177,4 @@ def _chi_squared(tables: Codes) -> tuple[Floats, Floats]:
     free_rows, free_columns = ((side > 0).sum(axis=(2, 3)) - 1 for side in (rows, columns))
     freedom = (free_rows.clip(0) * free_columns.clip(0)).sum(axis=1)
     statistic = ((tables - expected) ** 2 / np.where(expected > 0, expected, 1)).sum(axis=(1, 2, 3))
-    return statistic, chi2.sf(statistic, freedom)  # which is NaN with no freedom
+    return statistic, np.where(freedom > 0, chdtrc(freedom, statistic.clip(0)), np.nan)

@@ -21,7 +21,7 @@ from causalsweep.task_api.exhibits import (
     stacked,
     with_interval,
 )
-from causalsweep.task_api.task_results import TaskResults
+from causalsweep.task_api.task_results import TaskResults, by_arms
 
 _COSTS = {"experiment_cost": "experiments", "inference_cost": "inference"}
 _shown = partial(share_of, shown="{:z.2f}".format)
@@ -39,16 +39,21 @@ def _losses(task: TaskResults, own: str, name: str) -> Iterator[Exhibit]:
     same, case = f"same_data_{own}", [*task.layout.conditions, "case"]
     trials = task.plus(same, "budget_used", "bad_moves").cast({own: float, same: float})
     planned = trials.filter(~IS_MODEL, pl.col("strategy").cast(str) == "planned_design")
-    trials = trials.drop_nulls(same).join(planned.select(*case, planned=own), case)
-    if trials.is_empty():
-        return
-    trials = trials.with_columns(
-        experiment_cost=pl.col("planned") - pl.col(same), inference_cost=pl.col(same) - pl.col(own)
+    gaps = pl.col("planned") - pl.col(same), pl.col(same) - pl.col(own)
+    split = (
+        part.drop_nulls(same)
+        .join(planned.select(*case, planned=own), case)
+        .with_columns(**dict(zip(_COSTS, gaps, strict=True)))
+        for part in by_arms(trials)
     )
     columns = [*_COSTS, "planned", same, own, "budget_used"]
     # Yes-or-no scores may all agree by luck, so their intervals must not rest on the scatter alone.
     bounds = dict.fromkeys(_COSTS, (None, None) if own == "f1" else (-1.0, 1.0))
-    frame = estimate(trials, ARM, columns, bounds=bounds, amounts=["bad_moves"])
+    frame = pl.concat(
+        estimate(p, ARM, columns, bounds=bounds, amounts=["bad_moves"]) for p in split
+    )
+    if frame.is_empty():
+        return
     note = (
         f"The two costs add up to the gap in {name} between planned_design and the arm. They meet "
         "at the reference search on the arm's own experiments, and are negative where the arm "

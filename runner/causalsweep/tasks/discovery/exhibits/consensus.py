@@ -78,11 +78,16 @@ _FURTHER = {
 }
 
 
-def decision(threshold: float) -> pl.Expr:
-    """What a row of `pairs.parquet` says of its pair. Null if a probability is missing."""
+def leaning(threshold: float) -> pl.Expr:
+    """1 for an edge, -1 for none and 0 for doubt. Null if a probability is missing."""
     yes, no = pl.col("p_edge") > threshold, pl.col("p_no_edge") > threshold
+    return yes.cast(pl.Int8) - no.cast(pl.Int8)
+
+
+def decision(threshold: float) -> pl.Expr:
+    """What a row of `pairs.parquet` says of its pair."""
     kinds = {1: "edge", -1: "no_edge", 0: "uncertain"}
-    return (yes.cast(int) - no.cast(int)).replace_strict(kinds, default=None)
+    return leaning(threshold).replace_strict(kinds, default=None)
 
 
 def model_graphs(pairs: pl.DataFrame, threshold: float) -> pl.DataFrame:

@@ -1,7 +1,8 @@
 """All that discovery hands to the report, and the tables and charts of its scores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import polars as pl
@@ -23,12 +24,18 @@ from causalsweep.task_api.exhibits import (
     with_interval,
 )
 from causalsweep.task_api.layout import BASELINE, Row
-from causalsweep.task_api.task_results import TaskResults
+from causalsweep.task_api.task_results import MOST_ROWS, TaskResults, by_arms, of_trials
 from causalsweep.tasks.discovery.algorithms import Searches
 from causalsweep.tasks.discovery.exhibits.comparisons import F1, RECORDS, hybrids, memorisation
-from causalsweep.tasks.discovery.exhibits.consensus import PAIR, decision, graph_chart, opinions
+from causalsweep.tasks.discovery.exhibits.consensus import (
+    PAIR,
+    decision,
+    graph_chart,
+    leaning,
+    opinions,
+)
 from causalsweep.tasks.discovery.measures import CALIBRATION_BINS, EVIDENCE, FALSE_EDGES, OVERLAP
-from causalsweep.tasks.discovery.scoring import DECISIONS, POLICIES, Counts
+from causalsweep.tasks.discovery.scoring import POLICIES, Counts
 from causalsweep.tasks.graph_task import LEVEL
 
 # Each table's title, its columns from 0 to 1, its other columns, and its note.
@@ -105,7 +112,7 @@ def _levels(task: TaskResults) -> Iterator[Exhibit]:
     if hinted.is_empty():
         return
     rest = pairs.join(hinted.lazy(), hinted.columns, "anti")
-    counts = _tally(rest, task.settings["threshold"])
+    (counts,) = _tallies(rest, [task.settings["threshold"]])
     metrics = _scores(task.settings["alpha"], task.settings["beta"])
     # A trial with no answer has no pairs, and keeps its 0. Baselines have none either.
     models = frame.filter(IS_MODEL).join(counts, "trial", "left", maintain_order="left")
@@ -147,42 +154,54 @@ def _rescored_tables(task: TaskResults) -> Iterator[Table]:
         return
 
     def scores(parts: Iterable[pl.DataFrame], *labels: str) -> pl.DataFrame:
-        """A part has the trials' counts under some settings. One at a time bounds the memory."""
+        """A part has some trials' counts under some settings. One at a time bounds the memory."""
         metrics = _scores(*(pl.col(w) if w in labels else used[w] for w in ("alpha", "beta")))
         found = (estimate(rows, [*_BY, *labels], metrics, unit=task.layout.unit) for rows in parts)
         first = (*_BY, "n", "cases")
         return pl.concat(found).sort(_BY, maintain_order=True).select(*first, pl.exclude(first))
 
+    def at_thresholds(*levels: float) -> Iterator[pl.DataFrame]:
+        for trials in by_arms(frame, weight=3):
+            counts = _tallies(of_trials(task.scan("pairs"), trials), levels)
+            # Baselines and trials with no answer have no pairs, and keep their counts.
+            for level, own in zip(levels, counts, strict=True):
+                yield trials.update(own, "trial").with_columns(threshold=level)
+
     parts = (
-        frame.with_columns(policy=pl.lit(n), alpha=a, beta=b) for n, (a, b) in POLICIES.items()
+        trials.with_columns(policy=pl.lit(name), alpha=alpha, beta=beta)
+        for trials in by_arms(frame)
+        for name, (alpha, beta) in POLICIES.items()
     )
-    yield task.table(
-        "policies", "the six policies", scores(parts, "policy", "alpha", "beta"), BRACKETS
+    policies = scores(parts, "policy", "alpha", "beta")
+    yield task.table("policies", "the six policies", policies, BRACKETS)
+    sweep = scores(at_thresholds(*sorted({*_THRESHOLDS, used["threshold"]})), "threshold")
+    yield task.table("thresholds", "the threshold sweep", sweep, BRACKETS)
+    weights = pl.DataFrame(list(product(_TENTHS, _TENTHS)), ["alpha", "beta"], orient="row")
+    crossed = (
+        trials.join(few, how="cross")
+        for trials in by_arms(frame)
+        for few in weights.iter_slices(MOST_ROWS // trials.height or 1)
     )
-    parts = (  # baselines and trials with no answer have no pairs, and keep their counts
-        frame.update(_tally(task.scan("pairs"), level), "trial").with_columns(threshold=level)
-        for level in sorted({*_THRESHOLDS, used["threshold"]})
-    )
-    yield task.table("thresholds", "the threshold sweep", scores(parts, "threshold"), BRACKETS)
-    rows = frame.join(pl.DataFrame({"beta": _TENTHS}), how="cross")
-    grid = scores((rows.with_columns(alpha=alpha) for alpha in _TENTHS), "alpha", "beta")
+    grid = scores(crossed, "alpha", "beta")
     grid = grid.select(pl.exclude("^(precision|recall|coverage|accuracy)_(low|high)$"))
     yield task.table("grid", "scores over the α × β grid", grid, BRACKETS)
 
 
 def _calibration(task: TaskResults) -> Table:
     number = (pl.col("p_edge") * CALIBRATION_BINS).floor().clip(0, CALIBRATION_BINS - 1)
-    bins = (
-        task.scan("pairs")
-        .drop_nulls(["p_edge", "p_no_edge"])
-        .group_by("trial", number.alias("bin"))
-        .agg(pairs=pl.len(), stated=pl.mean("p_edge"), observed=pl.mean("is_edge"))
-    )
     ends = {"from": pl.col("bin") / CALIBRATION_BINS, "to": (pl.col("bin") + 1) / CALIBRATION_BINS}
-    rows = task.plus("trial").join(bins.with_columns(**ends).collect(), "trial")
-    frame = estimate(
-        rows, [*ARM, *ends], ["stated", "observed"], unit=task.layout.unit, weight="pairs"
-    )
+
+    def binned(trials: pl.DataFrame) -> pl.DataFrame:
+        bins = (
+            of_trials(task.scan("pairs"), trials)
+            .drop_nulls(["p_edge", "p_no_edge"])
+            .group_by("trial", number.alias("bin"))
+            .agg(pairs=pl.len(), stated=pl.mean("p_edge"), observed=pl.mean("is_edge"))
+        )
+        rows, unit = trials.join(bins.with_columns(**ends).collect(), "trial"), task.layout.unit
+        return estimate(rows, [*ARM, *ends], ["stated", "observed"], unit=unit, weight="pairs")
+
+    frame = pl.concat(map(binned, by_arms(task.plus("trial"), weight=CALIBRATION_BINS)))
     note = (
         "Pairs binned by their stated probability of an edge, and the share that are true edges. "
         "Brackets hold 95% intervals, clustered by graph."
@@ -199,14 +218,16 @@ def _scores(alpha: Any, beta: Any) -> list[pl.Expr]:
     return [scores[n].alias(n) for n in (*OVERLAP, "coverage", "accuracy")]
 
 
-def _tally(pairs: pl.LazyFrame, threshold: float) -> pl.DataFrame:
-    """Each trial's pairs, counted by their decision at this threshold and by the truth."""
-    said, edge = decision(threshold).fill_null("uncertain"), pl.col("is_edge")
-    kinds = [(said == name) & truth for name in DECISIONS for truth in (edge, ~edge)]
-    sums = (
-        kind.sum().cast(pl.Int64).alias(name) for name, kind in zip(_COUNTS, kinds, strict=True)
-    )
-    return pairs.group_by("trial").agg(sums).collect()
+def _tallies(pairs: pl.LazyFrame, thresholds: Sequence[float]) -> Iterator[pl.DataFrame]:
+    """For each threshold, each trial's pairs, counted by their decision and by the truth."""
+    sums, edge = [], pl.col("is_edge")
+    for at, threshold in enumerate(thresholds):
+        said = leaning(threshold).fill_null(0)
+        kinds = [(said == side) & truth for side in (1, -1, 0) for truth in (edge, ~edge)]
+        sums += [k.sum().alias(f"{name} {at}") for name, k in zip(_COUNTS, kinds, strict=True)]
+    counts = pairs.group_by("trial").agg(sums).collect()
+    for at in range(len(thresholds)):
+        yield counts.select("trial", **{name: pl.col(f"{name} {at}").cast(int) for name in _COUNTS})
 
 
 def _against_truth(task: TaskResults) -> Iterator[Chart]:
