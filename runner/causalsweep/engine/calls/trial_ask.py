@@ -47,6 +47,7 @@ _CAP_TOO_HIGH = "the prompt fits the model's context, but not with max_tokens. L
 MOST_CALLS_PER_ROUND = 64
 MOST_RESULT_CHARACTERS = 100_000
 
+_NOTHING = Completion("", "ok")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 
@@ -177,7 +178,7 @@ class TrialAsk(Ask):
             if question.logprobs and finish == "truncated":
                 finish = "ok"  # one token is all that was asked for
             if call.key not in self._replies:
-                self._replies[call.key] = completion
+                self._replies[call.key] = _unbilled(completion)
                 self._record(stored, call, step, sample, finish)
             if finish != "truncated":
                 break
@@ -252,6 +253,14 @@ class TrialAsk(Ask):
         if usage.cached_input_tokens or usage.cache_write_tokens:
             line["saved_usd"] = self._target.saved(stored)
         self.calls += orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _unbilled(completion: Completion) -> Completion:
+    """Without what is logged only once, since a trial may hold 100,000 replies."""
+    if not completion.raw.keys().isdisjoint(("tool_calls", "cap_too_high")):
+        return completion
+    said = completion.text, completion.finish, _NOTHING.usage, None, completion.reasoning
+    return Completion(*said, completion.logprobs, None, _NOTHING.raw)
 
 
 def _as_reply(completion: Completion, step: str) -> Reply:
