@@ -6,7 +6,7 @@ import random
 import pytest
 
 from causalsweep.engine.http.transport import TimedOut, Unreachable
-from causalsweep.engine.waiting import now
+from causalsweep.engine.waiting import Pool, now
 from causalsweep.providers.faults import classify
 from causalsweep.providers.types import Fault
 from tests.support.virtual_time import Bucket, Simulation
@@ -289,3 +289,17 @@ def test_an_hour_of_faults_that_may_be_billed_costs_few_calls():
     run = Simulation(fails_if(lambda _: 2 < now() < HOUR, 504), 1000, paid=True).run()
     assert (run.answered, run.failed) == (1000, 0)
     assert sum(run.attempts.values()) < 1000 + run.peak + 30
+
+
+def test_models_under_one_bound_keep_it_full_with_few_calls_waiting(monkeypatch):
+    begun, waiting, start = [], [], Pool.start
+    monkeypatch.setattr(Pool, "start", lambda *given: begun.append(1) or start(*given))
+
+    def provider(visit):
+        waiting.append(len(begun) - len(waiting))
+        return 1.0 if visit.model == "m0" else 0.5
+
+    run = Simulation(provider, calls=8000, models=20, settings={"concurrency": 256}).run()
+    assert (run.answered, run.peak) == (8000, 256)
+    assert run.seconds < 1.2 * 8000 * 0.525 / 256
+    assert max(waiting[2000:]) < 1500  # and not the whole bound for each of the 20

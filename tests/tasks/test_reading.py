@@ -1,6 +1,7 @@
 """The one reader of answers. The replies are model-written and model-labelled."""
 
 import random
+import re
 from contextlib import suppress
 from functools import partial
 
@@ -292,3 +293,17 @@ def test_an_error_in_a_users_parser_shows_only_on_the_answer_itself():
     assert read("Answer: yes\nThanks!", parse) is True
     with pytest.raises(KeyError):
         read("Answer: no", parse)
+
+
+def test_the_short_cuts_for_usual_replies_read_as_the_long_way_does(monkeypatch):
+    rng, never = random.Random(0), re.compile("(?!)")
+    above = ("", "So it is.", "For example:", "**If so:**", "My answer is 3", r"\boxed{2}", "{")
+    pieces = ("X1", "X2", "yes", "B", "0.5", "-0", "7", "3.10", "none", "or", "answer", "_", "wait")
+    pieces += ("[", "]", "'", '"', ", ", " ", " -> ", ".", "-", " - ", "*", ":")
+    lasts = ("".join(rng.choices(pieces, k=rng.randint(1, 4))) for _ in range(1500))
+    replies = [rng.choice(above) + "\n" * rng.randint(1, 2) + f"Answer: {last}" for last in lasts]
+    quick = [repr(read(reply, parse)) for reply in replies for parse in TYPES]
+    monkeypatch.setattr("causalsweep.task_api.reading._USUAL", never)
+    monkeypatch.setattr(answer_types, "_PLAIN_DECIMAL", never)
+    assert [repr(read(reply, parse)) for reply in replies for parse in TYPES] == quick
+    assert {"0.5", "7", "0", "3.1", "'yes'", "['X1']", "'unparsed'"} <= set(quick)
