@@ -249,10 +249,6 @@ class TaskSettings(Settings):
             table["sizes"] = {"from": ladder.least, "to": ladder.most}
         return table
 
-    def names_no_cases(self) -> bool:
-        """Whether the keys that say what to ask about are all empty."""
-        return False
-
 
 class SplitSettings(TaskSettings):
     split: Split | None = None
@@ -270,6 +266,3 @@ class GraphTaskSettings(SplitSettings):
     """How much a prompt says of the variables, from codes alone (`L0`) to hints (`L3`)."""
     hint_share: Share = 0.5
     """The share of edges that the hints of `L3` state."""
-
-    def names_no_cases(self) -> bool:
-        return not (self.sizes or self.graphs)

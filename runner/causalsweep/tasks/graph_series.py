@@ -57,7 +57,7 @@ class Pool(ABC, Generic[CaseT, SettingsT]):
     def series(cls, settings: Any, context: Context) -> "list[GraphSeries[CaseT]]":
         """A task's `series`. Its settings have `sizes`, `graphs` and `metadata`."""
         problems = Problems()
-        if settings.names_no_cases():
+        if not (settings.sizes or settings.graphs):
             problems.add("there is no graph to ask about. Give `sizes`, `graphs` or both.")
         pools = []
         random = (cls(settings, context, size) for size in settings.sizes)
