@@ -24,7 +24,6 @@ class Tally:
     throttled: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    spent_usd: float = 0.0
     unpriced: int = 0
     overruns: int = 0
     """Replies that cost more than was reserved for them."""

@@ -87,7 +87,6 @@ class Client:
                 tally.calls += 1
                 tally.input_tokens += reply.completion.usage.input_tokens or 0
                 tally.output_tokens += reply.completion.usage.output_tokens or 0
-                tally.spent_usd += reply.cost_usd or 0.0
                 tally.unpriced += reply.cost_usd is None
                 return reply
             except (OverBudget, StoreError) as error:
