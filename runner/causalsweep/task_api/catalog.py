@@ -41,6 +41,11 @@ def dataset_module() -> Any:
     return import_module("causalsweep.tasks.dataset.task")
 
 
+def exhibits_in(module: str, results: Any) -> Any:
+    """Calls `exhibits` in a module of `tasks`. It loads only now, as planning needs no polars."""
+    return import_module(f"causalsweep.tasks.{module}").exhibits(results)
+
+
 @cache
 def built_in_settings() -> Mapping[str, type[TaskSettings]]:
     return {name: built_in(name).settings for name in BUILT_IN}

@@ -1,7 +1,7 @@
 """Causal discovery: the model judges every ordered pair, twice. Is it an edge, and is it not?"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 from math import ceil
@@ -11,6 +11,7 @@ from causalsweep.core.asking import Ask, NoAnswer, Prefixed, Strategy
 from causalsweep.core.errors import InputError
 from causalsweep.graphs.algorithms.dag import Edge
 from causalsweep.task_api.case import reply_schema
+from causalsweep.task_api.catalog import exhibits_in
 from causalsweep.task_api.layout import Metric
 from causalsweep.task_api.task import Frame, Task
 from causalsweep.tasks.discovery import measures
@@ -176,12 +177,6 @@ def _split(pairs: Batch) -> list[Batch]:
     return [pairs[call * size // calls : (call + 1) * size // calls] for call in range(calls)]
 
 
-def _exhibits(results: Any) -> Iterable[Any]:
-    from causalsweep.tasks.discovery.exhibits.tables import exhibits  # planning needs no polars
-
-    return exhibits(results)
-
-
 class _DiscoveryTask(GraphTask[DiscoveryCase, DiscoverySettings]):
     """A trial judges every pair, and not just one question."""
 
@@ -235,5 +230,5 @@ TASK: Task[DiscoveryCase, DiscoverySettings] = _DiscoveryTask(
     scoring_note=(
         "Threshold {threshold:g}, α = {alpha:g}, β = {beta:g}, unless a column says otherwise."
     ),
-    exhibits=_exhibits,
+    exhibits=partial(exhibits_in, "discovery.exhibits.tables"),
 )

@@ -10,6 +10,7 @@ from causalsweep.core.asking import Strategy
 from causalsweep.core.offload import SecondProcess
 from causalsweep.graphs.algorithms.dag import Dag
 from causalsweep.task_api.case import Drawing, EdgeMark, NodeMark, Outcome, compared, why_unanswered
+from causalsweep.task_api.catalog import exhibits_in
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
 from causalsweep.tasks.graph_task import GRAPH, LEVEL, SIZE, GraphTask
@@ -182,12 +183,6 @@ def draw(case: InterventionCase, outcome: Outcome, settings: Any) -> Drawing:
     return Drawing(nodes, [(a, b, mark) for (a, b), mark in edges.items()], marks)
 
 
-def _exhibits(results: Any) -> Iterable[Any]:
-    from causalsweep.tasks.interventions.exhibits import exhibits  # planning needs no polars
-
-    return exhibits(results)
-
-
 class _InterventionTask(GraphTask[InterventionCase, InterventionSettings]):
     rivals = ("planned_design", "random_design", "observe_only")
     words: ClassVar = {"shd": "SHD"}
@@ -231,5 +226,5 @@ TASK: Task[InterventionCase, InterventionSettings] = _InterventionTask(
     features=_FEATURES,
     more_cases="Raise `cases`",
     meanings=_MEANINGS,
-    exhibits=_exhibits,
+    exhibits=partial(exhibits_in, "interventions.exhibits"),
 )

@@ -1,6 +1,5 @@
 """Questions: the model reads a story with probabilities, and gives a number if there is one."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,6 +19,7 @@ from causalsweep.task_api.case import (
     from_template,
     why_unanswered,
 )
+from causalsweep.task_api.catalog import exhibits_in
 from causalsweep.task_api.chain import Chain, Step
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
@@ -207,12 +207,6 @@ def draw(case: QuestionCase, outcome: Outcome, settings: QuestionSettings) -> Dr
     return Drawing(case.names, edges, marks)
 
 
-def _exhibits(results: Any) -> Iterable[Any]:
-    from causalsweep.tasks.questions.exhibits import exhibits  # planning needs no polars
-
-    return exhibits(results)
-
-
 TASK: Task[QuestionCase, QuestionSettings] = GraphTask(
     name="questions",
     title="Questions",
@@ -249,5 +243,5 @@ TASK: Task[QuestionCase, QuestionSettings] = GraphTask(
     features=("rung", *GRAPH_FEATURES),
     faults="mistake",
     steps=CHAIN.columns,
-    exhibits=_exhibits,
+    exhibits=partial(exhibits_in, "questions.exhibits"),
 )
