@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 import causalsweep as cs
-from causalsweep.engine.calls.trial_ask import Toolbox
+from causalsweep.engine.calls.toolbox import Toolbox
 from causalsweep.graphs.algorithms.dag import random_dag
 from causalsweep.strategies.wrappers import GraphTools
 from tests.support.batch_sweeps import PRICE, assert_paid_once

@@ -5,6 +5,7 @@ from zipfile import ZipFile
 import pytest
 from polars.testing import assert_frame_equal
 
+from causalsweep.core.errors import InputError
 from causalsweep.report.tables import build, scores
 from tests.support.commands import command
 from tests.support.every_task import TABLES, responder
@@ -80,3 +81,15 @@ def test_tables_made_an_arm_at_a_time_are_the_same(workspace, server, monkeypatc
     assert list(parts) == list(whole) and "adjustment_twins" in whole
     for name, table in whole.items():
         assert_frame_equal(parts[name].frame, table.frame, rel_tol=1e-9, abs_tol=1e-12)
+
+
+def test_a_kept_table_is_never_written_outside_its_folder(workspace, server):
+    archive = workspace.run(manifest(server.url), tables=True).folder / ".parts/exhibits.zip"
+    with ZipFile(archive) as kept:
+        members = {name: kept.read(name) for name in kept.namelist()}
+    with ZipFile(archive, "w") as sent:
+        for name, content in members.items():
+            sent.writestr(name, content.replace(b'"adjustment_main"', b'"../../../x_main"'))
+    with pytest.raises(InputError, match="x_main"):
+        workspace.run(manifest(server.url), tables=True)
+    assert not list(workspace.folder.glob("x_main*"))

@@ -87,10 +87,7 @@ def _setting(given: str) -> tuple[str, Any]:
 
 
 def compare(
-    runs: Annotated[
-        list[str],
-        typer.Argument(metavar="RUN", help="Runs' names or folders."),
-    ],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN", help="Runs' names or folders.")],
     out: Annotated[Path | None, folder_option("Also write the tables to this folder.")] = None,
     results: ResultsOption = Path("results"),
     as_json: JsonOption = False,

@@ -163,8 +163,7 @@ def view(
 
 def show(
     run: Annotated[
-        str,
-        typer.Argument(metavar="RUN", help="A run's name or folder, or a manifest."),
+        str, typer.Argument(metavar="RUN", help="A run's name or folder, or a manifest.")
     ],
     trial: Annotated[
         int | None,

@@ -31,8 +31,7 @@ def folder_option(meaning: str) -> Any:
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's name or folder.")]
 ManifestArgument = Annotated[
-    str,
-    typer.Argument(metavar="MANIFEST", help="A manifest file, or a shipped one's name."),
+    str, typer.Argument(metavar="MANIFEST", help="A manifest file, or a shipped one's name.")
 ]
 ResultsOption = Annotated[Path, folder_option("The folder that holds runs.")]
 CacheOption = Annotated[Path, folder_option("The folder of the reply cache.")]

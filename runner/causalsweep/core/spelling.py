@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from functools import cached_property
 
 from causalsweep.core.errors import InputError
 
@@ -76,13 +75,10 @@ class Names:
 
     def __init__(self, nodes: Iterable[str]) -> None:
         self.position = {node: position for position, node in enumerate(nodes)}
-
-    @cached_property
-    def _by_folded(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for node in filter(folded, self.position):
-            found.setdefault(folded(node), []).append(node)
-        return found
+        self._by_folded: dict[str, list[str]] = {}
+        for node in self.position:
+            self._by_folded.setdefault(folded(node), []).append(node)
+        self._by_folded.pop("", None)
 
     def matches(self, written: str) -> list[str]:
         """Every node that could be meant."""

@@ -16,12 +16,14 @@ import orjson
 import polars as pl
 
 from causalsweep import __version__
+from causalsweep.core.errors import InputError
 from causalsweep.core.files import MEGABYTE, replacing
 from causalsweep.manifest.models import as_written
 from causalsweep.report.exported import (
     CALL,
     PROVENANCE,
     Export,
+    built_in_schemas,
     conformed,
     labels_of,
     schemas,
@@ -32,7 +34,6 @@ from causalsweep.report.trials import outcome_of
 from causalsweep.store.database import store_errors
 from causalsweep.store.run_format import SERIES_BITS, ModelFacts
 from causalsweep.store.run_store import Packed, RunStore, TrialRow
-from causalsweep.task_api.catalog import BUILT_IN
 from causalsweep.task_api.layout import JUDGING, Layout
 from causalsweep.task_api.task import AnyTask, Frame, Task
 
@@ -119,7 +120,8 @@ def _write_frames(store: RunStore, layouts: Sequence[Layout], parts: Parts, whol
     for name, frame in frames.items():
         with replacing(folder / f"{name}.parquet") as scratch:
             frame.sink_parquet(scratch, row_group_size=8192)
-    for name in {*BUILT_IN, "pairs"}.difference(wanted):  # the oldest folders have no index
+    # The oldest folders have no index.
+    for name in () if (folder / _INDEX).exists() else built_in_schemas().keys() - wanted:
         (folder / f"{name}.parquet").unlink(missing_ok=True)
     remove_stale(folder, _INDEX, [f"{name}.parquet" for name in wanted], ["parquet"])
 
@@ -235,12 +237,18 @@ def write_files(
     written: dict[str, Path] = {}
     try:
         for name, content in files:
+            if not _is_inside(name):
+                raise InputError(f"{folder}: give the file {name!r} a relative path.")
             if name not in written:
                 with replacing(written.setdefault(name, folder / name)) as scratch:
                     scratch.write_bytes(content)
     finally:
         remove_stale(folder, index, written, formats, add=add)
     return list(written.values())
+
+
+def _is_inside(name: str) -> bool:
+    return bool(name) and not Path(name).anchor and ".." not in Path(name).parts
 
 
 def remove_stale(
@@ -254,9 +262,8 @@ def remove_stale(
     text = path.read_text("utf-8", "replace") if path.exists() else ""
     earlier = set(re.sub(r"(?m) [0-9a-f]{64}$", "", text).splitlines())
     ours = {f"{name}.{end}" for name in earlier for end in formats} if formats else earlier
-    for name in () if add else ours.difference(kept):
-        if not Path(name).anchor and ".." not in Path(name).parts:
-            (folder / name).unlink(missing_ok=True)
+    for name in () if add else filter(_is_inside, ours.difference(kept)):
+        (folder / name).unlink(missing_ok=True)
     names = {name.rpartition(".")[0] if formats else name for name in kept}
     if names or earlier:
         with replacing(path) as scratch:

@@ -5,15 +5,16 @@ Each part is named by the hash of all that it was made from.
 
 import hashlib
 import json
-import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import partial
+from importlib.metadata import version
+from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeVar, get_args
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import polars as pl
 
@@ -23,7 +24,8 @@ from causalsweep.task_api.layout import Layout, Row
 
 T = TypeVar("T")
 
-_FOLDER = ".parts"
+_ARCHIVE = Path(".parts", "exhibits.zip")
+_LIBRARIES = [version(name) for name in ("matplotlib", "numpy", "polars", "scipy")]
 _KINDS = {kind.__name__: kind for kind in (*get_args(Exhibit), PlotAxis)}
 
 
@@ -37,18 +39,15 @@ class Parts:
 
     def add_rows(self, name: str, *source: object) -> Path:
         """Where the file's next rows are kept."""
-        path = self.run_folder / _FOLDER / f"{name}-{_digest(source)}"
+        path = self.run_folder / _ARCHIVE.with_name(f"{name}-{_digest(source)}")
         self.rows.setdefault(name, []).append(path)
         return path
 
     def exhibits(self, source: object, layout: Layout | None, made: Iterable[T]) -> Iterator[T]:
         """What was kept of this source. Only if there is nothing is `made` gone through."""
         name, kept = _digest(source), []
-        if self.reuse_exhibits:
-            with (
-                suppress(OSError, KeyError, BadZipFile, zlib.error),
-                ZipFile(self._archive) as archive,
-            ):
+        if self.reuse_exhibits:  # damage raises errors of many kinds
+            with suppress(Exception), ZipFile(self.run_folder / _ARCHIVE) as archive:
                 self._exhibits[name] = archive.read(name)
         if name in self._exhibits:
             yield from json.loads(self._exhibits[name], object_hook=partial(_restored, layout))
@@ -60,20 +59,16 @@ class Parts:
 
     def save(self) -> None:
         """Keep the parts that were used, and no others."""
-        with replacing(self._archive) as scratch, ZipFile(scratch, "w", ZIP_DEFLATED) as archive:
+        path = self.run_folder / _ARCHIVE
+        with replacing(path) as scratch, ZipFile(scratch, "w", ZIP_DEFLATED) as archive:
             for name, content in self._exhibits.items():
                 archive.writestr(name, content)
-        unused = set(self._archive.parent.iterdir()) - {self._archive}
-        for path in unused.difference(*self.rows.values()):
-            path.unlink()
-
-    @property
-    def _archive(self) -> Path:
-        return self.run_folder / _FOLDER / "exhibits.zip"
+        for unused in set(path.parent.glob("*-*")).difference(*self.rows.values()):
+            unused.unlink()
 
 
 def _digest(source: object) -> str:
-    return hashlib.sha256(_json((source_digest(), source))).hexdigest()[:32]
+    return hashlib.sha256(_json((source_digest(), _LIBRARIES, source))).hexdigest()[:32]
 
 
 def _json(content: object) -> bytes:
@@ -97,7 +92,7 @@ def _restored(layout: Layout | None, stored: Row) -> Any:
         case "bytes":
             return b64decode(stored["content"])
         case "frame":
-            return pl.read_ipc(stored["content"])
+            return pl.read_ipc(BytesIO(stored["content"]))
         case "layout":
             return layout
         case kind:

@@ -12,12 +12,12 @@ import jinja2
 import orjson
 import polars as pl
 
-from causalsweep.core.errors import InputError, did_you_mean
+from causalsweep.core.errors import did_you_mean
 from causalsweep.core.files import replacing
 from causalsweep.core.text import count, printable
 from causalsweep.manifest.models import as_written
 from causalsweep.report.export import write_files
-from causalsweep.report.exported import Export, layouts_of, own_folder
+from causalsweep.report.exported import Export, layouts_of, own_folder, scoring_of
 from causalsweep.report.figures.build import build_charts
 from causalsweep.report.html.page import report_page
 from causalsweep.report.parts import Parts
@@ -135,10 +135,7 @@ def write_case_files(store: RunStore, layouts: Sequence[Layout], folder: Path) -
 
 
 def _placed(layout: Layout, files: Files) -> Files:
-    for name, content in files:
-        if not name or Path(name).anchor or ".." in Path(name).parts:
-            raise InputError(f"task {layout.name!r}: give its file {name!r} a relative path.")
-        yield (own_folder(layout) / name).as_posix(), content
+    return ((name and (own_folder(layout) / name).as_posix(), content) for name, content in files)
 
 
 def methods_files(results: Export, tables: list[pl.DataFrame]) -> dict[str, str]:
@@ -215,6 +212,7 @@ def _task(results: Export, layout: Layout) -> Row:
         "kind": table.get("task", layout.name),
         "table": {key: field.default for key, field in fields.items()} | table,
         "metric": layout.headline,
+        "scoring": [f"{k} = {v}" for k, v in scoring_of(results, layout).items() if v is not None],
         "level": is_search(table) and f"{level_in(layout.headline, table):g}",
         "axes": [f"{name}: {', '.join(map(str, own))}" for name, own in told.items()],
         "strategies": trials["strategy"].unique(maintain_order=True).to_list(),

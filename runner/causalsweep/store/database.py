@@ -311,7 +311,7 @@ class Writer:
             self._flushing = asyncio.create_task(self._flush())
 
     def add_latest(self, add_rows: Callable[[], None]) -> None:
-        """For rows that change often. The function is called once, when the next commit begins."""
+        """For rows that change often. The last function given runs as the next commit begins."""
         self._group.latest = add_rows
         if self._flushing is None:
             self._flushing = asyncio.create_task(self._flush())

@@ -200,11 +200,7 @@ class _Delegating(AskWrapper):
 
 
 async def self_consistency(
-    case: Case,
-    ask: Ask,
-    *,
-    base: Strategy,
-    samples: Annotated[Count, Field(le=_MAX_SAMPLES)] = 5,
+    case: Case, ask: Ask, *, base: Strategy, samples: Annotated[Count, Field(le=_MAX_SAMPLES)] = 5
 ) -> Any:
     """Several samples of `base`, and a vote. The first is `base`'s own trial, and so is free.
 
@@ -358,11 +354,7 @@ class _WithTools(AskWrapper):
 
 
 async def with_tools(
-    case: Any,
-    ask: Ask,
-    *,
-    base: Strategy,
-    max_rounds: Annotated[Count, Field(le=100)] = MAX_ROUNDS,
+    case: Any, ask: Ask, *, base: Strategy, max_rounds: Annotated[Count, Field(le=100)] = MAX_ROUNDS
 ) -> Any:
     """Every call of `base` may use tools on the case's `nodes` and `edges`."""
     return await base(case, _WithTools(ask, case, max_rounds))

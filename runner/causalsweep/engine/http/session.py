@@ -21,7 +21,7 @@ from causalsweep.core.errors import InputError
 from causalsweep.manifest.models import ProviderSettings
 from causalsweep.providers.types import Fault
 
-_KEPT_FOR_FILES = 64
+_KEPT_FOR_FILES = 96
 _PLENTY = 1 << 20
 
 _TICK_S = 0.1
@@ -108,9 +108,6 @@ class AwakeClock:
         self._paused_s = self._due_at = 0.0
         self.lag_s = 0.0
         """How late the latest readings were. A reply waits about as long before it is timed."""
-        self.deadlines: set[Deadline] = set()
-        """The clock enforces them as it is read, which costs less than a timer for each."""
-        self.check_at = math.inf
         self._tick()
 
     def now(self) -> float:
@@ -128,9 +125,6 @@ class AwakeClock:
         if self._due_at:
             late_s = max(moment - self._due_at, 0.0)
             self.lag_s = round(self.lag_s + (late_s - self.lag_s) / 3, 4)
-        if moment >= self.check_at:
-            checks = (deadline.check(moment) for deadline in list(self.deadlines))
-            self.check_at = min(checks, default=math.inf)
         self._due_at = moment + _TICK_S
         self._timer = asyncio.get_running_loop().call_later(_TICK_S, self._tick)
 
@@ -142,7 +136,6 @@ class Deadline:
     """
 
     def __init__(self, clock: AwakeClock, settings: ProviderSettings, *, is_silent: bool) -> None:
-        self.timeout = asyncio.Timeout(None)
         self.interrupt: Callable[[], None] | None = None
         """Called when the time is up, in place of cancelling the attempt."""
         self._clock = clock
@@ -150,6 +143,7 @@ class Deadline:
         self._started = self._heard_at = clock.now()
         if is_silent and "idle_timeout_s" not in settings.model_fields_set:
             self._heard_at = math.inf
+        self._timeout = asyncio.Timeout(None)
 
     @property
     def elapsed_s(self) -> float:
@@ -166,18 +160,20 @@ class Deadline:
             (self._heard_at + self._settings.idle_timeout_s, "idle_timeout_s"),
         )
 
-    def __enter__(self) -> None:
-        soonest = self._started + min(self._settings.timeout_s, self._settings.idle_timeout_s)
-        self._clock.check_at = min(self._clock.check_at, soonest)
-        self._clock.deadlines.add(self)
+    async def __aenter__(self) -> None:
+        await self._timeout.__aenter__()
+        self._check(min(self._settings.timeout_s, self._settings.idle_timeout_s))
 
-    def __exit__(self, *_: object) -> None:
-        self._clock.deadlines.discard(self)
+    async def __aexit__(self, *ending: Any) -> None:
+        """Raises `TimeoutError` if the time is up."""
+        self._timer.cancel()
+        await self._timeout.__aexit__(*ending)
 
-    def check(self, moment: float) -> float:
-        """Ends the attempt if its time is up. Gives when it must be checked again."""
-        if (due_at := self.nearest()[0]) > moment:
-            return min(due_at, moment + self._settings.idle_timeout_s)
-        self._clock.deadlines.remove(self)
-        self.interrupt() if self.interrupt else self.timeout.reschedule(0)
-        return math.inf
+    def _check(self, left: float | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        if (left := left or self.nearest()[0] - self._clock.now()) > 0:
+            self._timer = loop.call_later(min(left, self._settings.idle_timeout_s), self._check)
+        elif self.interrupt:
+            self.interrupt()
+        else:
+            self._timeout.reschedule(loop.time())

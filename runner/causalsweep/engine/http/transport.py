@@ -202,9 +202,8 @@ class Transport:
             key = self._key.value
             deadline = Deadline(self.clock, self._endpoint.settings, is_silent=is_silent)
             try:
-                async with deadline.timeout:
-                    with deadline:
-                        return await request(deadline)
+                async with deadline:
+                    return await request(deadline)
             except (aiohttp.ClientError, OSError, Fault) as error:
                 fault = error if isinstance(error, Fault) else self._network_fault(error, deadline)
                 renewals += 1

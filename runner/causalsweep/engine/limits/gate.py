@@ -18,7 +18,7 @@ _FAILURES_THAT_OPEN = 3
 _PROBE_GAPS_S = (0.5, 30.0)
 _COSTLY_PROBE_GAPS_S = (1.0, 300.0)
 _MOST_LOOKAHEAD = 1024
-_SPARE_CALLS = 256
+_SHARED_QUEUE = 256
 
 DEFAULT_CEILING = 2048
 _MOST_PER_TURN = 32
@@ -162,7 +162,7 @@ class Gate:
     def capacity(self) -> int:
         """How many calls to have ready. Under a shared bound, more than its places only wait."""
         provider = self._provider
-        places = self._in_flight + provider.free + _SPARE_CALLS // provider.models
+        places = self._in_flight + provider.free + _SHARED_QUEUE // provider.models
         return min(self._window.reach, places) + self.breaker.lookahead
 
     @property

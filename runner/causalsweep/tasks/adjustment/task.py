@@ -1,13 +1,15 @@
 """Adjustment sets: the task, which scores a model's set and says why it is wrong."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import orjson
 
 from causalsweep.graphs.algorithms.dag import Query
 from causalsweep.task_api.case import MOST_NODES_DRAWN, Drawing, Outcome, compared, why_unanswered
+from causalsweep.task_api.catalog import exhibits_in
 from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
@@ -247,12 +249,6 @@ def _listed(names: list[str]) -> str:
     return f"{shown} and {more:,} more" if more > 0 else shown
 
 
-def _exhibits(results: Any) -> Iterable[Any]:
-    from causalsweep.tasks.adjustment.exhibits import exhibits  # planning needs no polars
-
-    return exhibits(results)
-
-
 TASK: Task[AdjustmentCase, AdjustmentSettings] = GraphTask(
     name="adjustment",
     title="Adjustment sets",
@@ -287,5 +283,5 @@ TASK: Task[AdjustmentCase, AdjustmentSettings] = GraphTask(
     features=FEATURES,
     faults="faults",
     steps=CHAIN.columns,
-    exhibits=_exhibits,
+    exhibits=partial(exhibits_in, "adjustment.exhibits"),
 )
