@@ -44,6 +44,7 @@ def test_report_and_show_follow_another_threshold_with_no_server_or_key(
         ended = command(workspace.folder, "report", "test", "--json", *flags)
         assert (ended.json["manifest"]["discovery"]["threshold"], ended.err) == (threshold, "")
         assert discovered(workspace) == [(found, 4 - found)]
+        assert f"threshold = {threshold}" in (workspace.load().folder / "methods.md").read_text()
         shown = command(workspace.folder, "show", "test", trial, "--json").json
         assert f"At threshold {threshold}: {found} true" in "".join(shown["explanation"])
         stored = by_models(workspace.load().discovery).row(0, named=True)

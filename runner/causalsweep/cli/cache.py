@@ -18,15 +18,8 @@ from causalsweep.cli.terminal import (
 )
 from causalsweep.core.errors import InputError
 from causalsweep.core.text import dollars
+from causalsweep.store import cache_files
 from causalsweep.store.cache import Cache, existing, open_batches
-from causalsweep.store.cache_files import (
-    Selection,
-    contents,
-    delete,
-    export_replies,
-    import_replies,
-    repair_cache,
-)
 from causalsweep.store.run_store import RunStore, find_run
 
 app = typer.Typer(help="Inspect, export, import, prune and repair stored replies.")
@@ -50,7 +43,7 @@ def _info_by_default(
 def info(cache: CacheOption = Path("cache"), as_json: JsonOption = False) -> None:
     """The cache's size, and its replies by model."""
     with Cache(cache) as opened:
-        found = contents(opened)
+        found = cache_files.contents(opened)
     if as_json:
         print_json(found)
         return
@@ -88,8 +81,8 @@ def export(
 ) -> None:
     """Write replies to a file that a colleague can import."""
     with Cache(existing(cache)) as opened:
-        chosen = Selection(model, only=_keys_of(run, results) if run else None)
-        say(f"Wrote {_replies(export_replies(opened, chosen, file))} to {file}.")
+        chosen = cache_files.Selection(model, only=_keys_of(run, results) if run else None)
+        say(f"Wrote {_replies(cache_files.export_replies(opened, chosen, file))} to {file}.")
         if chosen.only and (lacking := sum(opened.row(key) is None for key in chosen.only)):
             say(f"Warning: {cache} lacks {_replies(lacking)} that the run used.")
 
@@ -105,7 +98,7 @@ def import_(
     cache: CacheOption = Path("cache"),
 ) -> None:
     """Add replies. Those that are stored already stay as they are."""
-    read, added = import_replies(cache, source)
+    read, added = cache_files.import_replies(cache, source)
     say(f"Added {_replies(added)}; {read - added:,} were stored already.")
 
 
@@ -140,7 +133,7 @@ def prune(
         raise InputError("--keep and --outcome select replies, and --batches deletes none.")
     before = None if older_than is None else time.time() - older_than * 24 * 3600
     spared = _keys_of(keep or [], results, finished=True)
-    chosen = Selection(model, before, spared=spared, outcome=outcome)
+    chosen = cache_files.Selection(model, before, spared=spared, outcome=outcome)
     with Cache(existing(cache), write=True) as opened:
         costs, batch_ids = {}, []
         if batches:
@@ -156,7 +149,7 @@ def prune(
         if not costs and not batch_ids:
             return
         if yes or (sys.stdin.isatty() and typer.confirm("Delete them?")):
-            delete(opened, costs, batch_ids)
+            cache_files.delete(opened, costs, batch_ids)
             say("Deleted.")
         else:
             say("Nothing was deleted. Add --yes to delete them.")
@@ -165,7 +158,7 @@ def prune(
 @app.command()
 def repair(cache: CacheOption = Path("cache")) -> None:
     """Keep all that can be read of a damaged cache."""
-    kept, lost, aside = repair_cache(cache)
+    kept, lost, aside = cache_files.repair_cache(cache)
     if aside is None:
         say(f"{cache} is not damaged. It holds {_replies(kept)}.")
         return

@@ -21,14 +21,7 @@ from numpy.typing import NDArray
 
 from causalsweep.core.errors import InputError
 from causalsweep.core.files import MEGABYTE, read_text, replacing
-from causalsweep.local.models import (
-    HubModel,
-    choose_files,
-    fingerprint,
-    is_safetensors,
-    locate,
-    model_files,
-)
+from causalsweep.local import models
 
 Notify = Callable[[str], None]
 
@@ -59,9 +52,9 @@ _USE_GGUF = "Use a GGUF of this model: look for a repository whose name ends in 
 
 
 def prepare(model_id: str, folder: Path, notify: Notify) -> Path:
-    place = locate(model_id, folder)
+    place = models.locate(model_id, folder)
     if isinstance(place, Path):
-        return _as_gguf(model_files(place), place.resolve().name, notify)
+        return _as_gguf(models.model_files(place), place.resolve().name, notify)
     note = _note(model_id, "path")  # so that later starts need no network
     if note.is_file() and (known := Path(os.fsdecode(note.read_bytes()))).is_file():
         return known
@@ -76,7 +69,7 @@ def _store() -> Path:
     return Path(root, "causalsweep", "models").absolute()
 
 
-def hub_weights(model_id: str, model: HubModel) -> str | None:
+def hub_weights(model_id: str, model: models.HubModel) -> str | None:
     """What tells apart the weights that the id will be served with. New ones are then fetched."""
     note = _note(model_id, "weights")
     known = note.read_text("utf-8") if note.is_file() else None
@@ -96,10 +89,10 @@ def _note(model_id: str, kind: str) -> Path:
 
 
 def _as_gguf(files: Sequence[Path], name: str, notify: Notify) -> Path:
-    if not is_safetensors(files):
+    if not models.is_safetensors(files):
         return files[0]
     stem = re.sub(r"[^\w.-]", "_", name.rpartition("/")[2], flags=re.ASCII)[:100]
-    target = _store() / f"{stem}-{fingerprint(files)[:12]}-Q8_0.gguf"
+    target = _store() / f"{stem}-{models.fingerprint(files)[:12]}-Q8_0.gguf"
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
@@ -111,15 +104,15 @@ def _as_gguf(files: Sequence[Path], name: str, notify: Notify) -> Path:
     return target
 
 
-def _on_hub(model: HubModel, timeout_s: float) -> tuple[str | None, dict[str, str]]:
+def _on_hub(model: models.HubModel, timeout_s: float) -> tuple[str | None, dict[str, str]]:
     """The repository's revision, and the hash of each of the model's files by its name."""
     info = HfApi().model_info(model.repo, files_metadata=True, timeout=timeout_s)
     blobs = {file.rfilename: str(file.blob_id or info.sha) for file in info.siblings or ()}
-    names = choose_files(blobs, model.choice, place=model.repo)
+    names = models.choose_files(blobs, model.choice, place=model.repo)
     return info.sha, {name: blobs[name] for name in names}
 
 
-def _fetch(model: HubModel, notify: Notify) -> list[Path]:
+def _fetch(model: models.HubModel, notify: Notify) -> list[Path]:
     """The model's files: from the hub or, if that fails, from an earlier download."""
     files = []
     try:
@@ -137,7 +130,7 @@ def _fetch(model: HubModel, notify: Notify) -> list[Path]:
     return files
 
 
-def _downloaded_earlier(model: HubModel) -> list[Path]:
+def _downloaded_earlier(model: models.HubModel) -> list[Path]:
     revisions = []
     with suppress(errors.CacheNotFound):
         repos = [repo for repo in scan_cache_dir().repos if repo.repo_id == model.repo]
@@ -146,7 +139,7 @@ def _downloaded_earlier(model: HubModel) -> list[Path]:
         root = revision.snapshot_path
         present = {file.file_path.relative_to(root).as_posix() for file in revision.files}
         with suppress(InputError):
-            if present.issuperset(names := choose_files(present, model.choice, place="")):
+            if present.issuperset(names := models.choose_files(present, model.choice, place="")):
                 return [root / name for name in names]
     return []
 

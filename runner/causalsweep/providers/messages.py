@@ -7,20 +7,8 @@ import orjson
 from causalsweep.core.asking import Message, Schema, ToolCall, ToolResult
 from causalsweep.core.errors import InputError
 from causalsweep.manifest.models import ModelSettings
+from causalsweep.providers import payloads
 from causalsweep.providers.endpoint import Endpoint, Preset
-from causalsweep.providers.payloads import (
-    append_text,
-    arguments_object,
-    described,
-    malformed,
-    picked,
-    plain_message,
-    section,
-    text_or_none,
-    tokens,
-    tool_use,
-    with_shared_settings,
-)
 from causalsweep.providers.types import Completion, Finish, Json, Question, Usage
 
 _FINISHES: dict[str, Finish] = {
@@ -56,7 +44,7 @@ def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json
     if question.system:
         body["system"] = question.system
     if question.tools:
-        body["tools"] = [described(tool, "input_schema") for tool in question.tools]
+        body["tools"] = [payloads.described(tool, "input_schema") for tool in question.tools]
         body |= {} if question.rounds_left else {"tool_choice": {"type": "none"}}
     if model.reasoning_effort == "none":
         least = "between_tools" if _THINKS_BETWEEN_TOOLS.search(model.id) else "disabled"
@@ -69,7 +57,7 @@ def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json
     if question.schema is not None:
         form = {"type": "json_schema", "schema": _without_bounds(question.schema)}
         body.setdefault("output_config", {})["format"] = form
-    return with_shared_settings(body, endpoint, model)
+    return payloads.with_shared_settings(body, endpoint, model)
 
 
 def _messages(question: Question) -> list[Json]:
@@ -78,7 +66,7 @@ def _messages(question: Question) -> list[Json]:
     messages = []
     for turn in question.turns:
         if isinstance(turn, Message):
-            messages.append(plain_message(turn))
+            messages.append(payloads.plain_message(turn))
         else:
             messages.append({"role": "assistant", "content": list(turn.items)})
             messages.append({"role": "user", "content": list(map(_result, turn.results))})
@@ -104,19 +92,19 @@ def _without_bounds(schema: Schema) -> Json:
 def read(payload: Json) -> Completion:
     reason = (payload.get("stop_reason") or "").lower()
     if reason == "schema_enforcement_failed":
-        raise malformed("the provider could not hold the reply to its schema")
+        raise payloads.malformed("the provider could not hold the reply to its schema")
     blocks = [] if payload["content"] is None else payload["content"]
     if not isinstance(blocks, list):
         raise TypeError("content should be a list")
     thoughts = [block["thinking"] for block in blocks if block["type"] == "thinking"]
     finish = _FINISHES.get(reason, "ok")
-    raw = picked(payload, ("usage", "stop_reason", "stop_details"))
+    raw = payloads.picked(payload, ("usage", "stop_reason", "stop_details"))
     if finish == "ok" and (reason == "tool_use" or any(b["type"] == "tool_use" for b in blocks)):
         raw |= _tool_use(blocks)
     return Completion(
         "".join([block["text"] for block in blocks if block["type"] == "text"]),
         finish,
-        served_model=text_or_none(payload.get("model")),
+        served_model=payloads.text_or_none(payload.get("model")),
         reasoning="".join(thoughts) or None,
         raw=raw,
     )
@@ -129,23 +117,23 @@ def _tool_use(blocks: list[Json]) -> Json:
         if block["type"] == "tool_use":
             given = block["input"]  # text, if it was streamed
             written = given if isinstance(given, str) else orjson.dumps(given).decode()
-            if (arguments := arguments_object(written)) is not None:
+            if (arguments := payloads.arguments_object(written)) is not None:
                 written = orjson.dumps(arguments).decode()
             calls.append(ToolCall(block["id"], block["name"], written))
             block = block | {"input": arguments or {}}
         if block["type"] != "text" or block["text"].strip():
             sent_back.append({key: value for key, value in block.items() if value is not None})
-    return tool_use(calls, sent_back)
+    return payloads.tool_use(calls, sent_back)
 
 
 def usage_in(usage: Json, quirks: Preset) -> Usage:
-    fresh = tokens(usage.get("input_tokens"))
-    cached = tokens(usage.get("cache_read_input_tokens"))
-    written = tokens(usage.get("cache_creation_input_tokens"))
+    fresh = payloads.tokens(usage.get("input_tokens"))
+    cached = payloads.tokens(usage.get("cache_read_input_tokens"))
+    written = payloads.tokens(usage.get("cache_creation_input_tokens"))
     return Usage(
         None if fresh is None else fresh + (cached or 0) + (written or 0),
-        tokens(usage.get("output_tokens")),
-        tokens(section(usage, "output_tokens_details").get("thinking_tokens")),
+        payloads.tokens(usage.get("output_tokens")),
+        payloads.tokens(payloads.section(usage, "output_tokens_details").get("thinking_tokens")),
         cached,
         written,
     )
@@ -164,7 +152,7 @@ class Events:
         match event.get("type"):
             case "message_start":
                 self._message |= event["message"]
-                self._usage |= section(self._message, "usage")
+                self._usage |= payloads.section(self._message, "usage")
             case "content_block_start":
                 self._begin(event.get("index"), event["content_block"])
                 return self._add(event.get("index"), event["content_block"])
@@ -172,8 +160,8 @@ class Events:
                 return self._add(event.get("index"), event["delta"])
             case "message_delta":
                 self._message |= event["delta"]
-                totals = section(event, "usage")
-                self._usage |= picked(totals, totals)
+                totals = payloads.section(event, "usage")
+                self._usage |= payloads.picked(totals, totals)
             case "message_stop":
                 self._stopped = True
         return False
@@ -193,7 +181,7 @@ class Events:
             if place is None or (name in _TEXTS and self._blocks[place][0].get("type") != kind):
                 self._begin(index, {"type": kind})
             pieces = self._blocks[self._positions[index]][1]
-            added |= append_text(pieces.setdefault(field, []), piece[name])
+            added |= payloads.append_text(pieces.setdefault(field, []), piece[name])
         return added
 
     def payload(self) -> Json | None:

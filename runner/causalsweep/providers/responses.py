@@ -2,21 +2,8 @@
 
 from causalsweep.core.asking import Message, ToolCall
 from causalsweep.manifest.models import ModelSettings
+from causalsweep.providers import payloads
 from causalsweep.providers.endpoint import LEAST_RESPONSES_CAP, Endpoint, Preset
-from causalsweep.providers.payloads import (
-    TOP_LOGPROBS,
-    described,
-    first_token_logprobs,
-    malformed,
-    picked,
-    plain_message,
-    section,
-    sendable_arguments,
-    text_or_none,
-    tokens,
-    tool_use,
-    with_shared_settings,
-)
 from causalsweep.providers.types import Completion, Finish, Json, Question, Usage
 
 _TERMINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -27,14 +14,14 @@ def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json
     if question.system:
         body["instructions"] = question.system
     if question.tools:
-        specs = (described(tool, "parameters") for tool in question.tools)
+        specs = (payloads.described(tool, "parameters") for tool in question.tools)
         # A strict schema may have no optional parameter.
         body["tools"] = [{"type": "function", **spec, "strict": False} for spec in specs]
         body |= {} if question.rounds_left else {"tool_choice": "none"}
     if question.logprobs:
         body["max_output_tokens"] = LEAST_RESPONSES_CAP
         body["include"] = ["message.output_text.logprobs"]
-        body["top_logprobs"] = model.top_logprobs or TOP_LOGPROBS
+        body["top_logprobs"] = model.top_logprobs or payloads.TOP_LOGPROBS
     elif question.max_tokens is not None:
         body["max_output_tokens"] = question.max_tokens
     if model.reasoning_effort is not None:
@@ -42,7 +29,7 @@ def encode(endpoint: Endpoint, model: ModelSettings, question: Question) -> Json
     if question.schema is not None:
         form = {"name": "answer", "strict": True, "schema": dict(question.schema)}
         body["text"] = {"format": {"type": "json_schema", **form}}
-    return with_shared_settings(body, endpoint, model)
+    return payloads.with_shared_settings(body, endpoint, model)
 
 
 def _input(question: Question) -> str | list[Json]:
@@ -51,7 +38,9 @@ def _input(question: Question) -> str | list[Json]:
     items = []
     for turn in question.turns:
         if isinstance(turn, Message):
-            items.append({"type": "message", **plain_message(turn)})  # llama.cpp needs the type
+            items.append(
+                {"type": "message", **payloads.plain_message(turn)}
+            )  # llama.cpp needs the type
             continue
         items += turn.items
         items += (
@@ -64,12 +53,12 @@ def _input(question: Question) -> str | list[Json]:
 def read(payload: Json) -> Completion:
     status = (payload.get("status") or "completed").lower()
     if status not in ("completed", "incomplete"):
-        raise malformed("the provider did not finish the reply")
-    filtered = section(payload, "incomplete_details").get("reason") == "content_filter"
+        raise payloads.malformed("the provider did not finish the reply")
+    filtered = payloads.section(payload, "incomplete_details").get("reason") == "content_filter"
     finish: Finish = "ok" if status == "completed" else "refused" if filtered else "truncated"
     if not isinstance(output := payload["output"], list):
         raise TypeError("output should be a list")
-    raw = picked(payload, ("usage", "status", "incomplete_details", "service_tier"))
+    raw = payloads.picked(payload, ("usage", "status", "incomplete_details", "service_tier"))
     if finish == "ok" and any(item["type"] == "function_call" for item in output):
         raw |= _tool_use(output)
     messages = [item for item in output if item["type"] == "message"]
@@ -86,9 +75,9 @@ def read(payload: Json) -> Completion:
     return Completion(
         "".join(refusals or [part["text"] for part in texts]),
         "refused" if refusals else finish,
-        served_model=text_or_none(payload.get("model")),
+        served_model=payloads.text_or_none(payload.get("model")),
         reasoning="\n\n".join(thoughts) or None,
-        logprobs=first_token_logprobs(texts[0].get("logprobs")) if texts else None,
+        logprobs=payloads.first_token_logprobs(texts[0].get("logprobs")) if texts else None,
         raw=raw,
     )
 
@@ -107,19 +96,19 @@ def _tool_use(output: list[Json]) -> Json:
     for item in kept:
         if item["type"] == "function_call":
             calls.append(ToolCall(item["call_id"], item["name"], item["arguments"]))
-            item = item | {"arguments": sendable_arguments(item["arguments"])}
+            item = item | {"arguments": payloads.sendable_arguments(item["arguments"])}
         sent_back.append({k: v for k, v in item.items() if v is not None and k not in left_out})
-    return tool_use(calls, sent_back)
+    return payloads.tool_use(calls, sent_back)
 
 
 def usage_in(usage: Json, quirks: Preset) -> Usage:
-    details = section(usage, "input_tokens_details")
+    details = payloads.section(usage, "input_tokens_details")
     return Usage(
-        tokens(usage.get("input_tokens")),
-        tokens(usage.get("output_tokens")),
-        tokens(section(usage, "output_tokens_details").get("reasoning_tokens")),
-        tokens(details.get("cached_tokens")),
-        tokens(details.get("cache_write_tokens")),
+        payloads.tokens(usage.get("input_tokens")),
+        payloads.tokens(usage.get("output_tokens")),
+        payloads.tokens(payloads.section(usage, "output_tokens_details").get("reasoning_tokens")),
+        payloads.tokens(details.get("cached_tokens")),
+        payloads.tokens(details.get("cache_write_tokens")),
     )
 
 

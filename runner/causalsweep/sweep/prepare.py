@@ -16,19 +16,8 @@ from causalsweep.providers.types import Question
 from causalsweep.strategies import registry
 from causalsweep.sweep.grid import Block, Grid
 from causalsweep.sweep.targets import resolve_targets
-from causalsweep.task_api import user_code
+from causalsweep.task_api import catalog, user_code
 from causalsweep.task_api.case import Series
-from causalsweep.task_api.catalog import (
-    BUILT_IN,
-    built_in,
-    check_name,
-    completed,
-    dataset_module,
-    find_metric,
-    renamed,
-    series_of,
-    with_headline,
-)
 from causalsweep.task_api.layout import Axis, Metric
 from causalsweep.task_api.task import AnyTask, Context, Task
 from causalsweep.task_api.user_code import blaming_code, file_of, read_file
@@ -54,7 +43,7 @@ async def prepare(file: ManifestFile, problems: Problems, *, run_code: bool = Tr
             templates = Templates(resolve_path(file.folder, manifest.prompts))
     context = Context(manifest.seed, file.folder, templates or Templates())
     if not (manifest.built_in or manifest.tasks or problems.found):
-        tables = ", ".join(f"[{name}]" for name in BUILT_IN)
+        tables = ", ".join(f"[{name}]" for name in catalog.BUILT_IN)
         problems.add(f"{file.name}: there is no task. Add a table: {tables} or [tasks.NAME].")
     blocks: list[Block] = []
     own_tables = {f"tasks.{name}": table for name, table in manifest.tasks.items()}
@@ -83,13 +72,13 @@ def _blocks(
     task, settings = load_task(place, table, file.manifest, context, run_code)
     task, own = task.for_table(dict(settings)), Problems()
     with located(f"{place}.headline"):
-        task = with_headline(task, settings.headline)
+        task = catalog.with_headline(task, settings.headline)
     arms = registry.resolve_all(task, settings.strategies, context, own, run_code=run_code)
     with problems.at(f"{file.name}: {place}.strategies"):
         own.raise_if_any()
     with located(place), blaming_code(task):
-        found = series_of(task, for_each_size(settings), context)
-        task = completed(task, found)
+        found = catalog.series_of(task, for_each_size(settings), context)
+        task = catalog.completed(task, found)
         check_breakdown(settings, task, found)
         if settings.stop:
             swept = sum(model.sweep for model in file.manifest.all_models)
@@ -99,7 +88,7 @@ def _blocks(
 
 def stop_metric(stop: StopSettings, task: AnyTask) -> Metric:
     with located("stop.metric"):
-        return find_metric(task, stop.metric or task.headline.column)
+        return catalog.find_metric(task, stop.metric or task.headline.column)
 
 
 def check_stop(stop: StopSettings, task: AnyTask, models: int, strategies: int) -> None:
@@ -241,7 +230,7 @@ async def check_prompts(blocks: Sequence[Block], targets: Sequence[Target]) -> N
 
 def register(task: AnyTask, name: str | None) -> None:
     _check(task, "what was given to register_task")
-    if (name := name or task.name) in BUILT_IN:
+    if (name := name or task.name) in catalog.BUILT_IN:
         raise InputError(f"{name!r} is a built-in task. Choose another name.")
     user_code.registered["tasks", name] = task
 
@@ -256,7 +245,7 @@ def _files_in(value: Any) -> Iterator[str]:
 
 def files_named(manifest: Manifest) -> list[str]:
     """The Python files that preparing the sweep would run, found without running any."""
-    return list(dict.fromkeys(_files_in(manifest.model_dump(include={"tasks", *BUILT_IN}))))
+    return list(dict.fromkeys(_files_in(manifest.model_dump(include={"tasks", *catalog.BUILT_IN}))))
 
 
 def load_task(
@@ -264,31 +253,33 @@ def load_task(
 ) -> tuple[AnyTask, TaskSettings]:
     """`place` is the table's dotted name."""
     if isinstance(table, TaskSettings):  # a top-level table was checked with the manifest
-        return built_in(place), table
+        return catalog.built_in(place), table
     name, keys = place.removeprefix("tasks."), {str(key).lower(): key for key in table}
     with located(place):
-        check_name(name, (other for other in manifest.tasks if other != name))
+        catalog.check_name(name, (other for other in manifest.tasks if other != name))
     if "task" not in keys and keys.keys() & {"dataset", "target", "scorer"}:
-        settings = load_table(dataset_module().DatasetSettings, table, place)
+        settings = load_table(catalog.dataset_module().DatasetSettings, table, place)
         with located(place):
-            task = dataset_module().build(settings, context, run_code=run_code)
-        return renamed(task, name), settings
+            task = catalog.dataset_module().build(settings, context, run_code=run_code)
+        return catalog.renamed(task, name), settings
     with located(place):
-        task = renamed(_find(str(table.get(keys.get("task", ""), name)), context, run_code), name)
+        task = catalog.renamed(
+            _find(str(table.get(keys.get("task", ""), name)), context, run_code), name
+        )
     given = {key: value for key, value in table.items() if key != keys.get("task")}
     with blaming_code(task):
         return task, load_table(task.settings, given, place)
 
 
 def _find(reference: str, context: Context, run_code: bool) -> AnyTask:
-    if reference in BUILT_IN:
-        return built_in(reference)
+    if reference in catalog.BUILT_IN:
+        return catalog.built_in(reference)
     if not run_code:
         raise InputError(NEEDS_CODE)
     if user_code.file_of(reference):
         task = user_code.from_file(reference, context.folder, lambda found: isinstance(found, Task))
     elif (task := user_code.by_name("tasks", reference)) is None:
-        hint = did_you_mean(reference, [*BUILT_IN, *user_code.names("tasks")])
+        hint = did_you_mean(reference, [*catalog.BUILT_IN, *user_code.names("tasks")])
         raise InputError(
             f'unknown task {reference!r}. Give a `dataset` file, task = "file.py:NAME" or the name '
             f"of a registered task. {hint}"

@@ -5,17 +5,9 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+from causalsweep.core import spelling
 from causalsweep.core.errors import InputError, Problems, did_you_mean, located
 from causalsweep.core.files import MAX_BYTES, check_limit, decode, read_bytes, read_text
-from causalsweep.core.spelling import (
-    check_one_spelling,
-    keyword,
-    listed,
-    name_finder,
-    quoted,
-    tidy,
-    unfenced,
-)
 from causalsweep.core.tables import is_workbook, read_table
 from causalsweep.graphs.fields import (
     Fields,
@@ -97,10 +89,10 @@ def read_network(path: Path) -> Network:
     """The DAG in a file, named after it. Its opening decides the format, or else its extension."""
     data = read_bytes(path, max_bytes=MAX_BYTES)
     unpacked = path.with_suffix("") if path.suffix.lower() == ".gz" else path
-    text = None if is_workbook(data) else unfenced(decode(data, path))
+    text = None if is_workbook(data) else spelling.unfenced(decode(data, path))
     with located(str(path)):
         draft = tabular.parse_sheet(data) if text is None else _parse(text, unpacked.suffix.lower())
-        return draft.finish(tidy(unpacked.stem))
+        return draft.finish(spelling.tidy(unpacked.stem))
 
 
 def _parse(text: str, extension: str) -> Draft:
@@ -136,11 +128,11 @@ def read_metadata(path: Path, nodes: Collection[str], latent: Collection[str] = 
 
     Words change no graph, so it may call only those nodes latent that are in `latent`.
     """
-    text = unfenced(read_text(path, max_bytes=MAX_BYTES))
+    text = spelling.unfenced(read_text(path, max_bytes=MAX_BYTES))
     with located(str(path)):
         document = parse_json(text)
         fields = as_fields({"variables": document} if type(document) is list else document, "it")
-        problems, find = Problems(), name_finder(nodes)
+        problems, find = Problems(), spelling.name_finder(nodes)
         for key in (key for key in fields if mark_of(key) == "latent"):
             for marked in filter(None, map(find, map(str, as_list(fields[key])))):
                 _check_marked(marked, latent)
@@ -152,9 +144,9 @@ def read_metadata(path: Path, nodes: Collection[str], latent: Collection[str] = 
                     raise InputError("it has no `name`. Give the name that it has in the graph.")
                 if (name := find(word)) is None:
                     hint = did_you_mean(word, nodes)
-                    raise InputError(f"the graph has no variable {quoted(word)}. {hint}")
+                    raise InputError(f"the graph has no variable {spelling.quoted(word)}. {hint}")
                 if name in found:
-                    raise InputError(f"{quoted(name)} is described twice. Keep one entry.")
+                    raise InputError(f"{spelling.quoted(name)} is described twice. Keep one entry.")
                 if _is_flagged(details):
                     _check_marked(name, latent)
                 found[name] = variable_of(details)
@@ -169,10 +161,10 @@ def read_metadata(path: Path, nodes: Collection[str], latent: Collection[str] = 
 def read_variables(path: Path) -> Network:
     """A network with no edge, from JSON or a table, named after the file."""
     if path.suffix.lower() == ".json":
-        text = unfenced(read_text(path, max_bytes=MAX_BYTES))
+        text = spelling.unfenced(read_text(path, max_bytes=MAX_BYTES))
         with located(str(path)):
             document = parse_json(text)
-            is_whole = type(document) is dict and "variables" in map(keyword, document)
+            is_whole = type(document) is dict and "variables" in map(spelling.keyword, document)
             fields = as_fields(document if is_whole else {"variables": document}, "it")
             numbered = [(f"variable {n}", entry) for n, entry in enumerate(_entries(fields), 1)]
             setting = dict(zip(("field", "context"), setting_of(fields), strict=True))
@@ -181,7 +173,7 @@ def read_variables(path: Path) -> Network:
     columns = {key: table.column(*words) for key, words in _HEADINGS.items()}
     if columns["name"] is None:
         raise InputError(
-            f"{path}: line {table.header_line} has the headings {listed(table.header)}. "
+            f"{path}: line {table.header_line} has the headings {spelling.listed(table.header)}. "
             "Head the columns `name` and `description`, and give each variable a row."
         )
     entries = (
@@ -203,7 +195,7 @@ def network_of(
             words = {key: fields[key] for key in fields.keys() & {*_HEADINGS, "levels"}}
             draft.declare(name, words | {"latent": _is_flagged(fields, name)})
     with located(str(path)):
-        check_one_spelling(draft.nodes)
+        spelling.check_one_spelling(draft.nodes)
         return draft.finish(path.stem)
 
 
@@ -215,7 +207,8 @@ def _is_flagged(fields: Fields, name: str = "") -> bool:
 def _check_marked(name: str, latent: Collection[str]) -> None:
     if name not in latent:
         raise InputError(
-            f"{quoted(name)} is latent here, but not in the graph. Mark it in the graph's own file."
+            f"{spelling.quoted(name)} is latent here, but not in the graph. "
+            "Mark it in the graph's own file."
         )
 
 
@@ -227,7 +220,7 @@ def _entries(fields: Fields) -> list[Any]:
         )
     if isinstance(entries, dict):
         entries = [
-            as_fields({"description": one} if type(one) is str else one, quoted(name))
+            as_fields({"description": one} if type(one) is str else one, spelling.quoted(name))
             | {"name": name}
             for name, one in entries.items()
         ]

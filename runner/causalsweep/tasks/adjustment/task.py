@@ -13,6 +13,7 @@ from causalsweep.task_api.catalog import exhibits_in
 from causalsweep.task_api.chain import first_wrong
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
+from causalsweep.tasks import graph_task
 from causalsweep.tasks.adjustment.case import AdjustmentCase, Answer, spelt_path
 from causalsweep.tasks.adjustment.series import AdjustmentPool, AdjustmentSettings
 from causalsweep.tasks.adjustment.strategies import (
@@ -24,20 +25,11 @@ from causalsweep.tasks.adjustment.strategies import (
     compared_sets,
     follows,
 )
-from causalsweep.tasks.graph_task import (
-    EDGE_PROBABILITY,
-    ENCODING,
-    GRAPH_AXES,
-    GRAPH_COLUMNS,
-    GRAPH_FEATURES,
-    QUERY_BASES,
-    GraphTask,
-)
 
-FEATURES = (*GRAPH_FEATURES, "answer_size")
+FEATURES = (*graph_task.GRAPH_FEATURES, "answer_size")
 
 COLUMNS: dict[str, Any] = {
-    **GRAPH_COLUMNS,
+    **graph_task.GRAPH_COLUMNS,
     "encoding": str,
     "shuffle": int,
     "treatment": str,
@@ -249,13 +241,13 @@ def _listed(names: list[str]) -> str:
     return f"{shown} and {more:,} more" if more > 0 else shown
 
 
-TASK: Task[AdjustmentCase, AdjustmentSettings] = GraphTask(
+TASK: Task[AdjustmentCase, AdjustmentSettings] = graph_task.GraphTask(
     name="adjustment",
     title="Adjustment sets",
     settings=AdjustmentSettings,
     series=AdjustmentPool.series,
     strategies=STRATEGIES,
-    bases=QUERY_BASES,
+    bases=graph_task.QUERY_BASES,
     shows_graph=True,
     placeholder=PLACEHOLDER,
     score=score,
@@ -264,10 +256,10 @@ TASK: Task[AdjustmentCase, AdjustmentSettings] = GraphTask(
     draw=draw,
     columns=COLUMNS,
     axes=(
-        *GRAPH_AXES,
-        ENCODING,
+        *graph_task.GRAPH_AXES,
+        graph_task.ENCODING,
         Axis("shuffle", role="pooled", report="none", main=False, usual=0),
-        EDGE_PROBABILITY,
+        graph_task.EDGE_PROBABILITY,
         Axis("stratum", role="case", report="table", main=False),
     ),
     metrics=(

@@ -19,15 +19,8 @@ from causalsweep.task_api.case import Outcome, ask_answer, direct, from_template
 from causalsweep.task_api.chain import Chain, Step, first_wrong, is_names
 from causalsweep.task_api.layout import Axis, Metric, Row
 from causalsweep.task_api.task import Task
+from causalsweep.tasks import graph_task
 from causalsweep.tasks.graph_series import QuerySettings
-from causalsweep.tasks.graph_task import (
-    ENCODING,
-    GRAPH_AXES,
-    GRAPH_COLUMNS,
-    GRAPH_FEATURES,
-    QUERY_BASES,
-    GraphTask,
-)
 from causalsweep.tasks.identification.case import (
     NOT_IDENTIFIABLE,
     Answer,
@@ -76,9 +69,9 @@ CHAIN: Chain[IdentificationCase] = Chain(
     last="formula",
 )
 
-FEATURES = (*GRAPH_FEATURES, "districts", "formula_terms")
+FEATURES = (*graph_task.GRAPH_FEATURES, "districts", "formula_terms")
 COLUMNS: dict[str, Any] = {
-    **GRAPH_COLUMNS,
+    **graph_task.GRAPH_COLUMNS,
     **dict.fromkeys(("encoding", "treatment", "outcome", "stratum", "truth", "predicted"), str),
     **dict.fromkeys(("correct", "right_verdict", "unsound"), bool),
     "fault": str,
@@ -220,13 +213,13 @@ def explain(case: IdentificationCase, outcome: Outcome, settings: QuerySettings)
     return said
 
 
-TASK: Task[IdentificationCase, QuerySettings] = GraphTask(
+TASK: Task[IdentificationCase, QuerySettings] = graph_task.GraphTask(
     name="identification",
     title="Identification",
     settings=QuerySettings,
     series=IdentificationPool.series,
     strategies=STRATEGIES,
-    bases=QUERY_BASES,
+    bases=graph_task.QUERY_BASES,
     placeholder="Answer: not identifiable",
     score=score,
     shows_graph=True,
@@ -234,7 +227,7 @@ TASK: Task[IdentificationCase, QuerySettings] = GraphTask(
     explain=explain,
     draw=lambda case, outcome, settings: case.drawing(),
     columns=COLUMNS,
-    axes=(*GRAPH_AXES, ENCODING, Axis("stratum", role="case", main=False)),
+    axes=(*graph_task.GRAPH_AXES, graph_task.ENCODING, Axis("stratum", role="case", main=False)),
     metrics=(
         Metric("correct", "accuracy"),
         Metric("right_verdict", "verdict accuracy"),
