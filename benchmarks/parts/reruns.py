@@ -1,4 +1,4 @@
-"""What it costs to add 1% to a run of 100,000 calls, to finish it, and to ask how it stands."""
+"""What it costs to add 1% or a model to 100,000 calls, to finish them, and to ask their status."""
 
 from collections import defaultdict
 
@@ -9,13 +9,14 @@ from benchmarks.server import Behaviour, serving
 from benchmarks.sweeps import Sweep, new_folder, standard_sweep
 
 _RERUNS = (
-    ("The first `run`", 100, 0),
-    ("With 1% more cases", 101, 0),
-    ("", 102, 101),
-    ("The last 1% of a stopped run", 102, 0),
-    ("With nothing to do", 102, 0),
+    ("The first `run`", 100, 0, 4),
+    ("With 1% more cases", 101, 0, 4),
+    ("", 102, 101, 4),
+    ("The last 1% of a stopped run", 102, 0, 4),
+    ("With nothing to do", 102, 0, 4),
+    ("With a fifth model, which adds 25%", 102, 0, 5),
 )
-"""Each has a title, the cases and the `--limit`, as percentages of the first run's."""
+"""Each has a title, the cases and the `--limit` in percent of the first run's, and its models."""
 
 
 def run(options: Options) -> str:
@@ -24,12 +25,13 @@ def run(options: Options) -> str:
     for _ in range(options.long_rounds):
         progress(f"{calls:,} calls on hard cases, and then more")
         with serving(Behaviour()) as server, new_folder(options.scratch) as folder:
-            for title, percent, limit in _RERUNS:
-                sweep = standard_sweep(folder, server.url, calls * percent // 100, hard=True)
+            for title, percent, limit, models in _RERUNS:
+                wanted = calls * percent // 100 // 4 * models
+                sweep = standard_sweep(folder, server.url, wanted, models=models, hard=True)
                 stop = ("--limit", str(calls * limit // 100)) if limit else ()
                 usage = measure(sweep.run(*stop), statuses=(0, 1) if limit else (0,))
                 used[title] += [usage]
-            if server.counts().answered > 1.02 * calls + 12:
+            if server.counts().answered > wanted + 15:
                 raise BenchmarkError("a rerun paid for a stored reply")
             quick_rows = _quick_commands(sweep, options.rounds)
     firsts = used[_RERUNS[0][0]]
