@@ -50,7 +50,7 @@ _WORK = (
     ),
     _Work(
         "Adjustment, a search of sizes",
-        '[adjustment]\nstrategies = ["simple", "cot"]\nsizes = {{from = 6, to = 50}}\ncases = {0}',
+        '[adjustment]\nstrategies = ["simple", "cot"]\nsizes = {{from = 8, to = 50}}\ncases = {0}',
         Behaviour(),
     ),
     _Work(
