@@ -100,7 +100,7 @@ class Pool:
         self._demand = demand
         self._slack = slack
         self._running: set[asyncio.Task[None]] = set()
-        self._burst = self._starts_left = burst
+        self._burst = self._starts_left = self._least_burst = burst
 
     async def room(self) -> None:
         """Wait until one more piece of work may start."""
@@ -110,6 +110,8 @@ class Pool:
             self._burst = self._starts_left = min(self._burst + 1, MAX_STARTS_PER_TICK)
         demand = self._demand
         while max(demand.calls, len(self._running)) >= demand.capacity() + self._slack:
+            if demand.calls > 2 * len(self._running):  # each makes many calls, so start few at once
+                self._burst = self._starts_left = self._least_burst
             await demand.changed.wait()
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
