@@ -138,7 +138,7 @@ def test_file_descriptors_do_not_run_out(workspace, server, hard):
     workspace.write(manifest(server.url, provider={"concurrency": 200}, repeats=35))
     done = workspace.cli(*RUN, preexec_fn=few_files)
     assert done.returncode == 0
-    assert ("concurrency is lowered from 200 to 64" in done.stderr) == (hard == 128)
+    assert ("concurrency is lowered from 200 to 32" in done.stderr) == (hard == 128)
     assert workspace.load().calls["attempts"].max() == 1
 
 
