@@ -5,7 +5,8 @@ that it has not chosen for a stage. A choice rests on whole stages alone, and st
 until the arm's trials are outdated.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from array import array
+from collections.abc import Callable, Collection, MutableSequence, Sequence
 from dataclasses import dataclass, field
 from math import fsum
 
@@ -43,7 +44,7 @@ class Path:
     curves: Curves
     length: int
     stages: list[list[int]]
-    scores: dict[int, list[float]] = field(default_factory=dict)
+    scores: dict[int, MutableSequence[float]] = field(default_factory=dict)
 
     def window(self, stage: int) -> list[int]:
         """The cases of a stage, at each of its sizes."""
@@ -141,7 +142,7 @@ class Search:
         arm.awaited -= 1
         arm.failed += row.status == "failed" and stage_of(trial.case) == len(path.stages) - 1
         if (score := columns.get(metric.column)) is not None:
-            path.scores.setdefault(columns["size"], []).append(scaled(metric, score))
+            path.scores.setdefault(columns["size"], array("d")).append(scaled(metric, score))
         if arm.awaited or arm.is_stuck or path.is_at_end:
             return False
         path.choose()
